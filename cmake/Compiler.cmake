@@ -51,10 +51,12 @@ set(FUSEC_COMMON_HEADERS
   <mlir/Pass/PassManager.h>)
 target_precompile_headers(fusec_precompiled PRIVATE ${FUSEC_COMMON_HEADERS})
 
-# fusec_library(NAME SOURCES... [PRECOMPILE HEADERS...] LINK LIBRARIES...)
+# fusec_library(NAME [PRECOMPILE HEADERS...] LINK LIBRARIES...), of every source in and below the
+# current folder.
 function(fusec_library name)
   cmake_parse_arguments(arg "" "" "PRECOMPILE;LINK" ${ARGN})
-  add_library(${name} STATIC ${arg_UNPARSED_ARGUMENTS})
+  file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
+  add_library(${name} STATIC ${sources})
   target_link_libraries(${name} PUBLIC fusec_llvm ${arg_LINK})
   if(arg_PRECOMPILE)
     target_precompile_headers(${name} PRIVATE ${FUSEC_COMMON_HEADERS} ${arg_PRECOMPILE})

@@ -3,5 +3,5 @@ if(LLVM_LINK_LLVM_DYLIB)
   set(llvm_backend LLVM)
 endif()
 
-fusec_library(fusec_artifact Backend.cpp Descriptor.cpp Folder.cpp Header.cpp Link.cpp
+fusec_library(fusec_artifact
   LINK fusec_target lldELF lldCommon ${llvm_backend})

@@ -1,3 +1,3 @@
-fusec_library(fusec_driver Compile.cpp Report.cpp
+fusec_library(fusec_driver
   LINK fusec_artifact fusec_codegen fusec_import fusec_passes MLIRBuiltinToLLVMIRTranslation
     MLIRLLVMToLLVMIRTranslation MLIRNVVMToLLVMIRTranslation MLIRTargetLLVMIRExport)

@@ -157,6 +157,26 @@ Value GraphBuilder::gather(Value source, Value indices, int64_t axis) {
                           indices, axis);
 }
 
+Value GraphBuilder::scatter(std::optional<Combiner> combiner, Value source,
+                            Value indices, Value updates, int64_t axis) {
+  return ScatterOp::create(*this, source.getType(),
+                           combiner ? CombinerAttr::get(getContext(), *combiner)
+                                    : CombinerAttr(),
+                           source, indices, updates, axis);
+}
+
+Value GraphBuilder::scan(Combiner combiner, Value source, int64_t axis) {
+  return ScanOp::create(*this, source.getType(), combiner, source, axis);
+}
+
+Value GraphBuilder::sort(Value source, int64_t axis, Dim count,
+                         bool descending) {
+  Shape shape = shapeOf(source);
+  shape[axis] = count;
+  return SortOp::create(*this, tensorType(shape, getI64Type()), source, axis,
+                        descending);
+}
+
 Value GraphBuilder::reduce(Combiner combiner, Value source,
                            ArrayRef<int64_t> axes) {
   Shape shape = shapeOf(source);

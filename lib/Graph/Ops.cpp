@@ -2,6 +2,7 @@
 #include "fusec/Graph/Ops.h"
 
 #include "llvm/ADT/SetVector.h"
+#include "llvm/ADT/TypeSwitch.h"
 
 namespace fusec {
 
@@ -43,6 +44,18 @@ SmallVector<StringRef> symbolsOf(func::FuncOp model) {
       if (std::optional<StringRef> name = dim.symbolName())
         symbols.insert(*name);
   return llvm::to_vector(symbols);
+}
+
+std::optional<int64_t> serialAxisOf(Operation *op) {
+  return TypeSwitch<Operation *, std::optional<int64_t>>(op)
+      .Case<ScatterOp, ScanOp, SortOp>(
+          [](auto serial) { return int64_t(serial.getAxis()); })
+      .Default(std::nullopt);
+}
+
+bool isAnchor(Operation *op) {
+  return isa<ConvOp, ContractOp, WindowOp, ReduceOp, GatherOp, ConcatOp>(op) ||
+         serialAxisOf(op);
 }
 
 Value storageOf(Value value) {

@@ -123,6 +123,39 @@ LogicalResult GatherOp::verify() {
   return expectResult(*this, shape);
 }
 
+LogicalResult ScatterOp::verify() {
+  Shape shape = shapeOf(getSource()), updates = shapeOf(getUpdates());
+  if (getAxis() >= shape.size() || updates.size() != shape.size())
+    return emitOpError("needs a valid axis, and updates of its source's rank");
+  Shape expected = shape;
+  expected[getAxis()] = updates[getAxis()];
+  if (getUpdates().getType() != tensorType(expected, elementOf(getSource())))
+    return emitOpError("has updates that differ from its source off its axis");
+  if (!broadcastsTo(shapeOf(getIndices()), updates))
+    return emitOpError("has indices that don't broadcast to its updates");
+  return expectResult(*this, shape);
+}
+
+LogicalResult ScanOp::verify() {
+  Shape shape = shapeOf(getSource());
+  if (getAxis() >= shape.size())
+    return emitOpError("names an axis that its source lacks");
+  return expectResult(*this, shape);
+}
+
+LogicalResult SortOp::verify() {
+  Shape shape = shapeOf(getSource()), result = shapeOf(getResult());
+  if (getAxis() >= shape.size() || result.size() != shape.size())
+    return emitOpError("needs a valid axis, and a result of its source's rank");
+  if (provablyAtMost(shape[getAxis()] + 1, result[getAxis()]))
+    return emitOpError("gives more positions than its source has");
+  shape[getAxis()] = result[getAxis()];
+  if (getType() != tensorType(shape, IntegerType::get(getContext(), 64)))
+    return emitOpError(
+        "needs an i64 result of its source's shape off its axis");
+  return success();
+}
+
 LogicalResult ReduceOp::verify() {
   Shape shape = shapeOf(getSource());
   int64_t previous = -1;

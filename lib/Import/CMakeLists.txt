@@ -24,11 +24,6 @@ target_include_directories(fusec_onnx SYSTEM PUBLIC ${CMAKE_CURRENT_BINARY_DIR})
 target_link_libraries(fusec_onnx PUBLIC protobuf::libprotobuf-lite)
 
 fusec_library(fusec_import
-  Evaluator.cpp Failure.cpp Guards.cpp Import.cpp Inputs.cpp ModelFile.cpp Node.cpp Operator.cpp
-  Program.cpp Scalar.cpp Tensors.cpp
-  Operators/Constants.cpp Operators/Elementwise.cpp Operators/Indexing.cpp Operators/Matrices.cpp
-  Operators/Normalizations.cpp Operators/Reductions.cpp Operators/Reshaping.cpp
-  Operators/Resize.cpp Operators/Windows.cpp
   LINK fusec_graph fusec_reference)
 target_include_directories(fusec_import PRIVATE .)
 target_link_libraries(fusec_import PRIVATE fusec_onnx)

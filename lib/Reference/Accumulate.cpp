@@ -1,23 +1,21 @@
 // The primitives that combine many elements into one.
+#include "Arithmetic.h"
 #include "Primitives.h"
 
 #include "llvm/ADT/TypeSwitch.h"
 
-#include <cmath>
-
 namespace fusec::reference {
 namespace {
 
-/// `T` is double for floats. Integers use uint64_t, which wraps around.
 template <typename T> class Accumulator {
-  static constexpr bool IsReal = std::is_same_v<T, double>;
-  using Stored = std::conditional_t<IsReal, double, int64_t>;
+  using Stored = Arithmetic<T>::Stored;
 
 public:
   Accumulator(ArrayRef<HostTensor> operands, const HostTensor &result,
               const Symbols &symbols)
       : operands(operands), result(result), symbols(symbols),
-        first(operands.front().values<Stored>()), sums(result.size()) {}
+        math(result.element()), first(operands.front().values<Stored>()),
+        sums(result.size()) {}
 
   void run(Operation *op) {
     TypeSwitch<Operation *>(op).Case<ReduceOp, WindowOp, ConvOp, ContractOp>(
@@ -27,22 +25,22 @@ public:
 
 private:
   void compute(ReduceOp op) {
-    llvm::fill(sums, identity(op.getCombiner()));
+    llvm::fill(sums, math.identity(op.getCombiner()));
     Coordinates strides = stridesOf(result.shape());
     const Stored *next = first.data();
     forEachPosition(operands[0].shape(), [&](ArrayRef<int64_t> at) {
-      Stored &sum = sums[dot(at, strides)], value = *next++;
-      sum = std::isnan(value) ? value : combine(op.getCombiner(), sum, value);
+      Stored &sum = sums[dot(at, strides)];
+      sum = math.reduce(op.getCombiner(), sum, *next++);
     });
   }
 
   void compute(WindowOp op) {
     Combiner combiner = op.getCombiner();
-    llvm::fill(sums, identity(combiner));
+    llvm::fill(sums, math.identity(combiner));
     int64_t channels = result.shape().back();
     forEachTap(op.getWindow(), [&](int64_t to, int64_t from, int64_t) {
       for (int64_t c = 0; c < channels; ++c)
-        sums[to + c] = combine(combiner, sums[to + c], first[from + c]);
+        sums[to + c] = math.combine(combiner, sums[to + c], first[from + c]);
     });
   }
 
@@ -109,45 +107,10 @@ private:
       sums[to + i] = Stored(T(sums[to + i]) + scale * T(row[i]));
   }
 
-  bool isUnsigned() const {
-    return result.element().isUnsignedInteger() ||
-           result.element().isInteger(1);
-  }
-
-  Stored identity(Combiner combiner) const {
-    if (combiner == Combiner::Add || combiner == Combiner::Mul)
-      return combiner == Combiner::Mul;
-    bool lowest = combiner == Combiner::Max;
-    if constexpr (IsReal) {
-      return lowest ? -INFINITY : INFINITY;
-    } else {
-      unsigned bits = result.element().getIntOrFloatBitWidth();
-      if (isUnsigned())
-        return lowest ? 0 : Stored(llvm::maxUIntN(bits));
-      return lowest ? llvm::minIntN(bits) : llvm::maxIntN(bits);
-    }
-  }
-
-  Stored combine(Combiner combiner, Stored sum, Stored value) const {
-    auto less = [&](Stored a, Stored b) {
-      return !IsReal && isUnsigned() ? T(a) < T(b) : a < b;
-    };
-    switch (combiner) {
-    case Combiner::Add:
-      return Stored(T(sum) + T(value));
-    case Combiner::Mul:
-      return Stored(T(sum) * T(value));
-    case Combiner::Max:
-      return less(sum, value) ? value : sum;
-    case Combiner::Min:
-      return less(value, sum) ? value : sum;
-    }
-    llvm_unreachable("unknown combiner");
-  }
-
   ArrayRef<HostTensor> operands;
   const HostTensor &result;
   const Symbols &symbols;
+  Arithmetic<T> math;
   std::vector<Stored> first, sums;
 };
 

@@ -1,1 +1,1 @@
-fusec_library(fusec_reference Accumulate.cpp Interpreter.cpp Map.cpp LINK fusec_graph)
+fusec_library(fusec_reference LINK fusec_graph)

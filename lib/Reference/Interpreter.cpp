@@ -91,6 +91,12 @@ static void concat(ConcatOp op, ArrayRef<HostTensor> inputs,
     }
 }
 
+llvm::Error indexOutOfRange(int64_t index, int64_t extent) {
+  return llvm::createStringError("index " + Twine(index) +
+                                 " is out of range for an axis of " +
+                                 Twine(extent));
+}
+
 static llvm::Error gather(GatherOp op, const HostTensor &source,
                           const HostTensor &indices, const HostTensor &result) {
   char *to = result.bytes().data();
@@ -101,9 +107,7 @@ static llvm::Error gather(GatherOp op, const HostTensor &source,
   for (int64_t row = 0; row < rows; ++row)
     for (int64_t index : picks) {
       if (index < -extent || index >= extent)
-        return llvm::createStringError("index " + Twine(index) +
-                                       " is out of range for an axis of " +
-                                       Twine(extent));
+        return indexOutOfRange(index, extent);
       int64_t at = row * extent + (index < 0 ? index + extent : index);
       to = std::copy_n(source.bytes().data() + at * length, length, to);
     }
@@ -134,6 +138,9 @@ evaluate(Operation *op, ArrayRef<HostTensor> operands, const Symbols &symbols) {
     concat(concatOp, operands, result);
   } else if (auto gatherOp = dyn_cast<GatherOp>(op)) {
     if (llvm::Error error = gather(gatherOp, operands[0], operands[1], result))
+      return error;
+  } else if (std::optional<int64_t> axis = serialAxisOf(op)) {
+    if (llvm::Error error = evaluateLines(op, *axis, operands, result))
       return error;
   } else {
     accumulate(op, operands, result, symbols);

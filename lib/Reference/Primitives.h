@@ -44,4 +44,11 @@ evaluateMap(MapOp op, ArrayRef<HostTensor> inputs, const Symbols &symbols);
 void accumulate(Operation *op, ArrayRef<HostTensor> operands,
                 const HostTensor &result, const Symbols &symbols);
 
+/// Fills `result` for `scatter`, `scan` or `sort`, which work along `axis`.
+llvm::Error evaluateLines(Operation *op, size_t axis,
+                          ArrayRef<HostTensor> operands,
+                          const HostTensor &result);
+
+llvm::Error indexOutOfRange(int64_t index, int64_t extent);
+
 } // namespace fusec::reference

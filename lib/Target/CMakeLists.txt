@@ -1,1 +1,1 @@
-fusec_library(fusec_target Cpu.cpp Gpu.cpp LINK MLIRSupport)
+fusec_library(fusec_target LINK MLIRSupport)

@@ -57,7 +57,7 @@ def Fc_Algorithm : I32Enum<"Algorithm", "Which emitter writes a kernel", [
     I32EnumCase<"Shared", 7, "shared">,
     // The same on tensor cores.
     I32EnumCase<"Mma", 8, "mma">,
-    // A GPU's reduction along the last axis: one warp for each result.
+    // A GPU's reductions along the last axis: one warp for each row.
     I32EnumCase<"Warp", 9, "warp">]> {
   let cppNamespace = "::fusec";
 }

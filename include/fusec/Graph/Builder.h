@@ -49,6 +49,11 @@ public:
 
   Value concat(ValueRange inputs, int64_t axis);
   Value gather(Value source, Value indices, int64_t axis);
+  Value scatter(std::optional<Combiner> combiner, Value source, Value indices,
+                Value updates, int64_t axis);
+  Value scan(Combiner combiner, Value source, int64_t axis);
+  /// The first `count` positions.
+  Value sort(Value source, int64_t axis, Dim count, bool descending);
   Value reduce(Combiner combiner, Value source, ArrayRef<int64_t> axes);
   Value contract(Value lhs, Value rhs);
   /// `extents` are the result's spatial ones. Where symbolic, they may be

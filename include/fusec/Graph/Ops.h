@@ -77,10 +77,10 @@ inline Dim byteSize(Value tensor) {
 
 /// The symbols of a model's inputs, in order of appearance.
 SmallVector<StringRef> symbolsOf(func::FuncOp model);
+/// The axis of a scatter, scan or sort, along which it works in order.
+std::optional<int64_t> serialAxisOf(Operation *op);
 /// Whether `op` computes something other than a map, a view or a reshape.
-inline bool isAnchor(Operation *op) {
-  return isa<ConvOp, ContractOp, WindowOp, ReduceOp, GatherOp, ConcatOp>(op);
-}
+bool isAnchor(Operation *op);
 /// The tensor whose memory `value` shares, through any reshapes.
 Value storageOf(Value value);
 /// The same, with the first input of a merge standing for all of it.

@@ -100,6 +100,32 @@ def Fc_GatherOp : Fc_TensorOp<"gather"> {
                        I64Attr:$axis);
 }
 
+def Fc_ScatterOp : Fc_TensorOp<"scatter", "($combiner^)?"> {
+  let summary = "The source, with result[a..., indices[a..., i, b...], b...] = updates[a..., i, b...]";
+  let description = [{
+    `updates` has the source's shape off `axis`, and `indices`, which count as
+    in `fc.gather`, broadcast to it. Updates land in the order of `i`, and
+    replace an element unless there is a `combiner`.
+  }];
+  let arguments = (ins OptionalAttr<Fc_Combiner>:$combiner, AnyRankedTensor:$source,
+                       RankedTensorOf<[I64]>:$indices, AnyRankedTensor:$updates,
+                       I64Attr:$axis);
+}
+
+def Fc_ScanOp : Fc_TensorOp<"scan", "$combiner"> {
+  let summary = "Combines each element with all those before it along `axis`";
+  let arguments = (ins Fc_Combiner:$combiner, AnyRankedTensor:$source, I64Attr:$axis);
+}
+
+def Fc_SortOp : Fc_TensorOp<"sort"> {
+  let summary = "The `i64` positions along `axis` of the elements, in sorted order";
+  let description = [{
+    The result may be shorter than the source along `axis`, and then holds the
+    first positions. Equal elements keep their order. NaN is the greatest.
+  }];
+  let arguments = (ins AnyRankedTensor:$source, I64Attr:$axis, UnitAttr:$descending);
+}
+
 def Fc_ReduceOp : Fc_TensorOp<"reduce", "$combiner"> {
   let summary = "Combines all elements along `axes`, which keep an extent of 1";
   let description = [{ `max` and `min` propagate NaN. }];
@@ -148,11 +174,18 @@ def Fc_ContractOp : Fc_TensorOp<"contract"> {
 def Fc_FusedOp : Fc_RegionOp<"fused"> {
   let summary = "A small graph that runs as one kernel";
   let description = [{
-    The body holds at most one anchor (`conv`, `contract`, `window`, `reduce`,
-    `gather` or `concat`) and at most one `map`, of the anchor's shape. A `view`
-    of an argument is a way to read it, and a `view` before the `yield`, which
-    transposes or pads for a `merge`, is a way to write. Only maps read padding. Or else the body
-    holds two kernels, its stages, of which the first feeds only the second.
+    The body holds one of these:
+
+    - at most one anchor (`conv`, `contract`, `window`, `gather` or `concat`)
+      and at most one `map`, of the anchor's shape;
+    - reductions of one shape along the same axes, and maps of that shape or of
+      the reduced one;
+    - a `scatter`, `scan` or `sort`;
+    - two kernels, its stages, of which the first feeds only the second.
+
+    A `view` of an argument is a way to read it, and a `view` before the `yield`,
+    which transposes or pads for a `merge`, is a way to write. Only maps read
+    padding.
 
     A tensor that is `f32` inside may be stored as `f16` or `bf16` outside.
 
@@ -166,10 +199,10 @@ def Fc_FusedOp : Fc_RegionOp<"fused"> {
     ::mlir::OperandRange getYielded() { return getBody().back().getOperands(); }
     /// The two of a chain, or else this kernel alone.
     ::llvm::SmallVector<::fusec::FusedOp, 2> getStages();
-    /// Either may be null, and both are in a chain.
+    /// The first of each. Either may be null, and both are in a chain.
     ::mlir::Operation *getAnchor();
     ::fusec::MapOp getMap();
-    /// The shape that the anchor and the map compute.
+    /// The shape of the anchor's result, or else of the map's.
     ::fusec::Shape getDomain();
   }];
 }
