@@ -26,7 +26,12 @@ public:
     registerBuiltinDialectTranslation(context);
     registerLLVMDialectTranslation(context);
     registerNVVMDialectTranslation(context);
-    context.getDiagEngine().registerHandler([&](Diagnostic &diagnostic) {
+    context.getDiagEngine().registerHandler([this](Diagnostic &diagnostic) {
+      if (diagnostic.getSeverity() == DiagnosticSeverity::Warning) {
+        if (this->options.warn)
+          this->options.warn(diagnostic.str());
+        return;
+      }
       for (StringRef node : nodesOf(diagnostic.getLocation()))
         diagnostics += node.str() + ": ";
       diagnostics += diagnostic.str() + "\n";
@@ -35,7 +40,9 @@ public:
 
   /// Prints the wanted stage, or else leaves `program` in the LLVM dialect.
   llvm::Error lower() {
-    if (llvm::Error error = importModel(context, options.model, options.import)
+    if (llvm::Error error = (options.build ? options.build(context)
+                                           : importModel(context, options.model,
+                                                         options.import))
                                 .moveInto(module))
       return error;
     model = module->lookupSymbol<func::FuncOp>("main");

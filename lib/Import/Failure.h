@@ -11,6 +11,8 @@ namespace fusec::importer {
 /// throw from a callback that one of them calls, such as a walk's.
 struct Failure : std::runtime_error {
   using runtime_error::runtime_error;
+  /// The input that `--const` would have to bind, if that is the remedy.
+  std::optional<std::string> unboundInput;
 };
 
 /// A name from the model, cut short and on one line.
@@ -46,8 +48,13 @@ template <typename Action> auto about(StringRef subject, Action action) {
   try {
     return action();
   } catch (const Failure &failure) {
-    fail("{}: {}", subject, failure.what());
+    Failure named(phrase("{}: {}", subject, failure.what()));
+    named.unboundInput = failure.unboundInput;
+    throw std::move(named);
   }
 }
+
+/// For a node's `operand`, which depends on the values of the model's `input`.
+[[noreturn]] void failUnbound(StringRef operand, StringRef input);
 
 } // namespace fusec::importer

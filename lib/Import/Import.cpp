@@ -8,29 +8,39 @@ namespace fusec {
 namespace importer {
 namespace {
 
+/// Adds the value of each of the program's inputs to `inputs`: an argument,
+/// unless `--const` binds it.
 func::FuncOp declareModel(ModuleOp module, const Program &program,
-                          const ImportOptions &options) {
+                          const ImportOptions &options,
+                          std::vector<Value> &inputs) {
+  MLIRContext *context = module.getContext();
+  SmallVector<Type> types = inputTypes(context, program, options);
   auto builder = OpBuilder::atBlockEnd(module.getBody());
-  auto type = builder.getFunctionType(
-      inputTypes(builder.getContext(), program, options), {});
-  auto model = func::FuncOp::create(builder, module.getLoc(), "main", type);
+  auto model = func::FuncOp::create(builder, module.getLoc(), "main",
+                                    builder.getFunctionType({}, {}));
+  Block *body = model.addEntryBlock();
+  GraphBuilder graph(model.getLoc(), body, body->end());
   SmallVector<DictionaryAttr> names;
-  for (const onnx::ValueInfoProto *input : program.inputs)
+  for (auto [input, type] : llvm::zip(program.inputs, types)) {
+    auto bound = options.constants.find(input->name());
+    if (bound != options.constants.end()) {
+      inputs.push_back(graph.constant(toTensor(*context, bound->second)));
+      continue;
+    }
+    inputs.push_back(body->addArgument(type, model.getLoc()));
     names.push_back(builder.getDictionaryAttr(builder.getNamedAttr(
         NameAttrName, builder.getStringAttr(input->name()))));
+  }
+  model.setFunctionType(builder.getFunctionType(body->getArgumentTypes(), {}));
   model.setAllArgAttrs(names);
-  model.addEntryBlock();
   return model;
 }
 
-/// The value of each slot.
-std::vector<Value> importNodes(func::FuncOp model, const Program &program,
-                               StringRef path) {
-  ModelState state{TensorReader(model.getContext(), path)};
+/// Adds the value of each other slot to `values`, which holds the inputs'.
+void importNodes(func::FuncOp model, const Program &program, ModelState &state,
+                 std::vector<Value> &values) {
   Block *body = &model.front();
-  std::vector<Value> values(program.isRead.size());
-  llvm::copy(model.getArguments(), values.begin());
-
+  values.resize(program.isRead.size());
   GraphBuilder builder(model.getLoc(), body, body->end());
   auto store = [&](Slot slot, StringRef name, auto *proto) {
     if (program.isRead[slot])
@@ -59,7 +69,6 @@ std::vector<Value> importNodes(func::FuncOp model, const Program &program,
         values[slot] = results[index];
       }
     });
-  return values;
 }
 
 void addReturn(func::FuncOp model, const onnx::GraphProto &graph,
@@ -85,11 +94,15 @@ void eraseUnused(Block &body) {
 OwningOpRef<ModuleOp> importFile(MLIRContext &context, StringRef path,
                                  const ImportOptions &options) {
   onnx::ModelProto proto = readModel(path);
+  replaceDefaults(&context, *proto.mutable_graph(), options);
   Program program = flatten(proto);
   context.loadDialect<FcDialect>();
   OwningOpRef<ModuleOp> module = ModuleOp::create(UnknownLoc::get(&context));
-  func::FuncOp model = declareModel(*module, program, options);
-  std::vector<Value> values = importNodes(model, program, path);
+  std::vector<Value> values;
+  func::FuncOp model = declareModel(*module, program, options, values);
+  ModelState state{.tensors = TensorReader(&context, path),
+                   .slopesAreChannels = options.slopesAreChannels};
+  importNodes(model, program, state, values);
   addReturn(model, proto.graph(),
             llvm::map_to_vector(program.outputs,
                                 [&](Slot slot) { return values[slot]; }));
@@ -106,8 +119,17 @@ importModel(MLIRContext &context, StringRef path,
   try {
     return importer::importFile(context, path, options);
   } catch (const importer::Failure &failure) {
+    if (failure.unboundInput)
+      return llvm::make_error<UnboundInput>(failure.what(),
+                                            *failure.unboundInput);
     return llvm::createStringError(Twine(failure.what()));
   }
+}
+
+HostTensor toTensor(MLIRContext &context, const HostArray &array) {
+  HostTensor tensor(array.shape, importer::elementType(&context, array.type));
+  llvm::copy(array.data, reinterpret_cast<std::byte *>(tensor.bytes().data()));
+  return tensor;
 }
 
 } // namespace fusec

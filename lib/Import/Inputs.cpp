@@ -41,23 +41,65 @@ Shape declaredShape(const onnx::ValueInfoProto &input, Names &symbols) {
 }
 
 /// Adds the values that `fixed` gives to the symbols of `declared`.
-void bindShape(ArrayRef<Dim> declared, ArrayRef<int64_t> fixed,
+void bindShape(StringRef option, ArrayRef<Dim> declared,
+               ArrayRef<int64_t> fixed,
                std::map<std::string, int64_t> &values) {
   auto fits = [](Dim dim, int64_t extent) {
     return !dim.isConstant() || dim == extent;
   };
   if (!llvm::equal(declared, fixed, fits))
-    fail("--shape gives it {}, but the model declares {}", fixed, declared);
+    fail("{} gives it {}, but the model declares {}", option, fixed, declared);
   for (auto [dim, extent] : llvm::zip(declared, fixed))
     if (std::optional<StringRef> name = dim.symbolName()) {
       int64_t value = values.try_emplace(name->str(), extent).first->second;
       if (value != extent)
-        fail("--shape makes {} {}, but it is already fixed at {}", quote(*name),
-             extent, value);
+        fail("{} makes {} {}, but it is already fixed at {}", option,
+             quote(*name), extent, value);
     }
 }
 
+void checkElements(MLIRContext *context, const onnx::ValueInfoProto &input,
+                   const HostArray &array) {
+  Type wanted = elementType(context, input.type().tensor_type().elem_type());
+  Type given = elementType(context, array.type);
+  if (given != wanted)
+    fail("--const gives it {}, but the model declares {}\n"
+         "  help: convert the array with .astype('{}') before saving it",
+         given, wanted, wanted);
+}
+
 } // namespace
+
+void replaceDefaults(MLIRContext *context, onnx::GraphProto &graph,
+                     const ImportOptions &options) {
+  for (const auto &[name, array] : options.constants) {
+    auto hasName = [&](const auto &proto) { return proto.name() == name; };
+    auto input = llvm::find_if(graph.input(), hasName);
+    if (input == graph.input().end()) {
+      Names names;
+      for (const onnx::ValueInfoProto &other : graph.input())
+        names.insert(other.name());
+      fail("--const names {}, which is not an input\n  note: the model has {}",
+           quote(name), list(names));
+    }
+    auto stored = llvm::find_if(*graph.mutable_initializer(), hasName);
+    if (stored == graph.mutable_initializer()->end())
+      continue;
+    about("input " + quote(name), [&] {
+      checkElements(context, *input, array);
+      Names symbols;
+      std::map<std::string, int64_t> values;
+      if (input->type().tensor_type().has_shape())
+        bindShape("--const", declaredShape(*input, symbols), array.shape,
+                  values);
+    });
+    stored->Clear();
+    stored->set_name(name);
+    stored->set_data_type(array.type);
+    stored->mutable_dims()->Add(array.shape.begin(), array.shape.end());
+    stored->set_raw_data(array.data.data(), array.data.size());
+  }
+}
 
 SmallVector<Type> inputTypes(MLIRContext *context, const Program &program,
                              const ImportOptions &options) {
@@ -82,15 +124,22 @@ SmallVector<Type> inputTypes(MLIRContext *context, const Program &program,
              "inputs are not supported");
       Shape &shape = shapes.emplace_back(declaredShape(*input, symbols));
       bool ranked = input->type().tensor_type().has_shape();
-      auto fixed = options.shapes.find(input->name());
-      if (fixed == options.shapes.end() && !ranked)
+      auto fix = [&](StringRef option, ArrayRef<int64_t> extents) {
+        if (std::exchange(ranked, true))
+          bindShape(option, shape, extents, values);
+        else
+          shape.assign(extents.begin(), extents.end());
+      };
+      if (options.shapes.contains(input->name()))
+        fix("--shape", options.shapes.at(input->name()));
+      if (options.constants.contains(input->name())) {
+        checkElements(context, *input, options.constants.at(input->name()));
+        fix("--const", options.constants.at(input->name()).shape);
+      }
+      if (!ranked)
         fail("the model does not say how many axes it has\n"
              "  help: give its shape, as in --shape {}=1x3x224x224",
              printable(input->name()));
-      if (!ranked)
-        shape.assign(fixed->second.begin(), fixed->second.end());
-      else if (fixed != options.shapes.end())
-        bindShape(shape, fixed->second, values);
     });
   for (const auto &[name, value] : options.dims)
     if (!symbols.contains(name))

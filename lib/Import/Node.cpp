@@ -111,9 +111,7 @@ Knowledge Node::know(StringRef name) {
     auto model = cast<func::FuncOp>(argument.getOwner()->getParentOp());
     auto source = model.getArgAttrOfType<StringAttr>(argument.getArgNumber(),
                                                      NameAttrName);
-    fail("'{}' must be known at compile time, but depends on the input {}\n"
-         "  help: store it in the model, as an initializer",
-         name, quote(source.getValue()));
+    failUnbound(name, source.getValue());
   }
   fail("'{}' must be known at compile time, but the result of {} is not\n"
        "  help: fix the inputs' sizes with --dim or --shape",

@@ -12,6 +12,8 @@ struct ModelState {
   TensorReader tensors;
   Guards guards;
   Evaluator evaluator{guards};
+  /// See ImportOptions.
+  bool slopesAreChannels = false;
 };
 
 using Integers = SmallVector<int64_t>;
@@ -32,6 +34,11 @@ public:
   size_t outputCount() const { return call.outputs.size(); }
   bool hasOutput(size_t index) const;
   Guards &guards() { return state.guards; }
+  bool slopesAreChannels() const { return state.slopesAreChannels; }
+  template <typename... Arguments>
+  void warn(StringRef pattern, const Arguments &...arguments) {
+    emitWarning(call.label() + ": " + phrase(pattern, arguments...));
+  }
 
   //===--- Inputs and attributes ------------------------------------------===//
 

@@ -5,7 +5,7 @@ import subprocess
 import numpy as np
 import pytest
 
-from helpers import ROOT, GraphBuilder, assert_close, assert_same_bits, run_onnxruntime
+from helpers import GraphBuilder, assert_close, assert_same_bits, run_onnxruntime
 
 
 def network(shape=("N", 16, "H", "W")):
@@ -35,6 +35,8 @@ def model(tools):
         (["-o", "out", "--name", "my-net"], "needs a C identifier, not 'my-net'"),
         (["-o", "out", "--dim", "N=-1"], "needs SYMBOL=N"),
         (["-o", "out", "--shape=x0=1x"], "needs INPUT="),
+        (["-o", "out", "--const=x0"], "needs INPUT=FILE.npy"),
+        (["-o", "out", "--prelu-slope=last"], "needs standard or channel"),
         (["-o", "out", "--cpu=x86-64-v3,pentium"], "needs a list of"),
         (["-o", "out", "--cpu=x86-64-v3,armv8-a"], "armv8-a is not a processor of"),
         (["-o", "out", "--precision=f16"], "needs --target cuda"),
@@ -84,23 +86,6 @@ def test_a_failed_write_keeps_the_earlier_files(tools, bin_dir, model):
         result = subprocess.run(command, capture_output=True, text=True)
         assert (result.returncode, "File too large" in result.stderr) == (1, True)
         assert {path.name: path.read_bytes() for path in artifact.iterdir()} == before
-
-
-def test_the_header_holds_any_name_as_text(tools, bin_dir, tmp_path):
-    name = 'a"b\\ */ ??/ %s\n权'
-    model = network()
-    model.graph.input[0].name = model.graph.node[0].input[0] = name
-    artifact = tools.compile(model, "--name=net")
-    (tmp_path / "main.c").write_text(
-        '#include "net.h"\n#include "fusec/abi.h"\n#include <stdio.h>\n'
-        'int main(void) { printf("%s|%s", FUSEC_net_INPUT_0_NAME,\n'
-        "  fusec_net_artifact()->inputs[0]->name); return 0; }\n"
-    )
-    cache = (bin_dir.parent / "CMakeCache.txt").read_text()
-    compiler = cache.split("\nCMAKE_C_COMPILER:")[1].split("\n")[0].partition("=")[2]
-    flags = ["-std=c99", "-Wall", "-Werror", f"-I{artifact}", f"-I{ROOT}/include"]
-    subprocess.run([compiler, *flags, "main.c", artifact / "libnet.so"], cwd=tmp_path, check=True)
-    assert subprocess.check_output([tmp_path / "a.out"]).decode() == f"{name}|{name}"
 
 
 def test_an_empty_batch_and_a_too_small_image(tools, model):

@@ -93,7 +93,7 @@ llvm::Error run(const Arguments &arguments) {
   std::string error;
   SmallVector<HostTensor> inputs;
   for (const std::string &path : arguments.inputs) {
-    std::optional<NpyArray> array = readNpy(path, error);
+    std::optional<HostArray> array = readNpy(path, error);
     if (!array)
       return llvm::createStringError(Twine(error));
     auto &[code, shape, data] = *array;

@@ -58,9 +58,9 @@ assignFiles(TensorList inputs, const std::vector<std::string> &arguments) {
   return files;
 }
 
-NpyArray readInput(const std::string &path) {
+HostArray readInput(const std::string &path) {
   std::string error;
-  if (std::optional<NpyArray> array = readNpy(path, error))
+  if (std::optional<HostArray> array = readNpy(path, error))
     return std::move(*array);
   throw std::runtime_error(error);
 }
@@ -112,8 +112,8 @@ uint64_t randomElement(FusecType type, std::mt19937 &generator) {
 
 } // namespace
 
-std::vector<NpyArray> gatherInputs(const FusecArtifact &artifact,
-                                   const RunOptions &options) {
+std::vector<HostArray> gatherInputs(const FusecArtifact &artifact,
+                                    const RunOptions &options) {
   TensorList inputs(artifact.inputs, artifact.input_count);
   for (const auto &entry : options.shapes)
     if (std::ranges::find(inputs, entry.first, &FusecTensorInfo::name) ==
@@ -121,14 +121,14 @@ std::vector<NpyArray> gatherInputs(const FusecArtifact &artifact,
       unknownInput(entry.first, inputs);
 
   auto files = assignFiles(inputs, options.inputs);
-  std::vector<NpyArray> arrays(inputs.size());
+  std::vector<HostArray> arrays(inputs.size());
   std::vector<size_t> unshaped;
   std::map<std::string, int64_t> symbols;
   for (size_t index = 0; index < inputs.size(); ++index) {
     const FusecTensorInfo &info = *inputs[index];
     const std::string name = info.name;
     const std::optional<std::string> &file = files[index];
-    NpyArray &array = arrays[index];
+    HostArray &array = arrays[index];
     array.type = static_cast<FusecType>(info.type);
     if (file && options.shapes.contains(name))
       throw UsageError("input '" + name + "' has both a file and --shape");
@@ -152,9 +152,9 @@ std::vector<NpyArray> gatherInputs(const FusecArtifact &artifact,
   return arrays;
 }
 
-void fillRandomly(std::span<NpyArray> arrays) {
+void fillRandomly(std::span<HostArray> arrays) {
   std::mt19937 generator; // NOLINT(bugprone-random-generator-seed)
-  for (NpyArray &array : arrays) {
+  for (HostArray &array : arrays) {
     if (!array.data.empty())
       continue;
     size_t size = fusec_type_size(array.type), bytes = size;

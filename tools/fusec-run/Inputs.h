@@ -9,12 +9,12 @@ namespace fusec {
 /// The model's inputs, in its order. Those that come from files are complete.
 /// Those to be drawn have only a type and a shape, so that the runtime can
 /// check their sizes before fillRandomly allocates them.
-std::vector<NpyArray> gatherInputs(const FusecArtifact &artifact,
-                                   const RunOptions &options);
+std::vector<HostArray> gatherInputs(const FusecArtifact &artifact,
+                                    const RunOptions &options);
 
 /// Gives seeded values to the arrays that have none: floats in [-1, 1), and
 /// otherwise 0 or 1, which most models accept as an index or a mask.
-void fillRandomly(std::span<NpyArray> arrays);
+void fillRandomly(std::span<HostArray> arrays);
 
 } // namespace fusec
 

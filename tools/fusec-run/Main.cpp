@@ -56,10 +56,10 @@ std::string describeHardware(const FusecContext *context) {
   return text + where.processor;
 }
 
-std::vector<FusecTensor> viewsOf(const std::vector<NpyArray> &arrays) {
+std::vector<FusecTensor> viewsOf(const std::vector<HostArray> &arrays) {
   std::vector<FusecTensor> views;
   views.reserve(arrays.size());
-  for (const NpyArray &array : arrays)
+  for (const HostArray &array : arrays)
     views.push_back({array.type, std::ssize(array.shape), array.shape.data(),
                      array.data.data()});
   return views;
@@ -139,7 +139,7 @@ void run(const RunOptions &options) {
             "--profile and --trace are for the CPU, but the model runs on ") +
         where.device + "; pass --device cpu");
   const FusecArtifact &artifact = *fusec_model_artifact(model.get());
-  std::vector<NpyArray> arrays = gatherInputs(artifact, options);
+  std::vector<HostArray> arrays = gatherInputs(artifact, options);
   std::vector<FusecTensor> inputs = viewsOf(arrays);
   std::vector<FusecOutput> outputs(artifact.output_count);
   auto call = [&](auto function) {

@@ -204,7 +204,7 @@ std::vector<std::byte> toRowMajor(const std::vector<std::byte> &source,
   return result;
 }
 
-NpyArray readArray(const std::string &path) {
+HostArray readArray(const std::string &path) {
   FilePointer file(std::fopen(path.c_str(), "rb"));
   if (!file)
     throw std::runtime_error(std::strerror(errno));
@@ -258,7 +258,7 @@ void writeArray(const std::string &path, FusecType type,
 
 } // namespace
 
-std::optional<NpyArray> readNpy(const std::string &path, std::string &error) {
+std::optional<HostArray> readNpy(const std::string &path, std::string &error) {
   try {
     return readArray(path);
   } catch (const std::bad_alloc &) {

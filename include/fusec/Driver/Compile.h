@@ -13,6 +13,9 @@ enum class Stage : uint8_t { Graph, Fused, Loops, Llvm, Asm, Ptx, Artifact };
 struct CompileOptions {
   /// The ONNX file.
   std::string model;
+  /// If set, it gives the graph instead, in the form that importModel does. It
+  /// is called once for each variant.
+  std::function<llvm::Expected<OwningOpRef<ModuleOp>>(MLIRContext &)> build;
   /// Where the library and its header go. Created if need be.
   std::string folder;
   /// A C identifier.
@@ -33,6 +36,8 @@ struct CompileOptions {
   Stage stage = Stage::Artifact;
   /// Also print one line for each kernel.
   bool explain = false;
+  /// If set, it is given each warning, once for each variant.
+  std::function<void(StringRef)> warn;
 };
 
 /// An error's text is the user's whole message after `MODEL: error: `.

@@ -1,7 +1,8 @@
 // ONNX to the fc dialect. No other library sees protobuf.
 #pragma once
 
-#include "fusec/Graph/Ops.h"
+#include "fusec/Graph/HostTensor.h"
+#include "fusec/Import/HostArray.h"
 
 #include "llvm/Support/Error.h"
 
@@ -14,13 +15,35 @@ struct ImportOptions {
   std::map<std::string, int64_t> dims;
   /// Inputs whose whole shape is fixed, by name.
   std::map<std::string, std::vector<int64_t>> shapes;
+  /// Inputs whose values are fixed, by name. They are inputs no longer.
+  std::map<std::string, HostArray> constants;
+  /// Whether PRelu's 1-D slope runs along the channels, as before opset 7.
+  bool slopesAreChannels = false;
+};
+
+/// The error for a model whose shapes depend on the values of an input.
+class UnboundInput : public llvm::ErrorInfo<UnboundInput> {
+public:
+  UnboundInput(std::string text, std::string input)
+      : text(std::move(text)), input(std::move(input)) {}
+  void log(llvm::raw_ostream &out) const override { out << text; }
+  std::error_code convertToErrorCode() const override {
+    return llvm::inconvertibleErrorCode();
+  }
+
+  static inline char ID; // NOLINT(readability-identifier-naming)
+  std::string text, input;
 };
 
 /// Reads an ONNX file into a module with one function, `main`. Each extent of
 /// its arguments is a constant or a bare symbol, and each op's location names
 /// its ONNX node: `Conv 'stem'`. An error's text is the user's whole message
-/// after `FILE: error: `, with any `note:` and `help:` lines.
+/// after `FILE: error: `, with any `note:` and `help:` lines. Warnings go to
+/// the context's diagnostic handler.
 llvm::Expected<OwningOpRef<ModuleOp>>
 importModel(MLIRContext &context, StringRef path, const ImportOptions &options);
+
+/// A copy of `array`.
+HostTensor toTensor(MLIRContext &context, const HostArray &array);
 
 } // namespace fusec

@@ -155,15 +155,22 @@ Results prelu(Node &n) {
   if (slopes.size() == 1 && shape.size() > 2 && slopes[0] != 1) {
     Shape perChannel(shape.size() - 1, 1);
     perChannel[0] = slopes[0];
-    if (n.opset() < 7)
-      return n.apply({x, n.reshape(n.shaped("slope", {shape[1]}), perChannel)},
+    Dim channels = shape[1], last = shape.back();
+    // A slope that can only be for the last axis stays there.
+    bool mayBeChannels = slopes[0] == channels || slopes[0] != last;
+    if (n.opset() < 7 || (n.slopesAreChannels() && mayBeChannels))
+      return n.apply({x, n.reshape(n.shaped("slope", {channels}), perChannel)},
                      leaky);
-    if (slopes[0] == shape[1] && shape.back() != shape[1] &&
-        isStatic({shape[1], shape.back()}))
-      fail("slope {} does not broadcast to {}\n  note: since opset 7 a 1-D "
-           "slope runs along the last axis; {} is the channel count\n"
-           "  help: reshape the slope to {}",
-           slope, x, shape[1], perChannel);
+    constexpr StringRef Advice =
+        "\n  note: since opset 7 a 1-D slope runs along the last axis; {} is "
+        "the channel count\n"
+        "  help: pass --prelu-slope=channel to read it per channel";
+    if (slopes[0] == channels && last != channels && isStatic({channels, last}))
+      fail("slope {} does not broadcast to {}{}", slope, x,
+           phrase(Advice, channels));
+    if (slopes[0] == channels)
+      n.warn("slope {} runs along the last axis of {}, not its channels{}",
+             slope, x, phrase(Advice, channels));
   }
   return n.apply({x, n.broadcastable("slope", shape)}, leaky);
 }

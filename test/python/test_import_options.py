@@ -1,0 +1,123 @@
+"""The options that change how a model is read: --const and --prelu-slope."""
+
+import json
+
+import numpy as np
+import pytest
+from onnx import helper
+
+from helpers import GraphBuilder, assert_close
+
+X = np.linspace(-2, 1, 24, dtype=np.float32)
+
+
+def bind(tools, name, value):
+    path = tools.work_dir / f"value={len(list(tools.work_dir.iterdir()))}.npy"
+    np.save(path, value)
+    return f"--const={name}={path}"
+
+
+def messages(tools, model, *flags, status):
+    flags = ["-o", tools.work_dir / "out", "--messages=json", *flags]
+    stderr = tools.call("fusec", tools.save(model), *flags, status=status).stderr
+    return [json.loads(line) for line in stderr.splitlines()]
+
+
+def reshape(shape=(2,)):
+    g = GraphBuilder()
+    target = g.input(shape, np.int64)
+    return g.model(g.op("Reshape", g.input([24]), g.op("Abs", target)))
+
+
+@pytest.mark.parametrize("declared", [[2], ["K"], None])
+def test_a_bound_input_is_no_longer_an_input(tools, declared):
+    artifact = tools.compile(reshape(declared), bind(tools, "x0", np.int64([-4, 6])))
+    assert_close(tools.run(artifact, [X]), [X.reshape(4, 6)])
+
+
+def test_the_error_gives_the_exact_name_to_bind(tools):
+    model, name = reshape(), 'a=b\n"权' + "x" * 200
+    model.graph.input[0].name = model.graph.node[0].input[0] = name
+    (message,) = messages(tools, model, status=1)
+    assert (message["severity"], message["needs_const"]) == ("error", name)
+    artifact = tools.compile(model, bind(tools, name, np.int64([3, 8])))
+    assert tools.run(artifact, [X])[0].shape == (3, 8)
+
+
+def test_a_bound_input_fixes_its_symbols(tools):
+    g = GraphBuilder()
+    model = g.model(g.op("Add", g.input(["N"]), g.input(["N"])))
+    flag = bind(tools, "x1", X.astype(">f4"))
+    assert (
+        "%arg0: tensor<24xf32>"
+        in tools.call("fusec", tools.save(model), "--emit=graph", flag).stdout
+    )
+    assert_close(tools.run(tools.compile(model, flag), [X]), [2 * X])
+    (message,) = messages(tools, model, flag, "--dim=N=3", status=1)
+    assert "--const makes 'N' 24, but it is already fixed at 3" in message["message"]
+
+
+def test_a_default_value_can_be_replaced(tools):
+    g = GraphBuilder()
+    scale = g.constant(2)
+    model = g.model(g.op("Mul", g.input([24]), scale))
+    model.graph.input.append(helper.make_tensor_value_info(scale, 1, []))
+    artifact = tools.compile(model, bind(tools, scale, np.float32(5)))
+    assert_close(tools.run(artifact, [X]), [5 * X])
+    (message,) = messages(tools, model, bind(tools, scale, 5.0), status=1)
+    assert "gives it float64, but the model declares float32" in message["message"]
+
+
+@pytest.mark.parametrize(
+    ("name", "value", "cause"),
+    [
+        ("y", np.int64([4, 6]), "names 'y', which is not an input\n  note: the model has 'x0'"),
+        (
+            "x0",
+            np.int32([4, 6]),
+            "input 'x0': --const gives it int32, but the model declares int64",
+        ),
+        ("x0", np.int64([2, 2, 6]), "--const gives it [3], but the model declares [2]"),
+        ("x0", np.int64(24), "--const gives it [], but"),
+        ("x0", np.array(["a", "b"]), "element type '<U1' is not supported"),
+    ],
+)
+def test_a_value_that_does_not_fit(tools, name, value, cause):
+    (message,) = messages(tools, reshape(), bind(tools, name, value), status=1)
+    assert cause in message["message"]
+    assert "needs_const" not in message
+
+
+SLOPE = np.float32([0.5, -3])
+
+
+def prelu(shape):
+    g = GraphBuilder()
+    return g.model(g.op("PRelu", g.input(shape), g.constant(SLOPE)))
+
+
+@pytest.mark.parametrize(
+    ("shape", "flags", "axis"),
+    [
+        ((1, 2, 3, 4), ["--prelu-slope=channel"], 1),
+        ((1, 2, 6, 2), ["--prelu-slope=channel"], 1),
+        ((1, 2, 6, 2), [], 3),
+        ((1, 3, 4, 2), ["--prelu-slope=channel"], 3),
+        ((12, 2), ["--prelu-slope=channel"], 1),
+    ],
+)
+def test_the_axis_of_a_slope(tools, shape, flags, axis):
+    x, slope = X.reshape(shape), SLOPE.reshape(-1, *[1] * (len(shape) - 1 - axis))
+    artifact = tools.compile(prelu(shape), *flags)
+    assert_close(tools.run(artifact, [x]), [np.where(x < 0, slope * x, x)])
+
+
+@pytest.mark.parametrize("width", [2, "W"])
+def test_a_slope_that_fits_by_chance_gets_one_warning(tools, width):
+    model = prelu((1, 2, 6, width))
+    (message,) = messages(tools, model, "--target=cpu,cuda", status=0)
+    assert message["severity"] == "warning"
+    assert message["message"].startswith("node 'prelu0' (PRelu): slope [2] runs along the last")
+    assert "--prelu-slope=channel" in message["message"]
+    assert not messages(tools, model, "--prelu-slope=channel", status=0)
+    assert not messages(tools, prelu((1, 3, width, 2)), status=0)

@@ -1,0 +1,45 @@
+#include "Command.h"
+
+namespace fusec {
+
+const StringLiteral Help = R"(usage: fusec MODEL.onnx -o OUT [options]
+
+Compiles an ONNX model to OUT/libNAME.so (code and weights) and OUT/NAME.h.
+
+  -o OUT               the folder to write, created if need be
+  --name NAME          a C identifier (default: the model file's stem)
+  --dim SYMBOL=N       fix a symbolic extent
+  --shape INPUT=1x3x8  fix an input's shape
+  --const INPUT=X.npy  fix an input's values; it is then no longer an input
+  --prelu-slope=channel  read a 1-D slope along the channels, as opset 6 did
+  --explain            print each kernel with its algorithm and ONNX nodes
+  --emit STAGE         print instead: graph, fused, loops, llvm, asm, ptx
+  --messages=json      print errors and warnings as JSON, one on each line
+
+What runs the model (the library picks the best of each list when it is loaded):
+  --target LIST        cpu (default), cuda, or cpu,cuda
+  --cpu LIST           of x86-64, x86-64-v2, x86-64-v3, x86-64-v4; or armv8-a
+                       (default: the highest that this machine runs)
+  --triple TRIPLE      x86_64-linux-gnu or aarch64-linux-gnu (default: this one)
+  --arch LIST          of sm_75, sm_80, sm_90; each also runs on later cards
+                       (default: sm_75,sm_80)
+  --precision TYPE     on a GPU: f32 (default); tf32, for tensor cores on f32
+                       tensors; f16 or bf16, which also store tensors that way
+
+Speed on a CPU:
+  --no-winograd        compute 3x3 convolutions directly: slower, but closer
+  --tune               time each kernel's likeliest schedules on this machine,
+                       and keep the winners in the tuning file
+  --tune-dim SYMBOL=N  a typical size to time at (default: 1 for a batch)
+  --tuning FILE        the tuning file, which every compile reads
+                       (default: OUT/NAME.tuning.json, if it exists)
+
+For checking and testing:
+  --no-fuse            one tuned kernel for each operation
+  --reference          only plain generic loops: slow, and hard to get wrong
+  --tiles-for LEVEL    shape the kernels for that processor's vectors
+
+Exit status: 0 for success, 1 for a bad model, 2 for bad usage.
+)";
+
+} // namespace fusec
