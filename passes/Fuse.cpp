@@ -89,6 +89,8 @@ private:
   }
 
   StringRef whyNot(Operation *map, const Group &group) const {
+    if (serialAxisOf(group.ops[0]))
+      return "its producer is a scatter, scan or sort";
     if (!readsInStep(map, group))
       return "it reads its producer rearranged or broadcast";
     if (group.size + sizeOf(map) > maxOps)

@@ -14,7 +14,9 @@ constexpr unsigned MostResults = 4;
 /// Whether the kernel that computes `part` can also write it into `whole`.
 bool canPlace(Value part, Value whole) {
   auto kernel = part.getDefiningOp<FusedOp>();
-  return kernel && kernel.getNumResults() < MostResults &&
+  if (!kernel || (kernel.getAnchor() && serialAxisOf(kernel.getAnchor())))
+    return false;
+  return kernel.getNumResults() < MostResults &&
          elementOf(part) == elementOf(whole) &&
          !kernel.getYielded()[cast<OpResult>(part).getResultNumber()]
               .getDefiningOp<ViewOp>();

@@ -80,6 +80,9 @@ public:
 private:
   /// What the kernel must write for the readers of `value` outside it.
   SmallVector<Value> resultsFor(Value value) {
+    // These read their one result back.
+    if (serialAxisOf(ops[0]))
+      return {value};
     llvm::SmallSetVector<Value, 2> results;
     for (Operation *user : value.getUsers())
       if (!members.contains(user))

@@ -24,13 +24,9 @@ private:
 
   Value emit(GatherOp op) {
     size_t axis = op.getAxis(), rank = rankOf(op.getIndices());
-    Index extent = e.index(source[axis]);
     Index index = e.index(
         kernel.operand(1).load({Indices(ArrayRef(at).slice(axis, rank)), {}}));
-    index = select(index < 0, index + extent, index);
-    Index valid = 0 <= index;
-    valid = valid & (index < extent);
-    e.when(valid < 1, [&] { kernel.fail(); });
+    Index valid = kernel.resolve(index, e.index(source[axis]));
     Indices from(ArrayRef(at).take_front(axis));
     from.push_back(index);
     llvm::append_range(from, ArrayRef(at).drop_front(axis + rank));
@@ -156,6 +152,13 @@ SmallVector<Loop> loopsOver(const Kernel &kernel, ArrayRef<Dim> shape) {
 
 void emitEachElement(const Kernel &kernel,
                      function_ref<void(ArrayRef<Dim>, Visitor)> sweep) {
+  if (std::optional<int64_t> axis =
+          kernel.anchor ? serialAxisOf(kernel.anchor) : std::nullopt) {
+    Shape lines = kernel.domain;
+    lines[*axis] = 1;
+    return sweep(lines,
+                 [&](const Position &at) { emitLine(kernel, *axis, at); });
+  }
   auto concat = dyn_cast_if_present<ConcatOp>(kernel.anchor);
   if (!concat)
     return sweep(kernel.domain, [&](const Position &at) {

@@ -89,9 +89,15 @@ bool Kernel::writesChannelsLast() const {
   });
 }
 
-void Kernel::fail() const {
-  auto store = LLVM::StoreOp::create(e, failureCode, failure, sizeof(int64_t));
-  store.setOrdering(LLVM::AtomicOrdering::monotonic);
+Index Kernel::resolve(Index &index, Index extent) const {
+  index = select(index < 0, index + extent, index);
+  Index valid = 0 <= index;
+  valid = valid & (index < extent);
+  e.when(valid < 1, [&] {
+    LLVM::StoreOp::create(e, failureCode, failure, sizeof(int64_t))
+        .setOrdering(LLVM::AtomicOrdering::monotonic);
+  });
+  return valid;
 }
 
 } // namespace fusec::codegen

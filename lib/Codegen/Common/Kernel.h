@@ -16,6 +16,8 @@ public:
   const Access &operand(unsigned number) const {
     return reads.at(anchor->getOperand(number));
   }
+  /// The only result, of a kernel that reads back what it writes.
+  const Access &result() const { return writes.front().second; }
 
   /// Runs the map at `position`, on the anchor's `value` there if there is an
   /// anchor, and stores every result.
@@ -28,7 +30,9 @@ public:
   std::optional<size_t> pixelAxis(const Access *source = nullptr) const;
   /// Whether the results keep their last axis contiguous.
   bool writesChannelsLast() const;
-  void fail() const;
+  /// Makes a negative `index` count from the end of `extent`. Returns whether
+  /// it is then in range, and fails the run if not.
+  Index resolve(Index &index, Index extent) const;
 
   Emitter &e;
   const FusedOp op;
@@ -61,5 +65,7 @@ void emitEachElement(const Kernel &kernel,
 /// type. Not for a concat. With several lanes, the last axis must run through
 /// unchanged, as in a pool.
 Value emitElement(const Kernel &kernel, const Position &position);
+/// All of a scatter, scan or sort along `axis`, from the position `line`.
+void emitLine(const Kernel &kernel, size_t axis, const Position &line);
 
 } // namespace fusec::codegen
