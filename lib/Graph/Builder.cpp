@@ -215,4 +215,17 @@ Value GraphBuilder::conv(Value source, Value weights, const Window &window,
       column(window, &WindowAxis::spread), padsOf(window), groups);
 }
 
+Value GraphBuilder::correlate(Value source, Value factors, const Window &window,
+                              int64_t groups) {
+  Shape shape;
+  for (const WindowAxis &axis : window)
+    shape.push_back(axis.size);
+  shape.append(
+      {floorDiv(shapeOf(source).back(), groups), shapeOf(factors).back()});
+  return CorrelateOp::create(
+      *this, tensorType(shape, elementOf(source)), source, factors,
+      column(window, &WindowAxis::stride),
+      column(window, &WindowAxis::dilation), padsOf(window), groups);
+}
+
 } // namespace fusec

@@ -54,7 +54,8 @@ std::optional<int64_t> serialAxisOf(Operation *op) {
 }
 
 bool isAnchor(Operation *op) {
-  return isa<ConvOp, ContractOp, WindowOp, ReduceOp, GatherOp, ConcatOp>(op) ||
+  return isa<ConvOp, CorrelateOp, ContractOp, WindowOp, ReduceOp, GatherOp,
+             ConcatOp>(op) ||
          serialAxisOf(op);
 }
 
@@ -122,6 +123,10 @@ Window ConvOp::getWindow() {
   for (auto [axis, spread] : llvm::zip(window, getSpreads()))
     axis.spread = spread;
   return window;
+}
+
+Window CorrelateOp::getWindow() {
+  return windowOf(*this, getType().getShape().drop_back(2));
 }
 
 SmallVector<FusedOp, 2> FusedOp::getStages() {

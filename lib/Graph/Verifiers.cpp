@@ -190,6 +190,31 @@ LogicalResult ConvOp::verify() {
   return verifyWindow(*this, weights.back());
 }
 
+LogicalResult CorrelateOp::verify() {
+  Shape source = shapeOf(getSource()), factors = shapeOf(getFactors()),
+        shape = shapeOf(getResult());
+  size_t spatial = source.size() - 2;
+  auto groups = int64_t(getGroups());
+  if (source.size() < 3 || factors.size() != source.size() ||
+      shape.size() != source.size() || getPads().size() != 2 * spatial ||
+      !allPositive(getStrides(), spatial) ||
+      !allPositive(getDilations(), spatial))
+    return emitOpError("needs tensors of one rank, and two pads, a positive "
+                       "stride and a positive dilation for each spatial axis");
+  bool fits = elementOf(getFactors()) == elementOf(getSource()) && groups > 0 &&
+              shape.back().constant() % groups == 0 &&
+              shape.end()[-2] * groups == source.back() &&
+              factors[0] == source[0];
+  for (auto [index, axis] : llvm::enumerate(getWindow()))
+    if (Dim extent = axis.outputExtent(source[index + 1]); extent.isConstant())
+      fits &= extent == factors[index + 1];
+  if (!fits)
+    return emitOpError() << "can't correlate " << toString(source) << " with "
+                         << toString(factors) << " in " << groups << " groups";
+  shape.back() = factors.back();
+  return expectResult(*this, shape);
+}
+
 LogicalResult ContractOp::verify() {
   Shape lhs = shapeOf(getLhs()), rhs = shapeOf(getRhs());
   if (lhs.size() < 2 || lhs.size() != rhs.size() ||

@@ -18,8 +18,9 @@ public:
         sums(result.size()) {}
 
   void run(Operation *op) {
-    TypeSwitch<Operation *>(op).Case<ReduceOp, WindowOp, ConvOp, ContractOp>(
-        [&](auto primitive) { compute(primitive); });
+    TypeSwitch<Operation *>(op)
+        .Case<ReduceOp, WindowOp, ConvOp, CorrelateOp, ContractOp>(
+            [&](auto primitive) { compute(primitive); });
     result.write(0, sums);
   }
 
@@ -38,7 +39,7 @@ private:
     Combiner combiner = op.getCombiner();
     llvm::fill(sums, math.identity(combiner));
     int64_t channels = result.shape().back();
-    forEachTap(op.getWindow(), [&](int64_t to, int64_t from, int64_t) {
+    forEachTap(op.getWindow(), result, [&](int64_t to, int64_t from, int64_t) {
       for (int64_t c = 0; c < channels; ++c)
         sums[to + c] = math.combine(combiner, sums[to + c], first[from + c]);
     });
@@ -50,13 +51,30 @@ private:
     int64_t filters = result.shape().back();
     auto groups = int64_t(op.getGroups());
     int64_t width = filters / groups;
-    forEachTap(op.getWindow(), [&](int64_t to, int64_t from, int64_t tap) {
-      for (int64_t g = 0; g < groups; ++g)
-        for (int64_t c = 0; c < depth; ++c)
-          addScaled(to + g * width, first[from + g * depth + c],
-                    weights.data() + (tap * depth + c) * filters + g * width,
-                    width);
-    });
+    forEachTap(op.getWindow(), result,
+               [&](int64_t to, int64_t from, int64_t tap) {
+                 for (int64_t g = 0; g < groups; ++g)
+                   for (int64_t c = 0; c < depth; ++c)
+                     addScaled(to + g * width, first[from + g * depth + c],
+                               weights.data() + (tap * depth + c) * filters +
+                                   g * width,
+                               width);
+               });
+  }
+
+  void compute(CorrelateOp op) {
+    std::vector<Stored> factors = operands[1].values<Stored>();
+    int64_t depth = result.shape().end()[-2], filters = result.shape().back();
+    auto groups = int64_t(op.getGroups());
+    int64_t width = filters / groups;
+    forEachTap(op.getWindow(), operands[1],
+               [&](int64_t at, int64_t from, int64_t tap) {
+                 for (int64_t g = 0; g < groups; ++g)
+                   for (int64_t c = 0; c < depth; ++c)
+                     addScaled((tap * depth + c) * filters + g * width,
+                               first[from + g * depth + c],
+                               factors.data() + at + g * width, width);
+               });
   }
 
   void compute(ContractOp) {
@@ -73,10 +91,11 @@ private:
     });
   }
 
-  /// Calls `visit(result offset, source offset, tap)` for each tap that meets
-  /// a pixel of the source.
+  /// Calls `visit(offset in output, source offset, tap)` for each tap of each
+  /// pixel of `output` that meets a pixel of the source.
   template <typename Visitor>
-  void forEachTap(const Window &window, Visitor visit) {
+  void forEachTap(const Window &window, const HostTensor &output,
+                  Visitor visit) {
     ArrayRef<int64_t> source = operands[0].shape();
     Coordinates strides = stridesOf(source), sizes, before;
     for (const WindowAxis &axis : window) {
@@ -84,7 +103,7 @@ private:
       before.push_back(resolve(axis.before, symbols));
     }
     int64_t to = 0;
-    forEachPosition(result.shape().drop_back(), [&](ArrayRef<int64_t> pixel) {
+    forEachPosition(output.shape().drop_back(), [&](ArrayRef<int64_t> pixel) {
       int64_t tap = -1;
       forEachPosition(sizes, [&](ArrayRef<int64_t> k) {
         ++tap;
@@ -98,7 +117,7 @@ private:
         }
         visit(to, from, tap);
       });
-      to += result.shape().back();
+      to += output.shape().back();
     });
   }
 

@@ -135,7 +135,7 @@ bool vectorizes(Operation *anchor) {
   int64_t last = rankOf(anchor->getOperand(0)) - 1;
   return TypeSwitch<Operation *, bool>(anchor)
       .Case([](ConvOp op) { return isDepthwise(op); })
-      .Case<ContractOp, SortOp>([](auto) { return false; })
+      .Case<CorrelateOp, ContractOp, SortOp>([](auto) { return false; })
       .Case([](ScatterOp op) { return shapeOf(op.getIndices()).back() == 1; })
       .Case(
           [&](ReduceOp op) { return !llvm::is_contained(op.getAxes(), last); })

@@ -16,6 +16,13 @@ def bin_dir():
     return Path(os.environ.get("FUSEC_BIN", ROOT / "build/bin")).resolve()
 
 
+@pytest.fixture(scope="session", autouse=True)
+def private_settings(tmp_path_factory):
+    """Keeps the tests out of the user's compile cache, and off the user's device."""
+    os.environ["FUSEC_CACHE_DIR"] = str(tmp_path_factory.mktemp("cache"))
+    os.environ.pop("FUSEC_DEVICE", None)
+
+
 @pytest.fixture
 def tools(bin_dir, tmp_path):
     """Those programs, working in this test's own folder."""

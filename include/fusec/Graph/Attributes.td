@@ -68,8 +68,11 @@ def Fc_ScheduleAttr : AttrDef<Fc_Dialect, "Schedule"> {
   let description = [{
     `lanes` is the vector width, and `rows` by `columns` the tile. On a CPU, a
     band of about `band` pixels stays in cache while all weights pass over it,
-    and `prefetch` says that those come from beyond it. On a GPU, a grid of fewer than `blocks` thread blocks cuts each reduction into
-    up to `splits` parts, which a second launch adds up.
+    and `prefetch` says that those come from beyond it. A product with a `depth`
+    takes no packed weights: it rearranges its operands itself, about that many
+    steps of the reduction at a time. On a GPU, a grid of fewer than `blocks`
+    thread blocks cuts each reduction into up to `splits` parts, which a second
+    launch adds up.
   }];
   let parameters = (ins EnumParameter<Fc_Algorithm>:$algorithm,
                         "int64_t":$lanes,
@@ -78,15 +81,16 @@ def Fc_ScheduleAttr : AttrDef<Fc_Dialect, "Schedule"> {
                         DefaultValuedParameter<"int64_t", "1">:$band,
                         DefaultValuedParameter<"int64_t", "1">:$blocks,
                         DefaultValuedParameter<"int64_t", "1">:$splits,
-                        DefaultValuedParameter<"bool", "false">:$prefetch);
+                        DefaultValuedParameter<"bool", "false">:$prefetch,
+                        DefaultValuedParameter<"int64_t", "0">:$depth);
   let assemblyFormat = [{
     `<` $algorithm `,` struct($lanes, $rows, $columns, $band, $prefetch,
-                              $blocks, $splits) `>`
+                              $depth, $blocks, $splits) `>`
   }];
   let builders = [AttrBuilder<(ins "const ::fusec::Schedule &":$schedule), [{
     return $_get($_ctxt, schedule.algorithm, schedule.lanes, schedule.rows,
                  schedule.columns, schedule.band, schedule.blocks,
-                 schedule.splits, schedule.prefetch);
+                 schedule.splits, schedule.prefetch, schedule.depth);
   }]>];
 }
 

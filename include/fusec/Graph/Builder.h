@@ -62,6 +62,9 @@ public:
                ArrayRef<Dim> extents = {});
   Value conv(Value source, Value weights, const Window &window, int64_t groups,
              ArrayRef<Dim> extents = {});
+  /// `window` has no spreads.
+  Value correlate(Value source, Value factors, const Window &window,
+                  int64_t groups);
 };
 
 } // namespace fusec

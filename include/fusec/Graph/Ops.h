@@ -43,6 +43,7 @@ struct Schedule {
   Algorithm algorithm = Algorithm::Loops;
   int64_t lanes = 1, rows = 1, columns = 1, band = 1, blocks = 1, splits = 1;
   bool prefetch = false;
+  int64_t depth = 0;
 };
 } // namespace fusec
 #define GET_ATTRDEF_CLASSES

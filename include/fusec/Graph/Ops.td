@@ -161,6 +161,20 @@ def Fc_ConvOp : Fc_TensorOp<"conv"> {
   let extraClassDeclaration = [{ ::fusec::Window getWindow(); }];
 }
 
+def Fc_CorrelateOp : Fc_TensorOp<"correlate"> {
+  let summary = "The gradient of a convolution's weights: [taps..., C/groups, M]";
+  let description = [{
+    Sums, over the batch and the pixels of `factors`, which is
+    [N, spatial..., M], each factor times what an `fc.conv` with this window and
+    no spreads would read there of `source`. The result's extents are static.
+  }];
+  let arguments = (ins AnyRankedTensor:$source, AnyRankedTensor:$factors,
+                       DenseI64ArrayAttr:$strides, DenseI64ArrayAttr:$dilations,
+                       Fc_DimsAttr:$pads, I64Attr:$groups);
+  let results = (outs AnyStaticShapeTensor:$result);
+  let extraClassDeclaration = [{ ::fusec::Window getWindow(); }];
+}
+
 def Fc_ContractOp : Fc_TensorOp<"contract"> {
   let summary = "Multiplies matrices: [batch..., M, K] by [batch..., K, N]";
   let description = [{ The ranks are equal. A batch extent of 1 broadcasts. }];
@@ -176,8 +190,8 @@ def Fc_FusedOp : Fc_RegionOp<"fused"> {
   let description = [{
     The body holds one of these:
 
-    - at most one anchor (`conv`, `contract`, `window`, `gather` or `concat`)
-      and at most one `map`, of the anchor's shape;
+    - at most one anchor (`conv`, `correlate`, `contract`, `window`, `gather`
+      or `concat`) and at most one `map`, of the anchor's shape;
     - reductions of one shape along the same axes, and maps of that shape or of
       the reduced one;
     - a `scatter`, `scan` or `sort`;

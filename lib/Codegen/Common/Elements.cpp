@@ -15,7 +15,7 @@ public:
 
   Value emit() {
     return TypeSwitch<Operation *, Value>(kernel.anchor)
-        .Case<GatherOp, ReduceOp, WindowOp, ConvOp, ContractOp>(
+        .Case<GatherOp, ReduceOp, WindowOp, ConvOp, CorrelateOp, ContractOp>(
             [&](auto op) { return emit(op); });
   }
 
@@ -70,6 +70,35 @@ private:
                             return e.multiplyAdd(x, load(1, tap), sum);
                           });
                     });
+  }
+
+  Value emit(CorrelateOp op) {
+    Shape pixels = shapeOf(op.getFactors());
+    int64_t outputs = pixels.pop_back_val().constant();
+    auto groups = int64_t(op.getGroups());
+    Index channel =
+        at.back() / (outputs / groups) * (source.back().constant() / groups) +
+        at.end()[-2];
+    return fold(pixels, start(Combiner::Add), [&](Indices pixel, Value sum) {
+      Indices from{pixel[0]};
+      Index meets = 1;
+      for (auto [a, axis] : llvm::enumerate(op.getWindow())) {
+        Index place = pixel[a + 1] * axis.stride - e.index(axis.before);
+        place = place + at[a] * axis.dilation;
+        for (Index test : {0 <= place, place < e.index(source[a + 1])})
+          meets = meets & test;
+        from.push_back(place);
+      }
+      from.push_back(channel);
+      pixel.push_back(at.back());
+      return e.choose(
+          meets,
+          [&] {
+            Value x = load(0, from);
+            return e.multiplyAdd(x, load(1, pixel), sum);
+          },
+          sum);
+    });
   }
 
   Value emit(ContractOp) {
