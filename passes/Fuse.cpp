@@ -1,5 +1,6 @@
 #include "Support/ConstantFolder.h"
 #include "Support/KernelBuilder.h"
+#include "Support/Reductions.h"
 #include "fusec/Passes/Passes.h"
 
 #include <deque>
@@ -14,6 +15,8 @@ namespace {
 /// A kernel to be.
 struct Group {
   SmallVector<Operation *> ops;
+  /// The first of them that is no map.
+  Operation *anchor = nullptr;
   /// Groups run in ascending order.
   int64_t order = 0;
   int64_t size = 0;
@@ -21,7 +24,10 @@ struct Group {
   bool isRead = false;
   StringRef refusal;
 
-  bool multiplies() const { return isa<ConvOp, ContractOp>(ops[0]); }
+  bool multiplies() const {
+    return isa_and_present<ConvOp, ContractOp>(anchor);
+  }
+  ReduceOp reduction() const { return dyn_cast_if_present<ReduceOp>(anchor); }
 };
 
 int64_t sizeOf(Operation *op) {
@@ -32,13 +38,31 @@ int64_t sizeOf(Operation *op) {
              : 0;
 }
 
+/// Whether `map` computes, beside another result, terms that are only reduced.
+bool gathersTerms(Operation *map) {
+  return map->getNumResults() > 1 &&
+         llvm::any_of(map->getResults(), [](Value result) {
+           return !result.use_empty() &&
+                  llvm::all_of(result.getUsers(), llvm::IsaPred<ReduceOp>);
+         });
+}
+
+bool sweepAlike(ReduceOp a, ReduceOp b) {
+  return shapeOf(a.getSource()) == shapeOf(b.getSource()) &&
+         a.getAxes() == b.getAxes() && a.getBlock() == b.getBlock();
+}
+
 class Grouper {
 public:
   explicit Grouper(int64_t maxOps) : maxOps(maxOps) {}
 
   void add(Operation *op) {
     StringRef refusal;
-    Group *group = isa<MapOp>(op) && maxOps ? choose(op, refusal) : nullptr;
+    Group *group = nullptr;
+    if (auto reduce = dyn_cast<ReduceOp>(op); reduce && maxOps)
+      group = sweepFor(reduce);
+    else if (isa<MapOp>(op) && maxOps)
+      group = choose(op, refusal);
     if (!group)
       group = &groups.emplace_back(Group{.order = ++last, .refusal = refusal});
     for (Value operand : op->getOperands()) {
@@ -70,6 +94,8 @@ public:
 private:
   void append(Group &group, Operation *op) {
     group.ops.push_back(op);
+    if (!group.anchor && isAnchor(op))
+      group.anchor = op;
     group.size += sizeOf(op);
     groupOf[op] = &group;
   }
@@ -79,21 +105,46 @@ private:
     return groupOf.lookup(originOf(value).getDefiningOp());
   }
 
-  /// Whether `map` needs of `group` only the element that it is computing.
+  /// Whether `map` needs of `group` only the element that it is computing, or
+  /// the totals of its row.
   bool readsInStep(Operation *map, const Group &group) const {
+    Shape shape = shapeOf(map->getResult(0));
+    ReduceOp reduce = group.reduction();
+    bool readsRows = reduce && shape == shapeOf(reduce.getSource());
     return llvm::all_of(map->getOperands(), [&](Value operand) {
       return sourceOf(operand) != &group ||
              (groupOf.contains(operand.getDefiningOp()) &&
-              shapeOf(operand) == shapeOf(map->getResult(0)));
+              (readsRows || shapeOf(operand) == shape));
     });
   }
 
+  /// The group that computes the terms of `reduce` or sweeps them already.
+  Group *sweepFor(ReduceOp reduce) const {
+    Value source = reduce.getSource();
+    auto suits = [&](const Group *group) {
+      return group &&
+             (!group->anchor ||
+              (group->reduction() && sweepAlike(group->reduction(), reduce)));
+    };
+    if (Group *producer = groupOf.lookup(source.getDefiningOp());
+        suits(producer))
+      return producer;
+    for (Operation *user : source.getUsers())
+      if (Group *sibling = groupOf.lookup(user);
+          isa<ReduceOp>(user) && suits(sibling))
+        return sibling;
+    return nullptr;
+  }
+
   StringRef whyNot(Operation *map, const Group &group) const {
-    if (serialAxisOf(group.ops[0]))
+    if (group.anchor && serialAxisOf(group.anchor))
       return "its producer is a scatter, scan or sort";
+    if (group.anchor && !group.reduction() && gathersTerms(map))
+      return "it shares a sweep with the reductions that read it";
     if (!readsInStep(map, group))
       return "it reads its producer rearranged or broadcast";
-    if (group.size + sizeOf(map) > maxOps)
+    // A normalization must fit behind whatever chain came before it.
+    if (group.size + sizeOf(map) > maxOps * (group.reduction() ? 2 : 1))
       return "its producer's kernel is full";
     for (Value operand : map->getOperands())
       if (Group *other = sourceOf(operand);
@@ -119,8 +170,7 @@ private:
 
   /// Maps that nothing has read yet can move down into the kernel of `map`.
   bool canAbsorb(const Group &group, const Group &other, Operation *map) const {
-    return !other.isRead && !isAnchor(other.ops[0]) &&
-           readsInStep(map, other) &&
+    return !other.isRead && !other.anchor && readsInStep(map, other) &&
            group.size + other.size + sizeOf(map) <= maxOps && maxOps;
   }
 
@@ -149,13 +199,20 @@ struct Fuse : impl::FusePassBase<Fuse> {
     Block &model = getOperation().front();
     ConstantFolder folder(getOperation());
     folder.eraseDeadOps();
+    splitReductions(getOperation());
     Grouper grouper(maxOps);
-    for (Operation &op : model)
+    DenseSet<Operation *> placed;
+    for (Operation &op : model) {
       if (isAnchor(&op) || isa<MapOp>(op))
         grouper.add(&op);
+      else if (isBarrier(&op))
+        build(std::exchange(grouper, Grouper(maxOps)), &op, placed);
+    }
+    folder.eraseDeadOps();
+  }
 
-    Operation *end = model.getTerminator();
-    DenseSet<Operation *> placed;
+  void build(const Grouper &grouper, Operation *end,
+             DenseSet<Operation *> &placed) {
     for (const Group *group : grouper.inOrder()) {
       for (Operation *op : group->ops)
         placeOperands(op, end, placed);
@@ -165,7 +222,6 @@ struct Fuse : impl::FusePassBase<Fuse> {
                         StringAttr::get(&getContext(), group->refusal));
     }
     placeOperands(end, end, placed);
-    folder.eraseDeadOps();
   }
 };
 

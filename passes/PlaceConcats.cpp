@@ -16,6 +16,11 @@ bool canPlace(Value part, Value whole) {
   auto kernel = part.getDefiningOp<FusedOp>();
   if (!kernel || (kernel.getAnchor() && serialAxisOf(kernel.getAnchor())))
     return false;
+  // Before a barrier, the extents of `whole` may be unknown.
+  for (Operation *op = kernel; op != whole.getDefiningOp();
+       op = op->getNextNode())
+    if (isBarrier(op))
+      return false;
   return kernel.getNumResults() < MostResults &&
          elementOf(part) == elementOf(whole) &&
          !kernel.getYielded()[cast<OpResult>(part).getResultNumber()]

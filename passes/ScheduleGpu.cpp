@@ -1,3 +1,4 @@
+#include "Support/Reductions.h"
 #include "Support/Scheduling.h"
 #include "fusec/Passes/Passes.h"
 
@@ -66,20 +67,30 @@ Schedule scheduleProduct(FusedOp kernel, const Gpu &gpu, bool tf32) {
   return schedule;
 }
 
+Schedule scheduleRows(FusedOp kernel, ReduceOp reduce) {
+  int64_t lanes = vectorLanes(kernel);
+  if (!reduce.reducesInnermost())
+    return {.rows = lanes};
+  if (adjacentTerms(reduce) < Gpu::WarpSize / 2)
+    return {};
+  // A warp takes only whole vectors, and should keep all its threads busy.
+  Shape source = shapeOf(reduce.getSource());
+  while (lanes > 1 && (!isMultiple(source.back(), lanes) ||
+                       !isMultiple(reduce.getTerms(), lanes) ||
+                       adjacentTerms(reduce) < lanes * Gpu::WarpSize / 2))
+    lanes /= 2;
+  return {Algorithm::Warp, lanes};
+}
+
 Schedule choose(FusedOp kernel, const Gpu &gpu, bool tf32) {
   Operation *anchor = kernel.getAnchor();
+  if (auto reduce = dyn_cast_if_present<ReduceOp>(anchor))
+    return scheduleRows(kernel, reduce);
   Schedule loops{.lanes = vectorizes(anchor) ? vectorLanes(kernel) : 1};
   if (!anchor || !isa<FloatType>(storedType(kernel)) ||
       storedType(kernel).isF64())
     return loops;
 
-  if (auto reduce = dyn_cast<ReduceOp>(anchor); reduce && !vectorizes(anchor)) {
-    Dim length = shapeOf(reduce.getSource()).back();
-    int64_t lanes = Gpu::VectorBytes / byteWidth(storedType(kernel));
-    if (estimate(length) < Gpu::WarpSize / 2)
-      return loops;
-    return {Algorithm::Warp, isMultiple(length, lanes) ? lanes : 1};
-  }
   if (isa<ConvOp, ContractOp>(anchor) && !vectorizes(anchor) &&
       hasTiledForm(anchor))
     return scheduleProduct(kernel, gpu, tf32);

@@ -178,14 +178,15 @@ Value GraphBuilder::sort(Value source, int64_t axis, Dim count,
 }
 
 Value GraphBuilder::reduce(Combiner combiner, Value source,
-                           ArrayRef<int64_t> axes) {
+                           ArrayRef<int64_t> axes, int64_t block) {
   Shape shape = shapeOf(source);
   SmallVector<int64_t> sorted(axes);
   llvm::sort(sorted);
   for (int64_t axis : axes)
-    shape[axis] = 1;
+    shape[axis] = block && axis == sorted[0] ? ceilDiv(shape[axis], block) : 1;
   return ReduceOp::create(*this, tensorType(shape, elementOf(source)), combiner,
-                          source, sorted);
+                          source, sorted,
+                          block ? getI64IntegerAttr(block) : nullptr);
 }
 
 Value GraphBuilder::contract(Value lhs, Value rhs) {

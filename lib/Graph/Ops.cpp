@@ -59,6 +59,10 @@ bool isAnchor(Operation *op) {
          serialAxisOf(op);
 }
 
+bool isBarrier(Operation *op) {
+  return isa<func::ReturnOp>(op) || (!isa<GuardOp>(op) && !isPure(op));
+}
+
 Value storageOf(Value value) {
   while (auto reshape = value.getDefiningOp<ReshapeOp>())
     value = reshape.getSource();
@@ -102,6 +106,23 @@ bool ViewOp::hasContiguousLastAxis() {
 bool ViewOp::isTranspose() {
   return llvm::all_of(llvm::seq(rankOf(getResult())),
                       [&](int64_t axis) { return keepsAxis(axis); });
+}
+
+Dim ReduceOp::getTerms() {
+  Shape source = shapeOf(getSource());
+  if (std::optional<uint64_t> block = getBlock())
+    source[getAxes()[0]] = int64_t(*block);
+  Dim terms = 1;
+  for (int64_t axis : getAxes())
+    terms = terms * source[axis];
+  return terms;
+}
+
+bool ReduceOp::reducesInnermost() {
+  Shape source = shapeOf(getSource());
+  while (!source.empty() && source.back() == 1)
+    source.pop_back();
+  return llvm::is_contained(getAxes(), int64_t(source.size()) - 1);
 }
 
 template <typename Op> static Window windowOf(Op op, ArrayRef<int64_t> sizes) {

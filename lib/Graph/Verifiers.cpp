@@ -42,6 +42,19 @@ template <typename Op> LogicalResult verifyWindow(Op op, Dim channels) {
   return expectResult(op, shape);
 }
 
+/// Whether `op` is part of the work of the kernel whose anchor is `first`.
+bool sharesSweep(Operation *op, ReduceOp first) {
+  if (auto reduce = dyn_cast<ReduceOp>(op))
+    return shapeOf(reduce.getSource()) == shapeOf(first.getSource()) &&
+           reduce.getAxes() == first.getAxes() &&
+           reduce.getBlock() == first.getBlock();
+  if (!isa<MapOp>(op))
+    return false;
+  Shape shape = shapeOf(op->getResult(0));
+  return shape == shapeOf(first.getSource()) ||
+         shape == shapeOf(first.getResult());
+}
+
 } // namespace
 
 LogicalResult DimOp::verify() {
@@ -162,7 +175,9 @@ LogicalResult ReduceOp::verify() {
   for (int64_t axis : getAxes()) {
     if (axis <= previous || axis >= rankOf(getSource()))
       return emitOpError("needs valid axes in ascending order");
-    shape[axis] = 1;
+    shape[axis] = previous < 0 && getBlock()
+                      ? ceilDiv(shape[axis], int64_t(*getBlock()))
+                      : 1;
     previous = axis;
   }
   return expectResult(*this, shape);
@@ -260,20 +275,26 @@ LogicalResult FusedOp::verifyRegions() {
   MapOp map = getMap();
   if (!anchor && !map)
     return emitOpError("computes nothing");
-  if (map && shapeOf(map.getResult(0)) != getDomain())
+  auto reduce = dyn_cast_if_present<ReduceOp>(anchor);
+  if (map && anchor && serialAxisOf(anchor))
+    return emitOpError("has a map after a scatter, scan or sort");
+  if (map && !reduce && shapeOf(map.getResult(0)) != getDomain())
     return emitOpError("has a map whose shape is not its anchor's");
+  auto computes = [&](Operation *op) {
+    return reduce ? sharesSweep(op, reduce) : op == anchor || op == map;
+  };
   for (Operation &op : getBody().without_terminator()) {
-    if (&op == anchor || &op == map)
+    if (computes(&op))
       continue;
     if (!isa<ViewOp, UnpackOp>(op))
       return op.emitOpError("has no place in this kernel");
     auto view = dyn_cast<ViewOp>(op);
     bool reads = isa<BlockArgument>(op.getOperand(0));
     for (Operation *user : op.getUsers()) {
-      bool legal =
-          reads ? user == map || (user == anchor && !(view && view.getFill()))
-                : isa<YieldOp>(user) && view &&
-                      (view.isTranspose() || view.getFill());
+      bool legal = reads ? computes(user) &&
+                               (isa<MapOp>(user) || !(view && view.getFill()))
+                         : isa<YieldOp>(user) && view &&
+                               (view.isTranspose() || view.getFill());
       if (!legal)
         return op.emitOpError("neither reads an input nor writes a result");
     }

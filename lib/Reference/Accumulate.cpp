@@ -28,10 +28,15 @@ private:
   void compute(ReduceOp op) {
     llvm::fill(sums, math.identity(op.getCombiner()));
     Coordinates strides = stridesOf(result.shape());
+    Combiner combiner = op.getCombiner();
+    auto block = int64_t(op.getBlock().value_or(0));
+    size_t cut = block ? op.getAxes()[0] : 0;
+    int64_t blockStride = block ? std::exchange(strides[cut], 0) : 0;
     const Stored *next = first.data();
     forEachPosition(operands[0].shape(), [&](ArrayRef<int64_t> at) {
-      Stored &sum = sums[dot(at, strides)];
-      sum = math.reduce(op.getCombiner(), sum, *next++);
+      Stored &sum =
+          sums[dot(at, strides) + (block ? at[cut] / block * blockStride : 0)];
+      sum = math.reduce(combiner, sum, *next++);
     });
   }
 

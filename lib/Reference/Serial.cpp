@@ -77,10 +77,13 @@ private:
     forEachLine([&](ArrayRef<int64_t> at) {
       Line from(operands[0], axis, at), to(result, axis, at);
       std::iota(order.begin(), order.end(), 0);
-      llvm::stable_sort(order, [&](int64_t i, int64_t j) {
+      auto precedes = [&](int64_t i, int64_t j) {
         Stored a = values[from[descending ? j : i]];
         Stored b = values[from[descending ? i : j]];
         return std::isnan(b) ? !std::isnan(a) : math.less(a, b);
+      };
+      llvm::sort(order, [&](int64_t i, int64_t j) {
+        return precedes(i, j) || (!precedes(j, i) && i < j);
       });
       for (int64_t i = 0; i < to.length; ++i)
         positions[to[i]] = order[i];

@@ -26,8 +26,9 @@ bool readsInPlace(OpOperand &use, ViewOp view) {
 bool writesInPlace(Operation *user) {
   auto view = dyn_cast<ViewOp>(user);
   return view && view.isTranspose() &&
-         llvm::any_of(view->getUsers(),
-                      llvm::IsaPred<func::ReturnOp, ReshapeOp>);
+         llvm::any_of(view->getUsers(), [](Operation *reader) {
+           return isBarrier(reader) || isa<ReshapeOp>(reader);
+         });
 }
 
 class KernelBuilder {
@@ -39,16 +40,17 @@ public:
   }
 
   FusedOp build(Operation *position) {
-    ArrayRef<Operation *> maps = ops;
-    if (isAnchor(ops[0])) {
-      SmallVector<Value> operands;
-      for (OpOperand &use : ops[0]->getOpOperands())
-        operands.push_back(read(use));
-      builder.clone(*ops[0], inside)->setOperands(operands);
-      maps = maps.drop_front();
+    for (ArrayRef<Operation *> rest = ops; !rest.empty();) {
+      ArrayRef<Operation *> maps = rest.take_while([&](Operation *op) {
+        return isa<MapOp>(op) &&
+               shapeOf(op->getResult(0)) == shapeOf(rest[0]->getResult(0));
+      });
+      if (maps.empty())
+        cloneAnchor(rest[0]);
+      else
+        mergeMaps(maps);
+      rest = rest.drop_front(std::max<size_t>(maps.size(), 1));
     }
-    if (!maps.empty())
-      mergeMaps(maps);
 
     SmallVector<Value> results, yielded;
     for (Operation *op : ops)
@@ -114,6 +116,13 @@ private:
     return clone;
   }
 
+  void cloneAnchor(Operation *anchor) {
+    SmallVector<Value> operands;
+    for (OpOperand &use : anchor->getOpOperands())
+      operands.push_back(read(use));
+    builder.clone(*anchor, inside)->setOperands(operands);
+  }
+
   void mergeMaps(ArrayRef<Operation *> maps) {
     auto scalars = std::make_unique<Block>();
     OpBuilder inner(builder.getContext());
@@ -139,7 +148,9 @@ private:
       for (auto [output, scalar] :
            llvm::zip(map.getOutputs(), map.getYielded())) {
         scalarOf.map(output, scalarOf.lookup(scalar));
-        if (!resultsFor(output).empty()) {
+        if (llvm::any_of(output.getUsers(), [&](Operation *user) {
+              return !llvm::is_contained(maps, user);
+            })) {
           outputs.push_back(output);
           yielded.push_back(scalarOf.lookup(scalar));
         }

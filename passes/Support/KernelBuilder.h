@@ -7,8 +7,8 @@ namespace fusec {
 
 enum class Views : uint8_t { Leave, Absorb };
 
-/// Replaces `ops`, an optional anchor and then maps of its shape in dependency
-/// order, by one kernel before `position`. Their bodies become one map.
+/// Replaces `ops`, anchors and maps in dependency order, by one kernel before
+/// `position`. Neighbouring maps of one shape become one map.
 FusedOp buildKernel(ArrayRef<Operation *> ops, Operation *position,
                     Views views);
 

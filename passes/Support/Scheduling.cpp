@@ -137,8 +137,6 @@ bool vectorizes(Operation *anchor) {
       .Case([](ConvOp op) { return isDepthwise(op); })
       .Case<CorrelateOp, ContractOp, SortOp>([](auto) { return false; })
       .Case([](ScatterOp op) { return shapeOf(op.getIndices()).back() == 1; })
-      .Case(
-          [&](ReduceOp op) { return !llvm::is_contained(op.getAxes(), last); })
       .Case([&](GatherOp op) { return int64_t(op.getAxis()) != last; })
       .Default(true);
 }

@@ -73,6 +73,10 @@ def Fc_ScheduleAttr : AttrDef<Fc_Dialect, "Schedule"> {
     steps of the reduction at a time. On a GPU, a grid of fewer than `blocks`
     thread blocks cuts each reduction into up to `splits` parts, which a second
     launch adds up.
+
+    The `loops` of reductions take `columns` vectors of `lanes` along the
+    innermost axis where that is reduced, or else `rows` results at once. With a
+    `band`, they keep that many sums in memory and read the source in order.
   }];
   let parameters = (ins EnumParameter<Fc_Algorithm>:$algorithm,
                         "int64_t":$lanes,

@@ -54,7 +54,9 @@ public:
   Value scan(Combiner combiner, Value source, int64_t axis);
   /// The first `count` positions.
   Value sort(Value source, int64_t axis, Dim count, bool descending);
-  Value reduce(Combiner combiner, Value source, ArrayRef<int64_t> axes);
+  /// A `block` of 0 is none.
+  Value reduce(Combiner combiner, Value source, ArrayRef<int64_t> axes,
+               int64_t block = 0);
   Value contract(Value lhs, Value rhs);
   /// `extents` are the result's spatial ones. Where symbolic, they may be
   /// simpler forms of WindowAxis::outputExtent, which is the default.

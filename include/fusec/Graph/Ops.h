@@ -82,6 +82,8 @@ SmallVector<StringRef> symbolsOf(func::FuncOp model);
 std::optional<int64_t> serialAxisOf(Operation *op);
 /// Whether `op` computes something other than a map, a view or a reshape.
 bool isAnchor(Operation *op);
+/// Whether no work may move across `op`: control flow, and a function's end.
+bool isBarrier(Operation *op);
 /// The tensor whose memory `value` shares, through any reshapes.
 Value storageOf(Value value);
 /// The same, with the first input of a merge standing for all of it.

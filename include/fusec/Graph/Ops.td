@@ -128,9 +128,18 @@ def Fc_SortOp : Fc_TensorOp<"sort"> {
 
 def Fc_ReduceOp : Fc_TensorOp<"reduce", "$combiner"> {
   let summary = "Combines all elements along `axes`, which keep an extent of 1";
-  let description = [{ `max` and `min` propagate NaN. }];
+  let description = [{
+    `max` and `min` propagate NaN. With a `block`, the first of the axes instead
+    keeps one position for each run of that many.
+  }];
   let arguments = (ins Fc_Combiner:$combiner, AnyRankedTensor:$source,
-                       DenseI64ArrayAttr:$axes);
+                       DenseI64ArrayAttr:$axes, OptionalAttr<I64Attr>:$block);
+  let extraClassDeclaration = [{
+    /// How many elements each result combines, at most.
+    ::fusec::Dim getTerms();
+    /// Whether it reduces the innermost axis whose extent is not 1.
+    bool reducesInnermost();
+  }];
 }
 
 def Fc_WindowOp : Fc_TensorOp<"window", "$combiner"> {

@@ -32,9 +32,15 @@ struct Task {
   }
 };
 
+/// Visits the task's share of the positions of `shape`, where it can in vectors
+/// of `width`.
+void sweepShare(const Kernel &kernel, const Task &task, ArrayRef<Dim> shape,
+                int64_t width, Visitor visit);
+
 // Each may assume that the kernel's domain is not empty, and returns the bytes
 // of scratch that one call needs.
 Dim emitLoops(const Kernel &kernel, const Task &task);
+Dim emitReductions(const Kernel &kernel, const Task &task);
 Dim emitSliding(const Kernel &kernel, const Task &task);
 Dim emitMatmul(const Kernel &kernel, const Task &task);
 Dim emitConv(const Kernel &kernel, const Task &task);

@@ -1,12 +1,10 @@
-// One loop nest over a kernel's result, vectorized along the last axis.
+// One loop nest over a kernel's result, vectorized along the innermost axis.
 #include "Emitters.h"
 
 namespace fusec::codegen {
-namespace {
 
-/// Visits this task's share of the positions of `shape`.
-void sweep(const Kernel &kernel, const Task &task, ArrayRef<Dim> shape,
-           Visitor visit) {
+void sweepShare(const Kernel &kernel, const Task &task, ArrayRef<Dim> shape,
+                int64_t width, Visitor visit) {
   Emitter &e = kernel.e;
   SmallVector<Loop> loops = loopsOver(kernel, shape);
   Indices at(shape.size());
@@ -14,13 +12,14 @@ void sweep(const Kernel &kernel, const Task &task, ArrayRef<Dim> shape,
     return e.when(task.part < 1, [&] { visit({at, {}}); });
 
   Loop inner = loops.pop_back_val();
-  int64_t width = kernel.schedule && inner.axis == shape.size() - 1
-                      ? kernel.schedule.getLanes()
-                      : 1;
+  size_t trailing = shape.size() - 1 - inner.axis;
+  if ((trailing && !kernel.isElementwise()) ||
+      inner.axis == kernel.blockedAxis())
+    width = 1;
   auto sweepInner = [&](Index begin, Index end) {
     e.forEachVector(begin, end, width, [&](Index first, Lanes lanes) {
       at[inner.axis] = first;
-      visit({at, lanes});
+      visit({at, lanes, trailing});
     });
   };
   Index length = e.index(inner.extent);
@@ -28,7 +27,7 @@ void sweep(const Kernel &kernel, const Task &task, ArrayRef<Dim> shape,
     auto [begin, end] = task.share(length / width);
     e.loop(begin, end, [&](Index vector) {
       at[inner.axis] = vector * width;
-      visit({at, width});
+      visit({at, width, trailing});
     });
     // Apart, so that a static length gives the partial vector a static one.
     return e.when(task.part < 1,
@@ -49,11 +48,12 @@ void sweep(const Kernel &kernel, const Task &task, ArrayRef<Dim> shape,
                    });
 }
 
-} // namespace
-
 Dim emitLoops(const Kernel &kernel, const Task &task) {
+  if (isa_and_present<ReduceOp>(kernel.anchor))
+    return emitReductions(kernel, task);
+  int64_t width = kernel.schedule ? kernel.schedule.getLanes() : 1;
   emitEachElement(kernel, [&](ArrayRef<Dim> shape, Visitor visit) {
-    sweep(kernel, task, shape, visit);
+    sweepShare(kernel, task, shape, width, visit);
   });
   return 0;
 }

@@ -60,10 +60,14 @@ bool Access::alignsVectors(int64_t width) const {
                       [&](Dim stride) { return isMultiple(stride, width); });
 }
 
+Index Access::laneStride(const Position &position) const {
+  return strides.empty() ? 0 : e->index(strides[position.laneAxis()]);
+}
+
 Pointer Access::locate(const Position &position) const {
-  const auto &[coordinates, lanes] = position;
+  const auto &[coordinates, lanes, trailing] = position;
   Pointer first = at(coordinates);
-  if (!lanes.isAligned || lanes.width == 1 || strides.back() != 1 ||
+  if (!lanes.isAligned || lanes.width == 1 || trailing || strides.back() != 1 ||
       !isMultiple(offset, lanes.width))
     return first;
   for (auto [coordinate, stride] :
@@ -78,16 +82,14 @@ Value Access::load(const Position &position) const {
   if (!bounds.empty())
     return loadPadded(position);
   Pointer from = locate(position);
-  return convert(*e,
-                 e->load(from, position.lanes,
-                         strides.empty() ? 0 : e->index(strides.back())),
+  return convert(*e, e->load(from, position.lanes, laneStride(position)),
                  element);
 }
 
 Value Access::loadPadded(const Position &position) const {
-  const auto &[coordinates, lanes] = position;
-  const Bound *last =
-      bounds.back().axis == strides.size() - 1 ? &bounds.back() : nullptr;
+  const auto &[coordinates, lanes, trailing] = position;
+  size_t axis = position.laneAxis();
+  const Bound *along = nullptr;
   auto exists = [&](const Bound &bound, Index coordinate) {
     Index at = e->index(bound.start) + coordinate * bound.step;
     Index above = 0 <= at;
@@ -95,27 +97,29 @@ Value Access::loadPadded(const Position &position) const {
   };
   Index inside = 1;
   for (const Bound &bound : bounds)
-    if (&bound != last)
+    if (bound.axis == axis)
+      along = &bound;
+    else
       inside = inside & exists(bound, coordinates[bound.axis]);
 
   Pointer from = at(coordinates);
   Value filled = e->constant(fill, lanes.width);
-  if (lanes.width > 1 && strides.back() == 1 && base.element == element) {
+  if (lanes.width > 1 && strides[axis] == 1 && base.element == element) {
     Index first = 0, end = lanes.active;
-    if (last) {
-      first = 0 - e->index(last->start) - coordinates.back();
-      end = min(end, first + e->index(last->extent));
+    if (along) {
+      first = 0 - e->index(along->start) - coordinates[axis];
+      end = min(end, first + e->index(along->extent));
     }
     return e->loadBetween(from, lanes.width, first, end * inside, filled);
   }
   for (int64_t lane : llvm::seq(lanes.width)) {
     Index wanted = inside & (lane < lanes.active);
-    if (last)
-      wanted = wanted & exists(*last, coordinates.back() + lane);
+    if (along)
+      wanted = wanted & exists(*along, coordinates[axis] + lane);
     Value scalar = e->choose(
         wanted,
         [&] {
-          return convert(*e, e->load(from + lane * e->index(strides.back())),
+          return convert(*e, e->load(from + lane * e->index(strides[axis])),
                          element);
         },
         e->constant(fill));
@@ -128,8 +132,7 @@ Value Access::loadPadded(const Position &position) const {
 
 void Access::store(Value value, const Position &position) const {
   value = convert(*e, value, base.element);
-  e->store(value, locate(position), position.lanes,
-           strides.empty() ? 0 : e->index(strides.back()));
+  e->store(value, locate(position), position.lanes, laneStride(position));
 }
 
 bool Access::runsOn(size_t outer, size_t inner, Dim extent) const {

@@ -5,10 +5,14 @@
 
 namespace fusec::codegen {
 
-/// One element of a tensor, or a vector of them along its last axis.
+/// One element of a tensor, or a vector of them along one axis.
 struct Position {
   Indices coordinates;
   Lanes lanes;
+  /// How many axes come after that of the lanes.
+  size_t trailing = 0;
+
+  size_t laneAxis() const { return coordinates.size() - 1 - trailing; }
 };
 
 class Access {
@@ -42,6 +46,7 @@ private:
     Dim extent;
   };
   Value loadPadded(const Position &position) const;
+  Index laneStride(const Position &position) const;
   Pointer locate(const Position &position) const;
 
   Emitter *e;

@@ -15,7 +15,7 @@ public:
 
   Value emit() {
     return TypeSwitch<Operation *, Value>(kernel.anchor)
-        .Case<GatherOp, ReduceOp, WindowOp, ConvOp, CorrelateOp, ContractOp>(
+        .Case<GatherOp, WindowOp, ConvOp, CorrelateOp, ContractOp>(
             [&](auto op) { return emit(op); });
   }
 
@@ -31,20 +31,6 @@ private:
     from.push_back(index);
     llvm::append_range(from, ArrayRef(at).drop_front(axis + rank));
     return e.choose(valid, [&] { return load(0, from); }, start(Combiner::Add));
-  }
-
-  Value emit(ReduceOp op) {
-    Combiner combiner = op.getCombiner();
-    Shape extents;
-    for (int64_t axis : op.getAxes())
-      extents.push_back(source[axis]);
-    return fold(extents, start(combiner),
-                [&](const Indices &k, Value sum) -> Value {
-                  Indices from = at;
-                  for (auto [axis, coordinate] : llvm::zip(op.getAxes(), k))
-                    from[axis] = coordinate;
-                  return reduceStep(e, combiner, element, sum, load(0, from));
-                });
   }
 
   Value emit(WindowOp op) {
@@ -170,7 +156,7 @@ SmallVector<Loop> loopsOver(const Kernel &kernel, ArrayRef<Dim> shape) {
   for (size_t axis = shape.size(); axis-- > 0;) {
     if (shape[axis] == 1)
       continue;
-    if (!kernel.anchor && !loops.empty() &&
+    if (kernel.isElementwise() && !loops.empty() &&
         kernel.runsOn(axis, loops[0].axis, loops[0].extent))
       loops[0].extent = loops[0].extent * shape[axis];
     else

@@ -172,6 +172,8 @@ public:
   Value lane(Value vector, int64_t number);
   /// 0, 1, 2, ...
   Value iota(Type integer, int64_t width);
+  /// True in the lanes [first, end).
+  Value laneMask(int64_t width, Index first, Index end);
   /// a*b + sum, fused where the processor can.
   Value multiplyAdd(Value a, Value b, Value sum);
 
@@ -189,7 +191,6 @@ private:
   Index evaluate(const Atom &atom);
   template <typename CheckedOp> Index checked(Index a, Index b, Index plain);
   Value resize(Value integer, Type type);
-  Value laneMask(int64_t width, Index first, Index end);
   /// Between `i1` in registers and bytes in memory.
   Type storedType(Type type);
   Value fromStored(Value value, Type element);

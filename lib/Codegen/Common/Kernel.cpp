@@ -1,11 +1,13 @@
 #include "Kernel.h"
 
+#include "llvm/ADT/SetVector.h"
+
 namespace fusec::codegen {
 
 Kernel::Kernel(Emitter &e, FusedOp op, ValueRange addresses, Value failure,
                Value failureCode)
     : e(e), op(op), anchor(op.getAnchor()), domain(op.getDomain()),
-      schedule(op.getScheduleAttr()), map(op.getMap()), failure(failure),
+      schedule(op.getScheduleAttr()), failure(failure),
       failureCode(failureCode) {
   for (auto [argument, address, input] :
        llvm::zip(op.getBody().getArguments(), addresses, op.getInputs())) {
@@ -28,42 +30,77 @@ Kernel::Kernel(Emitter &e, FusedOp op, ValueRange addresses, Value failure,
   }
 }
 
+SmallVector<Value> Kernel::results() const {
+  llvm::SmallSetVector<Value, 4> distinct(llvm::from_range,
+                                          llvm::make_first_range(writes));
+  return llvm::to_vector(distinct);
+}
+
+void Kernel::store(Value result, Value value, const Position &position) const {
+  for (const auto &[written, access] : writes)
+    if (written == result)
+      access.store(value, position);
+}
+
+static Value emitIndex(Emitter &e, size_t axis, const Position &position) {
+  int64_t width = position.lanes.width;
+  Value first =
+      e.splat(e.value(position.coordinates[axis], e.getI64Type()), width);
+  if (axis != position.laneAxis())
+    return first;
+  return arith::AddIOp::create(e, first, e.iota(e.getI64Type(), width));
+}
+
+void Kernel::apply(MapOp map, const Position &position,
+                   IRMapping &values) const {
+  for (auto [tensor, scalar] :
+       llvm::zip(map.getInputs(), map.getBody().getArguments()))
+    values.map(scalar, values.contains(tensor) ? values.lookup(tensor)
+                                               : input(tensor).load(position));
+  for (Operation &scalar : map.getBody().without_terminator()) {
+    Values operands;
+    for (Value operand : scalar.getOperands())
+      operands.push_back(values.lookup(operand));
+    auto index = dyn_cast<IndexOp>(scalar);
+    values.map(scalar.getResult(0),
+               index ? emitIndex(e, index.getAxis(), position)
+                     : emitScalar(e, &scalar, operands, position));
+  }
+  for (auto [output, scalar] : llvm::zip(map.getOutputs(), map.getYielded()))
+    values.map(output, values.lookup(scalar));
+}
+
 void Kernel::finish(const Position &position, Value value) const {
   IRMapping values;
-  if (anchor) {
-    value = convert(e, value, scalarType(elementOf(anchor->getResult(0))));
-    values.map(anchor->getResult(0), value);
-  }
-  if (MapOp body = map) {
-    for (auto [input, scalar] :
-         llvm::zip(body.getInputs(), body.getBody().getArguments()))
-      values.map(scalar, values.contains(input)
-                             ? value
-                             : reads.at(input).load(position));
-    for (Operation &scalar : body.getBody().without_terminator()) {
-      Values operands;
-      for (Value operand : scalar.getOperands())
-        operands.push_back(values.lookup(operand));
-      values.map(scalar.getResult(0),
-                 emitScalar(e, &scalar, operands, position));
-    }
-    for (auto [output, scalar] :
-         llvm::zip(body.getOutputs(), body.getYielded()))
-      values.map(output, values.lookup(scalar));
-  }
+  if (anchor)
+    values.map(anchor->getResult(0),
+               convert(e, value, scalarType(elementOf(anchor->getResult(0)))));
+  if (MapOp map = FusedOp(op).getMap())
+    apply(map, position, values);
   for (const auto &[result, access] : writes)
     access.store(values.lookup(result), position);
 }
 
+std::optional<size_t> Kernel::blockedAxis() const {
+  auto reduce = dyn_cast_if_present<ReduceOp>(anchor);
+  if (!reduce || !reduce.getBlock())
+    return std::nullopt;
+  return reduce.getAxes()[0];
+}
+
 bool Kernel::runsOn(size_t outer, size_t inner, Dim extent) const {
-  if (MapOp body = map) {
-    for (IndexOp index : body.getBody().getOps<IndexOp>())
-      if (index.getAxis() == outer || index.getAxis() == inner)
-        return false;
-    for (Value input : body.getInputs())
-      if (reads.contains(input) &&
-          !reads.at(input).runsOn(outer, inner, extent))
-        return false;
+  if (blockedAxis() == outer || blockedAxis() == inner)
+    return false;
+  for (Operation &part : FusedOp(op).getBody()) {
+    if (auto map = dyn_cast<MapOp>(part))
+      for (IndexOp index : map.getBody().getOps<IndexOp>())
+        if (index.getAxis() == outer || index.getAxis() == inner)
+          return false;
+    if (isa<MapOp, ReduceOp>(part))
+      for (Value tensor : part.getOperands())
+        if (reads.contains(tensor) &&
+            !input(tensor).runsOn(outer, inner, extent))
+          return false;
   }
   return llvm::all_of(writes, [&](const auto &write) {
     return write.second.runsOn(outer, inner, extent);

@@ -1,4 +1,5 @@
 // Kernels whose threads or warps each compute one vector of the result.
+#include "../Common/Row.h"
 #include "Emitters.h"
 
 #include "mlir/Dialect/LLVMIR/NVVMDialect.h"
@@ -14,7 +15,8 @@ Dim visitVector(const Kernel &kernel, ArrayRef<Dim> shape, int64_t lanes,
                 Index number, Visitor visit) {
   Emitter &e = kernel.e;
   SmallVector<Loop> loops = loopsOver(kernel, shape);
-  if (loops.empty() || loops.back().axis != shape.size() - 1)
+  if (loops.empty() || loops.back().axis != shape.size() - 1 ||
+      loops.back().axis == kernel.blockedAxis())
     lanes = 1;
   while (lanes > 1 && !isMultiple(loops.back().extent, lanes))
     lanes /= 2;
@@ -44,9 +46,70 @@ Grid gridFor(Dim threads) {
   return {ceilDiv(threads, BlockThreads), BlockThreads};
 }
 
+/// The `value` of the thread whose lane differs from this one's by `distance`.
+Value exchange(Emitter &e, Value value, int64_t distance) {
+  unsigned bits = value.getType().getIntOrFloatBitWidth();
+  Type whole = e.getI64Type(), exact = e.getIntegerType(bits);
+  Value own = e.createOrFold<arith::BitcastOp>(exact, value);
+  if (bits < 64)
+    own = arith::ExtUIOp::create(e, whole, own);
+  Value other = e.zero(whole, 1);
+  for (unsigned first = 0; first < bits; first += 32) {
+    Value shift = e.constant(e.getI64IntegerAttr(first));
+    Value word = arith::TruncIOp::create(e, e.getI32Type(),
+                                         arith::ShRUIOp::create(e, own, shift));
+    Values operands{e.value(-1), e.value(distance), e.value(Gpu::WarpSize - 1)};
+    word =
+        NVVM::ShflOp::create(e, e.getI32Type(), operands[0], word, operands[1],
+                             operands[2], NVVM::ShflKind::bfly, nullptr);
+    word = arith::ExtUIOp::create(e, whole, word);
+    other =
+        arith::OrIOp::create(e, other, arith::ShLIOp::create(e, word, shift));
+  }
+  if (bits < 64)
+    other = arith::TruncIOp::create(e, exact, other);
+  return e.createOrFold<arith::BitcastOp>(value.getType(), other);
+}
+
+/// One sweep, in which the threads of a warp take turns at the row's vectors.
+/// All of them get the totals.
+Values sweepWarp(const Kernel &kernel, const Row &row, Index lane) {
+  Emitter &e = kernel.e;
+  int64_t width = kernel.schedule.getLanes();
+  ArrayRef<Row::Span> spans = row.spans();
+  Indices extents;
+  Index vectors = 1;
+  for (const Row::Span &span : spans) {
+    extents.push_back((span.end - span.begin) /
+                      (&span == &spans.back() ? width : 1));
+    vectors = vectors * extents.back();
+  }
+  Values sums = row.collapse(
+      e.loop(lane, vectors, Gpu::WarpSize, row.start(width),
+             [&](Index number, const Values &carried) {
+               Position at{row.position.coordinates, width,
+                           kernel.domain.size() - 1 - spans.back().axis};
+               at.lanes.isAligned = true;
+               Indices steps = delinearize(number, extents);
+               steps.back() = steps.back() * width;
+               for (auto [span, step] : llvm::zip(spans, steps))
+                 at.coordinates[span.axis] = span.begin + step;
+               return row.add(at, carried);
+             }));
+  for (int64_t distance = Gpu::WarpSize / 2; distance > 0; distance /= 2)
+    sums = row.merge(sums, llvm::map_to_vector(sums, [&](Value sum) {
+                       return exchange(e, sum, distance);
+                     }));
+  return sums;
+}
+
 } // namespace
 
 Grid emitThreads(const Kernel &kernel, const Thread &self) {
+  if (isa_and_present<ReduceOp>(kernel.anchor))
+    return gridFor(visitVector(
+        kernel, kernel.domain, kernel.schedule ? kernel.schedule.getRows() : 1,
+        numberOf(self), [&](const Position &at) { Row(kernel, at).run(); }));
   int64_t lanes = kernel.schedule ? kernel.schedule.getLanes() : 1;
   Dim threads;
   emitEachElement(kernel, [&](ArrayRef<Dim> shape, Visitor visit) {
@@ -81,52 +144,15 @@ Grid emitSumOfSplits(const Kernel &kernel, const Thread &self) {
 }
 
 Grid emitWarpReduction(const Kernel &kernel, const Thread &self) {
-  Emitter &e = kernel.e;
-  auto op = cast<ReduceOp>(kernel.anchor);
-  Type element = elementOf(op.getSource());
-  int64_t width = kernel.schedule.getLanes();
-  Shape source = shapeOf(op.getSource()), reduced;
-  for (int64_t axis : op.getAxes())
-    reduced.push_back(source[axis]);
-  reduced.back() = floorDiv(reduced.back(), width);
-  auto merge = [&](Value a, Value b) {
-    return reduceStep(e, op.getCombiner(), element, a, b);
-  };
-
   Index warp =
       self.block * (BlockThreads / Gpu::WarpSize) + self.thread / Gpu::WarpSize;
   Index lane = self.thread % Gpu::WarpSize;
-  Dim results =
+  Dim rows =
       visitVector(kernel, kernel.domain, 1, warp, [&](const Position &at) {
-        Value sums = e.loop(
-            lane, e.index(product(reduced)), Gpu::WarpSize,
-            {identity(e, op.getCombiner(), element, width)},
-            [&](Index step, const Values &carried) {
-              Position from{at.coordinates, width};
-              from.lanes.isAligned = true;
-              for (auto [axis, k] : llvm::zip(
-                       op.getAxes(), delinearize(step, e.indices(reduced))))
-                from.coordinates[axis] = k;
-              from.coordinates.back() = from.coordinates.back() * width;
-              return Values{
-                  merge(carried[0], convert(e, kernel.operand(0).load(from),
-                                            e.getF32Type()))};
-            })[0];
-
-        Value sum = e.lane(sums, 0);
-        for (int64_t other = 1; other < width; ++other)
-          sum = merge(sum, e.lane(sums, other));
-        for (int64_t distance = Gpu::WarpSize / 2; distance > 0;
-             distance /= 2) {
-          Values operands{e.value(-1), e.value(distance),
-                          e.value(Gpu::WarpSize - 1)};
-          sum = merge(sum, NVVM::ShflOp::create(e, e.getF32Type(), operands[0],
-                                                sum, operands[1], operands[2],
-                                                NVVM::ShflKind::bfly, nullptr));
-        }
-        e.when(lane < 1, [&] { kernel.finish(at, sum); });
+        Row row(kernel, at);
+        row.run([&] { return sweepWarp(kernel, row, lane); }, lane < 1);
       });
-  return gridFor(results * Gpu::WarpSize);
+  return gridFor(rows * Gpu::WarpSize);
 }
 
 } // namespace fusec::codegen

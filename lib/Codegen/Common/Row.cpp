@@ -1,0 +1,153 @@
+#include "Row.h"
+
+#include "mlir/Dialect/Vector/IR/VectorOps.h"
+
+namespace fusec::codegen {
+
+Row::Row(const Kernel &kernel, const Position &position)
+    : position(position), kernel(kernel), e(kernel.e) {
+  auto first = cast<ReduceOp>(kernel.anchor);
+  Shape source = shapeOf(first.getSource()), terms(source.size(), 1);
+  for (int64_t axis : first.getAxes())
+    terms[axis] = source[axis];
+  for (auto [axis, extent] : loopsOver(kernel, terms)) {
+    Span &span = loops.emplace_back(axis, 0, e.index(extent));
+    if (axis == kernel.blockedAxis()) {
+      auto block = int64_t(first.getBlock().value_or(1));
+      span.begin = position.coordinates[axis] * block;
+      span.end = min(span.end, span.begin + block);
+    }
+  }
+
+  for (Operation &op : *first->getBlock()) {
+    if (!isa<MapOp, ReduceOp>(op))
+      continue;
+    int before = 0;
+    for (Value operand : op.getOperands())
+      before = std::max(before, needs.lookup(operand));
+    for (Value result : op.getResults())
+      needs[result] = before + isa<ReduceOp>(op);
+    if (isa<ReduceOp>(op) || !isReduced(op.getResult(0)))
+      sweeps = std::max(sweeps, before + 1);
+  }
+  beginSweep();
+}
+
+void Row::beginSweep() {
+  reductions.clear();
+  for (Operation &op : *kernel.anchor->getBlock()) {
+    if (auto reduce = dyn_cast<ReduceOp>(op);
+        reduce && needs.at(reduce) == current + 1)
+      reductions.push_back(reduce);
+    if (auto map = dyn_cast<MapOp>(op); map && isReduced(map.getResult(0)) &&
+                                        needs.at(map.getResult(0)) == current)
+      kernel.apply(map, position, known);
+  }
+}
+
+void Row::run(function_ref<Values()> sweep, Index stores) {
+  while (current < sweeps) {
+    Values totals = sweep();
+    for (auto [reduce, total] : llvm::zip(reductions, totals))
+      known.map(reduce.getResult(),
+                convert(e, total, scalarType(elementOf(reduce))));
+    ++current;
+    beginSweep();
+  }
+  e.when(stores, [&] {
+    for (Value result : kernel.results())
+      if (isReduced(result))
+        kernel.store(result, known.lookup(result), position);
+  });
+}
+
+void Row::run() {
+  run([&] {
+    return fold(
+        loops, position, start(position.lanes.width),
+        [&](const Position &at, const Values &sums) { return add(at, sums); });
+  });
+}
+
+Values Row::start(int64_t width) const {
+  Values sums;
+  for (ReduceOp reduce : reductions)
+    sums.push_back(identity(e, reduce.getCombiner(), elementOf(reduce), width));
+  return sums;
+}
+
+Value Row::fetch(Value tensor, const Position &at, IRMapping &terms) const {
+  if (Value value = terms.lookupOrNull(tensor))
+    return value;
+  if (Value value = known.lookupOrNull(tensor)) {
+    terms.map(tensor, widthOf(value) == at.lanes.width
+                          ? value
+                          : e.splat(value, at.lanes.width));
+  } else if (auto map = tensor.getDefiningOp<MapOp>()) {
+    for (Value input : map.getInputs())
+      fetch(input, at, terms);
+    kernel.apply(map, at, terms);
+  } else {
+    terms.map(tensor, kernel.input(tensor).load(at));
+  }
+  return terms.lookup(tensor);
+}
+
+Values Row::add(const Position &at, const Values &sums) const {
+  int64_t width = at.lanes.width;
+  IRMapping terms;
+  Values values;
+  for (ReduceOp reduce : reductions)
+    values.push_back(convert(e, fetch(reduce.getSource(), at, terms),
+                             computeType(scalarType(elementOf(reduce)))));
+  for (Value result : kernel.results())
+    if (!isReduced(result) && needs.at(result) == current)
+      kernel.store(result, fetch(result, at, terms), at);
+
+  if (width > position.lanes.width && !at.lanes.active.is(width)) {
+    Value exists = e.laneMask(width, 0, at.lanes.active);
+    Values neutrals = start(width);
+    for (auto [value, neutral] : llvm::zip(values, neutrals))
+      value = arith::SelectOp::create(e, exists, value, neutral);
+  }
+  return merge(sums, values);
+}
+
+Values Row::merge(ArrayRef<Value> first, ArrayRef<Value> second) const {
+  Values sums;
+  for (auto [index, reduce] : llvm::enumerate(reductions))
+    sums.push_back(reduceStep(e, ReduceOp(reduce).getCombiner(),
+                              elementOf(reduce->getResult(0)), first[index],
+                              second[index]));
+  return sums;
+}
+
+Values Row::collapse(Values sums) const {
+  for (int64_t half = sums.empty() ? 0 : widthOf(sums[0]) / 2; half > 0;
+       half /= 2) {
+    auto from = [&](int64_t first) {
+      return llvm::map_to_vector(sums, [&](Value sum) -> Value {
+        if (half == 1)
+          return e.lane(sum, first);
+        return vector::ShuffleOp::create(
+            e, sum, sum, llvm::to_vector(llvm::seq(first, first + half)));
+      });
+    };
+    auto low = from(0), high = from(half);
+    sums = merge(low, high);
+  }
+  return sums;
+}
+
+Values Row::fold(ArrayRef<Span> spans, Position at, const Values &sums,
+                 Step step) const {
+  if (spans.empty())
+    return step(at, sums);
+  return e.loop(spans[0].begin, spans[0].end, 1, sums,
+                [&](Index term, const Values &carried) {
+                  at.coordinates[spans[0].axis] = term;
+                  return fold(spans.drop_front(), at, carried, step);
+                });
+}
+
+} // namespace fusec::codegen

@@ -1,0 +1,66 @@
+// The work of a kernel of reductions at one position of their results.
+#pragma once
+
+#include "Kernel.h"
+
+namespace fusec::codegen {
+
+/// A row is the terms that one result combines. It is swept once, and again for
+/// whatever needs the totals of the sweep before, as Softmax needs its maximum
+/// and its sum. Each sweep computes its maps afresh, so nothing is stored
+/// between them.
+class Row {
+public:
+  /// If `position` has several lanes, each is a row.
+  Row(const Kernel &kernel, const Position &position);
+
+  /// One loop over terms.
+  struct Span {
+    size_t axis;
+    Index begin, end;
+  };
+  /// Outermost first.
+  ArrayRef<Span> spans() const { return loops; }
+
+  /// The current sweep's sums before any term.
+  Values start(int64_t width) const;
+  /// Takes in the term at `at`, and stores what this sweep computes of it. The
+  /// lanes of `at` are the row's own, or else terms.
+  Values add(const Position &at, const Values &sums) const;
+  Values merge(ArrayRef<Value> first, ArrayRef<Value> second) const;
+  /// Merges the lanes of each sum.
+  Values collapse(Values sums) const;
+
+  using Step = function_ref<Values(const Position &, const Values &)>;
+  /// Carries `sums` through `step` at each position of `spans`, from `at`.
+  Values fold(ArrayRef<Span> spans, Position at, const Values &sums,
+              Step step) const;
+
+  /// Runs every sweep through `sweep`, which gives its totals, and then stores
+  /// the reduced results if `stores` holds.
+  void run(function_ref<Values()> sweep, Index stores = 1);
+  /// The same, a term at a time.
+  void run();
+
+  const Position position;
+
+private:
+  bool isReduced(Value tensor) const {
+    return shapeOf(tensor) == kernel.domain;
+  }
+  void beginSweep();
+  Value fetch(Value tensor, const Position &at, IRMapping &terms) const;
+
+  const Kernel &kernel;
+  Emitter &e;
+  SmallVector<Span> loops;
+  /// How many sweeps must come before each tensor of the kernel is known.
+  DenseMap<Value, int> needs;
+  int current = 0, sweeps = 0;
+  /// Those of the current sweep.
+  SmallVector<ReduceOp> reductions;
+  /// The reduced tensors that are known so far.
+  IRMapping known;
+};
+
+} // namespace fusec::codegen
