@@ -21,7 +21,11 @@ void unmap(std::byte *data, size_t size) {
 
 } // namespace
 
-Arena::~Arena() { unmap(start, capacity); }
+void Arena::release() {
+  unmap(start, capacity);
+  start = nullptr;
+  capacity = 0;
+}
 
 bool Arena::reserve(size_t bytes) {
   if (start && bytes <= capacity)

@@ -5,16 +5,17 @@
 
 namespace fusec {
 
-/// One page-aligned block that never shrinks.
+/// One page-aligned block that grows as needed.
 class Arena {
 public:
   Arena() = default;
   Arena(const Arena &) = delete;
   Arena &operator=(const Arena &) = delete;
-  ~Arena();
+  ~Arena() { release(); }
 
   /// Growing discards the contents. A failure changes nothing.
   [[nodiscard]] bool reserve(size_t bytes);
+  void release();
 
   std::byte *data() const { return start; }
   size_t size() const { return capacity; }

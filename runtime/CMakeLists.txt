@@ -1,25 +1,7 @@
 find_package(Threads REQUIRED)
 
-add_library(fusec_runtime SHARED
-  Arena.cpp
-  Context.cpp
-  CpuEngine.cpp
-  CudaDriver.cpp
-  CudaEngine.cpp
-  CudaLauncher.cpp
-  CudaProgram.cpp
-  ElfFile.cpp
-  Failure.cpp
-  Library.cpp
-  Model.cpp
-  Pages.cpp
-  Placement.cpp
-  Processor.cpp
-  Run.cpp
-  Shapes.cpp
-  ThreadPool.cpp
-  Types.cpp
-)
+file(GLOB sources CONFIGURE_DEPENDS *.cpp)
+add_library(fusec_runtime SHARED ${sources})
 target_include_directories(fusec_runtime PUBLIC ${PROJECT_SOURCE_DIR}/include)
 target_link_libraries(fusec_runtime PRIVATE Threads::Threads ${CMAKE_DL_LIBS})
 set_target_properties(fusec_runtime PROPERTIES

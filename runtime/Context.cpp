@@ -1,7 +1,6 @@
 #include "CpuEngine.h"
 #include "CudaEngine.h"
 #include "Placement.h"
-#include "Processor.h"
 
 #include <cstring>
 
@@ -18,7 +17,7 @@ struct FusecContext {
       if (!shapes.init(model, *placement.variant, threads))
         return outOfMemory(error);
     if (!placement.program) {
-      FusecStatus status = cpu.init(model, threads, error);
+      FusecStatus status = cpu.init(model, options, error);
       if (!status)
         reserveForSmallestShapes();
       return status;
@@ -60,6 +59,30 @@ struct FusecContext {
   FusecStatus infer(std::span<const FusecTensor> inputs,
                     std::span<FusecOutput> outputs, FusecError *error) {
     return sizes[SlotCount].infer(inputs, outputs, error);
+  }
+
+  FusecStatus workspaceSize(std::span<const FusecTensor> inputs,
+                            std::span<FusecOutput> outputs, size_t *size,
+                            FusecError *error) {
+    if (!size)
+      return Failure(error, FUSEC_BAD_ARGUMENT)
+             << "the place for the size is NULL";
+    if (FusecStatus failed = infer(inputs, outputs, error))
+      return failed;
+    *size = CpuEngine::memoryNeeded(sizes[SlotCount], outputs);
+    return FUSEC_OK;
+  }
+
+  FusecStatus setWorkspace(void *memory, size_t size, FusecError *error) {
+    if (gpu && memory)
+      return Failure(error, FUSEC_BAD_ARGUMENT)
+             << "only the CPU can use your workspace, but the context is on "
+             << placement.summary().device;
+    if (pending)
+      return Failure(error, FUSEC_BAD_ARGUMENT)
+             << "a run is pending; call fusec_wait first";
+    return cpu.borrow({static_cast<std::byte *>(memory), memory ? size : 0},
+                      error);
   }
 
   FusecStatus start(std::span<const FusecTensor> inputs,
@@ -143,13 +166,7 @@ FusecStatus readOptions(const FusecContextOptions *given,
              << "the options set a field that needs a newer runtime";
     std::memcpy(&options, given, known);
   }
-  if (options.threads == 0)
-    options.threads = std::min<int64_t>(availableCpus(), FUSEC_MAX_THREADS);
-  if (options.threads < 1 || options.threads > FUSEC_MAX_THREADS)
-    return Failure(error, FUSEC_BAD_ARGUMENT)
-           << "threads is " << options.threads << ", but must be from 1 to "
-           << FUSEC_MAX_THREADS << ", or 0 for one on each CPU";
-  return FUSEC_OK;
+  return settleThreads(options, error);
 }
 
 /// Makes one call of the API, with the context to itself.
@@ -229,6 +246,23 @@ FusecStatus fusec_infer_outputs(FusecContext *context,
   return enter(
       context, {inputs, inputCount}, {outputs, outputCount}, error,
       [&](auto in, auto out) { return context->infer(in, out, error); });
+}
+
+FusecStatus fusec_workspace_size(FusecContext *context,
+                                 const FusecTensor *inputs, size_t inputCount,
+                                 FusecOutput *outputs, size_t outputCount,
+                                 size_t *size, FusecError *error) {
+  return enter(context, {inputs, inputCount}, {outputs, outputCount}, error,
+               [&](auto in, auto out) {
+                 return context->workspaceSize(in, out, size, error);
+               });
+}
+
+FusecStatus fusec_context_set_workspace(FusecContext *context, void *memory,
+                                        size_t size, FusecError *error) {
+  return enter(context, {}, {}, error, [&](auto, auto) {
+    return context->setWorkspace(memory, size, error);
+  });
 }
 
 FusecStatus fusec_context_observe(FusecContext *context, FusecObserver observer,

@@ -2,9 +2,6 @@
 
 #include "Clock.h"
 #include "Pages.h"
-#include "Processor.h"
-
-#include <cstring>
 
 namespace fusec {
 namespace {
@@ -19,17 +16,21 @@ void populate(const FusecVariant &variant) {
     populateForReading(variant.weights, variant.weights_size);
 }
 
+size_t padded(size_t bytes) {
+  return alignUp(bytes, FUSEC_WORKSPACE_ALIGNMENT);
+}
+
 } // namespace
 
-FusecStatus CpuEngine::init(const FusecModel &model, int64_t threads,
+FusecStatus CpuEngine::init(const FusecModel &model,
+                            const FusecContextOptions &options,
                             FusecError *error) {
   variant = model.cpuVariant;
   if (!inputData.allocate(model.artifact->input_count) ||
       !outputData.allocate(model.artifact->output_count))
     return outOfMemory(error);
-  if (int code = pool.start(threads))
-    return Failure(error, FUSEC_NO_RESOURCES)
-           << "cannot start " << threads << " threads: " << std::strerror(code);
+  if (FusecStatus failed = workers.init(options, error))
+    return failed;
   populate(*variant);
   return FUSEC_OK;
 }
@@ -54,21 +55,49 @@ void CpuEngine::afterStep(void *engine, int64_t index, int64_t operations,
   self.stepStartNs = nowNs();
 }
 
-/// The arena holds the workspace, then the outputs that have no buffer.
-FusecStatus CpuEngine::placeOutputs(const Run &run, FusecError *error) {
-  auto padded = [](size_t bytes) {
-    return alignUp(bytes, FUSEC_WORKSPACE_ALIGNMENT);
-  };
-  size_t total = padded(run.sizes.workspaceBytes());
-  for (const FusecOutput &output : run.outputs)
+size_t CpuEngine::memoryNeeded(const Shapes &sizes,
+                               std::span<const FusecOutput> outputs) {
+  size_t total = padded(sizes.workspaceBytes());
+  for (const FusecOutput &output : outputs)
     total += output.buffer ? 0 : padded(output.size);
-  Arena &arena = arenas[run.slot];
-  if (!arena.reserve(total))
-    return Failure(error, FUSEC_NO_RESOURCES)
-           << "out of memory: a run with these shapes needs " << total
-           << " bytes";
+  return total;
+}
 
-  std::byte *next = arena.data() + padded(run.sizes.workspaceBytes());
+FusecStatus CpuEngine::borrow(std::span<std::byte> memory, FusecError *error) {
+  if (reinterpret_cast<uintptr_t>(memory.data()) % FUSEC_WORKSPACE_ALIGNMENT)
+    return Failure(error, FUSEC_BAD_ARGUMENT)
+           << "the workspace is not aligned to " << FUSEC_WORKSPACE_ALIGNMENT
+           << " bytes";
+  borrowed = memory;
+  for (Arena &arena : arenas)
+    arena.release();
+  return FUSEC_OK;
+}
+
+FusecStatus CpuEngine::reserve(size_t slot, size_t bytes, FusecError *error) {
+  if (!borrowed.data()) {
+    if (arenas[slot].reserve(bytes))
+      return FUSEC_OK;
+    return Failure(error, FUSEC_NO_RESOURCES)
+           << "out of memory: a run with these shapes needs " << bytes
+           << " bytes";
+  }
+  if (slot != 0)
+    return Failure(error, FUSEC_BAD_ARGUMENT)
+           << "a pending run has the workspace; call fusec_wait first";
+  if (bytes > borrowed.size())
+    return Failure(error, FUSEC_BAD_ARGUMENT)
+           << "a run with these shapes needs a workspace of " << bytes
+           << " bytes, but the context's has " << borrowed.size();
+  return FUSEC_OK;
+}
+
+FusecStatus CpuEngine::placeOutputs(const Run &run, FusecError *error) {
+  if (FusecStatus failed =
+          reserve(run.slot, memoryNeeded(run.sizes, run.outputs), error))
+    return failed;
+  std::byte *next =
+      memory(run.slot).data() + padded(run.sizes.workspaceBytes());
   for (size_t index = 0; index < run.outputs.size(); ++index) {
     FusecOutput &output = run.outputs[index];
     output.tensor.data = outputData[index] =
@@ -83,26 +112,22 @@ FusecStatus CpuEngine::execute(const Run &run, FusecError *error) {
     return failed;
   for (size_t index = 0; index < run.inputs.size(); ++index)
     inputData[index] = run.inputs[index].data;
-  const FusecCall call = {
-      .struct_size = sizeof(FusecCall),
-      .symbols = run.sizes.symbols(),
-      .inputs = inputData.data(),
-      .outputs = outputData.data(),
-      .workspace = arenas[run.slot].data(),
-      .threads = pool.threads(),
-      .parallel_for =
-          [](void *pool, FusecTask task, void *closure, int64_t count) {
-            static_cast<ThreadPool *>(pool)->parallelFor(task, closure, count);
-          },
-      .pool = &pool,
-      .after_step = observer ? afterStep : nullptr,
-      .observer = this};
-  KernelFloatMode mode;
-  pool.beginRun();
+  Workers::Shift shift(workers);
+  const FusecCall call = {.struct_size = sizeof(FusecCall),
+                          .symbols = run.sizes.symbols(),
+                          .inputs = inputData.data(),
+                          .outputs = outputData.data(),
+                          .workspace = memory(run.slot).data(),
+                          .threads = workers.threads(),
+                          .parallel_for = Workers::Shift::parallelFor,
+                          .pool = &shift,
+                          .after_step = observer ? afterStep : nullptr,
+                          .observer = this};
   if (observer)
     stepStartNs = nowNs();
   const char *problem = variant->run(&call, variant->weights);
-  pool.endRun();
+  if (FusecStatus failed = shift.check(error))
+    return failed;
   if (problem)
     return Failure(error, FUSEC_RUN_FAILED) << problem;
   return FUSEC_OK;

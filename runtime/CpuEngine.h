@@ -3,14 +3,22 @@
 
 #include "Arena.h"
 #include "Run.h"
-#include "ThreadPool.h"
+#include "Workers.h"
 
 namespace fusec {
 
 /// Carries out a context's runs on the CPU.
 class CpuEngine {
 public:
-  FusecStatus init(const FusecModel &model, int64_t threads, FusecError *error);
+  FusecStatus init(const FusecModel &model, const FusecContextOptions &options,
+                   FusecError *error);
+
+  /// The workspace, and then the outputs that have no buffer.
+  static size_t memoryNeeded(const Shapes &sizes,
+                             std::span<const FusecOutput> outputs);
+
+  /// Has runs use `memory` instead of the arenas, unless its data is null.
+  FusecStatus borrow(std::span<std::byte> memory, FusecError *error);
 
   /// Grows the arena to hold `run`. `execute` does this too.
   FusecStatus placeOutputs(const Run &run, FusecError *error);
@@ -19,18 +27,26 @@ public:
 
   FusecStatus observe(FusecObserver callback, void *user, FusecError *error);
 
-  int64_t threads() const { return pool.threads(); }
+  int64_t threads() const { return workers.threads(); }
   Region hostMemory(size_t slot) const {
-    return {arenas[slot].data(), arenas[slot].size()};
+    return {memory(slot).data(), memory(slot).size()};
   }
 
 private:
   static void afterStep(void *engine, int64_t index, int64_t operations,
                         int64_t bytes);
 
-  ThreadPool pool;
+  std::span<std::byte> memory(size_t slot) const {
+    return borrowed.data()
+               ? borrowed
+               : std::span(arenas[slot].data(), arenas[slot].size());
+  }
+  FusecStatus reserve(size_t slot, size_t bytes, FusecError *error);
+
+  Workers workers;
   const FusecVariant *variant = nullptr;
   Arena arenas[SlotCount];
+  std::span<std::byte> borrowed;
   Array<const void *> inputData;
   Array<void *> outputData;
   FusecObserver observer = nullptr;

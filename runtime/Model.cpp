@@ -157,6 +157,8 @@ FusecStatus fusec_model_from_artifact(const FusecArtifact *artifact,
   return createModel(nullptr, artifact, model, error);
 }
 
+const char *fusec_host_processor() { return hostProcessor(); }
+
 void fusec_model_free(FusecModel *model) { Destroy()(model); }
 
 const FusecArtifact *fusec_model_artifact(const FusecModel *model) {

@@ -107,10 +107,15 @@ void leaveCpu(int cpu, int64_t threads) {
     sched_setaffinity(0, sizeof allowed, &allowed);
 }
 
-KernelFloatMode::KernelFloatMode() : saved(floatMode()) {
+KernelFloatMode::KernelFloatMode() { resume(); }
+
+KernelFloatMode::~KernelFloatMode() { suspend(); }
+
+void KernelFloatMode::suspend() const { setFloatMode(saved); }
+
+void KernelFloatMode::resume() {
+  saved = floatMode();
   setFloatMode(KernelMode);
 }
-
-KernelFloatMode::~KernelFloatMode() { setFloatMode(saved); }
 
 } // namespace fusec

@@ -40,6 +40,10 @@ public:
   KernelFloatMode &operator=(const KernelFloatMode &) = delete;
   ~KernelFloatMode();
 
+  /// Between these two, the thread is in its earlier mode.
+  void suspend() const;
+  void resume();
+
 private:
   uint64_t saved;
 };

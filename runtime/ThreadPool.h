@@ -9,7 +9,7 @@
 
 namespace fusec {
 
-/// Runs the kernels of one caller, who takes part as worker 0.
+/// Runs the kernels of one caller at a time, who takes part as worker 0.
 ///
 /// Every task that the pool ever runs has its own ticket, and a job is the next
 /// range of tickets, cut into one share per worker. Counters only rise, so

@@ -1,4 +1,4 @@
-/* Runs compiled models. Link with -lfusec_runtime.
+/* Runs compiled models. Link with -lfusec_runtime. For C++, see runtime.hpp.
  *
  * A model is immutable, so any number of threads may share one. A context holds
  * the device, memory and threads of one caller, and serves one call at a time.
@@ -91,7 +91,7 @@ FUSEC_API FusecStatus fusec_model_load(const char *path, FusecModel **model,
                                        FusecError *error);
 
 /* The same for an artifact that is linked into the program. Pass the result of
- * fusec_NAME_artifact(), which the generated header declares. */
+ * fusec_artifact_NAME(), which the generated header declares. */
 FUSEC_API FusecStatus fusec_model_from_artifact(const FusecArtifact *artifact,
                                                 FusecModel **model,
                                                 FusecError *error);
@@ -101,6 +101,31 @@ FUSEC_API void fusec_model_free(FusecModel *model);
 
 /* The model's name, inputs, outputs and symbols, valid until it is freed. */
 FUSEC_API const FusecArtifact *fusec_model_artifact(const FusecModel *model);
+
+/* The best FusecVariant::processor that this CPU runs, such as "x86-64-v3". */
+FUSEC_API const char *fusec_host_processor(void);
+
+/* --- Threads -------------------------------------------------------------- */
+
+/* Threads that any number of contexts share. They sleep while idle. They serve
+ * one run at a time, and another does not wait: it goes on alone, on its
+ * caller's thread, until they are free. */
+typedef struct FusecPool FusecPool;
+
+/* `threads` is as in FusecContextOptions. Sets `*pool` to NULL on failure. */
+FUSEC_API FusecStatus fusec_pool_create(int64_t threads, FusecPool **pool,
+                                        FusecError *error);
+
+/* Free the contexts that use the pool first. Ignores NULL. */
+FUSEC_API void fusec_pool_free(FusecPool *pool);
+
+/* The application's way to run a kernel. It calls task(closure, i, worker) once
+ * for each i from 0 to count - 1, in any order and on any threads, and returns
+ * when all have. `worker` is from 0 to FusecContextOptions::threads - 1, and
+ * selects scratch memory: tasks that run at the same time need different ones.
+ * A task sets the floating-point mode that it needs, and restores it. */
+typedef void (*FusecParallelFor)(void *user, FusecTask task, void *closure,
+                                 int64_t count);
 
 /* --- Contexts ------------------------------------------------------------- */
 
@@ -115,6 +140,11 @@ typedef struct FusecContextOptions {
   /* "cpu", "cuda:N", "cuda" for cuda:0, or the default, "auto": cuda:0 if it is
    * there and the artifact has code for it, and otherwise the CPU. */
   const char *device;
+  /* With either of these the context starts no threads. A pool has its own
+   * number of them, so `threads` stays 0; for `parallel_for`, set it. */
+  FusecPool *pool;
+  FusecParallelFor parallel_for;
+  void *parallel_for_user;
 } FusecContextOptions;
 
 /* Where a context runs. Later versions add fields at the end. */
@@ -184,6 +214,23 @@ FUSEC_API FusecStatus fusec_wait(FusecContext *context, FusecError *error);
 FUSEC_API FusecStatus fusec_infer_outputs(
     FusecContext *context, const FusecTensor *inputs, size_t input_count,
     FusecOutput *outputs, size_t output_count, FusecError *error);
+
+/* --- The application's memory --------------------------------------------- */
+
+/* Does what fusec_infer_outputs does, and gives the bytes of workspace that
+ * this run needs: for the kernels, and for each output whose `buffer` is NULL.
+ * It depends on the context's number of threads. */
+FUSEC_API FusecStatus fusec_workspace_size(
+    FusecContext *context, const FusecTensor *inputs, size_t input_count,
+    FusecOutput *outputs, size_t output_count, size_t *size, FusecError *error);
+
+/* Releases a CPU context's own memory, and has its runs use `memory`, which is
+ * aligned to FUSEC_WORKSPACE_ALIGNMENT. They then never allocate: one that
+ * needs more fails. Contexts that never run at the same time may share it.
+ * NULL has the context allocate its own again. */
+FUSEC_API FusecStatus fusec_context_set_workspace(FusecContext *context,
+                                                  void *memory, size_t size,
+                                                  FusecError *error);
 
 /* --- Observing runs ------------------------------------------------------- */
 
