@@ -1,4 +1,4 @@
-llvm_map_components_to_libnames(llvm_backend AArch64 NVPTX X86 Passes)
+llvm_map_components_to_libnames(llvm_backend AArch64 NVPTX X86 ObjCopy Passes)
 if(LLVM_LINK_LLVM_DYLIB)
   set(llvm_backend LLVM)
 endif()

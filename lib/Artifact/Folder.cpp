@@ -1,10 +1,14 @@
 // Puts an artifact's files in place without ever damaging what is there.
 #include "Parts.h"
 
-#include "llvm/ADT/ScopeExit.h"
 #include "llvm/Support/FileSystem.h"
 #include "llvm/Support/MemoryBuffer.h"
 #include "llvm/Support/Path.h"
+
+#include <fcntl.h>
+#include <sys/file.h>
+#include <sys/stat.h>
+#include <unistd.h>
 
 using namespace llvm; // NOLINT(google-build-using-namespace)
 
@@ -42,27 +46,72 @@ static Error checkReplaceable(const std::string &path, StringRef mark) {
                            "  help: move it, or choose another -o or --name");
 }
 
+namespace {
+
+/// A folder for files in the making, locked for as long as it is in use. One
+/// that a killed compile left has no lock, so the next compile clears it away.
+class Scratch {
+public:
+  Scratch() = default;
+  Scratch(const Scratch &) = delete;
+  Scratch &operator=(const Scratch &) = delete;
+  ~Scratch() {
+    if (descriptor < 0)
+      return;
+    std::ignore = sys::fs::remove_directories(path);
+    close(descriptor);
+  }
+
+  std::error_code create(StringRef parent) {
+    for (unsigned attempt = 0; descriptor < 0; ++attempt) {
+      path = (parent + "/.fusec-scratch-" + Twine(attempt)).str();
+      bool isNew = mkdir(path.c_str(), S_IRWXU) == 0;
+      if (!isNew && errno != EEXIST)
+        return errnoAsErrorCode();
+      descriptor =
+          open(path.c_str(), O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
+      if (descriptor < 0 && isNew && errno != ENOENT)
+        return errnoAsErrorCode();
+      if (descriptor >= 0 && !claim(isNew))
+        close(std::exchange(descriptor, -1));
+    }
+    return {};
+  }
+
+  std::string path;
+
+private:
+  bool claim(bool isNew) const {
+    // Some file systems have no locks.
+    if (flock(descriptor, LOCK_EX | LOCK_NB) != 0)
+      return isNew && errno != EWOULDBLOCK;
+    // Its last holder may have removed it since it was opened.
+    struct stat held, named;
+    return fstat(descriptor, &held) == 0 && stat(path.c_str(), &named) == 0 &&
+           held.st_ino == named.st_ino && (isNew || held.st_uid == geteuid());
+  }
+
+  int descriptor = -1;
+};
+
+} // namespace
+
 static Error writeInto(StringRef folder, const Signature &signature,
                        ArrayRef<SmallString<0>> objects,
                        ArrayRef<WeightBytes> weights) {
   // Beside the results, since a rename can't cross file systems. Absolute, so
   // that the linker takes no name for an option.
-  SmallString<128> base(folder), scratch;
+  SmallString<128> base(folder);
+  Scratch owner;
   std::error_code code = sys::fs::make_absolute(base);
-  for (unsigned attempt = 0; !code || code == std::errc::file_exists;
-       ++attempt) {
-    scratch = (base + "/.fusec-" + Twine(attempt)).str();
-    code = sys::fs::create_directory(scratch, /*IgnoreExisting=*/false);
-    if (!code)
-      break;
-  }
+  if (!code)
+    code = owner.create(base);
   if (code)
     return failure("can't write in " + folder, code);
-  scope_exit cleanUp(
-      [&] { std::ignore = sys::fs::remove_directories(scratch); });
+  const std::string &scratch = owner.path;
 
-  if (Error error = artifact::link((scratch + "/library").str(), scratch,
-                                   objects, weights))
+  if (Error error = artifact::link(scratch + "/library", signature.isStatic,
+                                   scratch, objects, weights))
     return error;
   if (Error error =
           artifact::writeFile(scratch + "/header", [&](raw_ostream &out) {
@@ -82,8 +131,10 @@ Error writeArtifact(StringRef folder, const Signature &signature,
                     ArrayRef<WeightBytes> weights) {
   std::string note{FUSEC_NOTE_TYPE, 0, 0, 0};
   note.append(FUSEC_NOTE_OWNER, sizeof FUSEC_NOTE_OWNER);
+  // An archive starts with the list of its symbols.
   if (Error error = checkReplaceable(
-          (folder + "/" + signature.libraryFile()).str(), note))
+          (folder + "/" + signature.libraryFile()).str(),
+          signature.isStatic ? signature.querySymbol() + '\0' : note))
     return error;
   if (Error error = checkReplaceable(
           (folder + "/" + signature.headerFile()).str(), artifact::HeaderMark))

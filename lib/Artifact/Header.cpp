@@ -2,6 +2,7 @@
 #include "Parts.h"
 
 #include "llvm/ADT/StringExtras.h"
+#include "llvm/Support/InterleavedRange.h"
 
 using namespace llvm; // NOLINT(google-build-using-namespace)
 
@@ -47,11 +48,21 @@ void artifact::writeHeader(raw_ostream &out, const Signature &signature) {
   auto list = [&](StringRef kind, ArrayRef<Signature::Tensor> tensors) {
     out << "\n#define " << prefix << '_' << kind << "_COUNT " << tensors.size()
         << '\n';
-    for (auto [index, tensor] : enumerate(tensors))
-      for (const auto &[field, text] :
-           {std::pair("NAME", tensor.name), {"TYPE", tensor.describe()}})
-        out << "#define " << prefix << '_' << kind << '_' << index << '_'
-            << field << ' ' << stringLiteral(text) << '\n';
+    for (auto [index, tensor] : enumerate(tensors)) {
+      auto define = [&](StringRef field) -> raw_ostream & {
+        return out << "#define " << prefix << '_' << kind << '_' << index << '_'
+                   << field << ' ';
+      };
+      define("NAME") << stringLiteral(tensor.name) << '\n';
+      define("TYPE") << stringLiteral(tensor.describe()) << '\n';
+      define("RANK") << tensor.dims.size() << '\n';
+      if (any_of(tensor.dims, [](int64_t extent) { return extent < 0; }))
+        continue;
+      define("ELEMENTS") << product_of(tensor.dims) << '\n';
+      // C has no empty initializer.
+      if (!tensor.dims.empty())
+        define("DIMS") << interleaved(tensor.dims, ", ", "{", "}") << '\n';
+    }
   };
   list("INPUT", signature.inputs);
   list("OUTPUT", signature.outputs);

@@ -174,6 +174,7 @@ public:
 
   llvm::Error write(const CompileOptions &options) {
     Signature signature = owners.front().first->signature(options.name);
+    signature.isStatic = options.isStatic;
     llvm::LLVMContext context;
     llvm::Module descriptor(signature.name, context);
     describeArtifact(descriptor, signature, objects.size());

@@ -211,6 +211,7 @@ llvm::Error tune(const CompileOptions &options,
         "--tune needs a --cpu that this machine can run");
   CompileOptions trial = options;
   trial.folder = folder.str();
+  trial.isStatic = false;
   trial.cpus = {*runs};
   trial.gpus.clear();
   // A chain would be timed as one step.

@@ -97,6 +97,8 @@ private:
       wantsVersion = true;
     else if (flag == "--explain")
       options.explain = true;
+    else if (flag == "--static")
+      options.isStatic = true;
     else if (flag == "--tune")
       wantsTuning = true;
     else if (flag == "--no-winograd")

@@ -8,6 +8,7 @@ Compiles an ONNX model to OUT/libNAME.so (code and weights) and OUT/NAME.h.
 
   -o OUT               the folder to write, created if need be
   --name NAME          a C identifier (default: the model file's stem)
+  --static             write OUT/libNAME.a instead, to link into a program
   --dim SYMBOL=N       fix a symbolic extent
   --shape INPUT=1x3x8  fix an input's shape
   --const INPUT=X.npy  fix an input's values; it is then no longer an input

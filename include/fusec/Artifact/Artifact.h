@@ -28,9 +28,14 @@ struct Signature {
   std::string name;
   std::vector<std::string> symbols;
   std::vector<Tensor> inputs, outputs;
+  /// Whether the library is an archive to link, not a shared one to load.
+  bool isStatic = false;
 
-  std::string querySymbol() const { return "fusec_" + name + "_artifact"; }
-  std::string libraryFile() const { return "lib" + name + ".so"; }
+  /// No function of the runtime starts like this.
+  std::string querySymbol() const { return "fusec_artifact_" + name; }
+  std::string libraryFile() const {
+    return "lib" + name + (isStatic ? ".a" : ".so");
+  }
   std::string headerFile() const { return name + ".h"; }
 };
 

@@ -20,6 +20,8 @@ struct CompileOptions {
   std::string folder;
   /// A C identifier.
   std::string name;
+  /// Write an archive to link, instead of a shared library.
+  bool isStatic = false;
   ImportOptions import;
   PipelineOptions pipeline;
   /// The artifact has a variant for each of these, and at least one. They are
