@@ -1,11 +1,16 @@
-// fusec._runtime: the C API on NumPy arrays. _runtime.pyi states its contract.
+// fusec._runtime: the C API on NumPy arrays and DLPack tensors. _runtime.pyi
+// states its contract.
 #include "fusec/runtime.h"
 
 #include <cstring>
 #include <deque>
+#include <fcntl.h>
 #include <memory>
 #include <nanobind/nanobind.h>
+#include <nanobind/ndarray.h>
 #include <span>
+#include <sys/mman.h>
+#include <unistd.h>
 #include <utility>
 #include <vector>
 
@@ -36,6 +41,13 @@ void check(FusecStatus status, const FusecError &error) {
   throw nb::python_error();
 }
 
+nb::tuple tupleOf(const int64_t *values, size_t count) {
+  nb::list result;
+  for (int64_t value : std::span(values, count))
+    result.append(value);
+  return nb::tuple(result);
+}
+
 nb::list describe(const FusecTensorInfo *const *tensors, int64_t count) {
   nb::list result;
   for (const FusecTensorInfo *info : std::span(tensors, count)) {
@@ -64,49 +76,115 @@ struct Buffer : Py_buffer {
   ~Buffer() { PyBuffer_Release(this); }
 };
 
+/// A tensor that another library lends through DLPack.
+struct Tensor {
+  Tensor(nb::handle source, bool writable) {
+    nb::ndarray<> forWriting;
+    if (writable ? !nb::try_cast(source, forWriting, false)
+                 : !nb::try_cast(source, view, false))
+      throw nb::type_error(writable ? "DLPack can't lend it for writing"
+                                    : "DLPack can't lend it");
+    if (writable)
+      view = nb::ndarray<nb::ro>(forWriting);
+  }
+
+  nb::tuple layout() const {
+    nb::dlpack::dtype type = view.dtype();
+    return nb::make_tuple(nb::make_tuple(type.code, type.bits, type.lanes),
+                          nb::make_tuple(view.device_type(), view.device_id()),
+                          tupleOf(view.shape_ptr(), view.ndim()),
+                          tupleOf(view.stride_ptr(), view.ndim()),
+                          reinterpret_cast<uintptr_t>(view.data()));
+  }
+
+  nb::ndarray<nb::ro> view;
+};
+
+/// A file's bytes, which outlive its name at no cost in memory or descriptors.
+class FileImage {
+public:
+  explicit FileImage(const char *path) {
+    int file = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+    if (file < 0)
+      return;
+    size = lseek(file, 0, SEEK_END);
+    data = mmap(nullptr, size, PROT_READ, MAP_PRIVATE, file, 0);
+    close(file);
+  }
+  FileImage(const FileImage &) = delete;
+  FileImage &operator=(const FileImage &) = delete;
+  ~FileImage() {
+    if (data != MAP_FAILED)
+      munmap(data, size);
+  }
+
+  nb::bytes copy() const {
+    if (data == MAP_FAILED)
+      throw nb::value_error("the model's library could not be read");
+    return nb::bytes(data, size);
+  }
+
+private:
+  void *data = MAP_FAILED;
+  size_t size = 0;
+};
+
 struct Deleter {
   void operator()(FusecModel *model) const { fusec_model_free(model); }
+  void operator()(FusecPool *pool) const { fusec_pool_free(pool); }
   void operator()(FusecContext *context) const { fusec_context_free(context); }
 };
 
-class Model {
-public:
-  explicit Model(const nb::bytes &path) {
-    FusecModel *loaded = nullptr;
-    FusecError error;
-    check(fusec_model_load(path.c_str(), &loaded, &error), error);
-    handle.reset(loaded);
+/// Calls a function of the API that makes a `Handle`. A GPU's driver may take
+/// seconds to compile the kernels, so other threads go on meanwhile.
+template <typename Handle, typename Function, typename... Arguments>
+std::unique_ptr<Handle, Deleter> create(Function make, Arguments... arguments) {
+  Handle *created = nullptr;
+  FusecError error;
+  FusecStatus status = [&] {
+    nb::gil_scoped_release unlocked;
+    return make(arguments..., &created, &error);
+  }();
+  check(status, error);
+  return std::unique_ptr<Handle, Deleter>(created);
+}
+
+struct Model {
+  explicit Model(const nb::bytes &path)
+      : handle(create<FusecModel>(fusec_model_load, path.c_str())),
+        file(path.c_str()) {}
+
+  const FusecArtifact &artifact() const {
+    return *fusec_model_artifact(handle.get());
   }
-
-  const FusecModel *get() const { return handle.get(); }
-  const FusecArtifact &artifact() const { return *fusec_model_artifact(get()); }
-
   nb::list inputs() const {
     return describe(artifact().inputs, artifact().input_count);
   }
   nb::list outputs() const {
     return describe(artifact().outputs, artifact().output_count);
   }
+  nb::bytes library() const { return file.copy(); }
 
-private:
   std::unique_ptr<FusecModel, Deleter> handle;
+  FileImage file;
+};
+
+struct Pool {
+  explicit Pool(int64_t threads)
+      : handle(create<FusecPool>(fusec_pool_create, threads)) {}
+
+  std::unique_ptr<FusecPool, Deleter> handle;
 };
 
 class Context {
 public:
-  Context(const Model &owner, int64_t threads, const char *device)
-      : artifact(owner.artifact()),
-        numpyEmpty(nb::module_::import_("numpy").attr("empty")) {
-    FusecContextOptions options = {sizeof options, threads, device};
-    FusecContext *created = nullptr;
-    FusecError error;
-    // A GPU's driver may take seconds to compile the kernels.
-    FusecStatus status = [&] {
-      nb::gil_scoped_release unlocked;
-      return fusec_context_create(owner.get(), &options, &created, &error);
-    }();
-    check(status, error);
-    handle.reset(created);
+  Context(const Model &owner, int64_t threads, const char *device,
+          const Pool *pool)
+      : artifact(owner.artifact()) {
+    FusecContextOptions options = {sizeof options, pool ? 0 : threads, device,
+                                   pool ? pool->handle.get() : nullptr};
+    handle = create<FusecContext>(fusec_context_create, owner.handle.get(),
+                                  &options);
   }
 
   nb::tuple placement() const {
@@ -115,53 +193,68 @@ public:
                           decode(where.reason), where.fell_back != 0);
   }
 
-  nb::list run(const nb::list &arrays, const nb::list &outputTypes) {
-    if (std::cmp_not_equal(arrays.size(), artifact.input_count) ||
-        std::cmp_not_equal(outputTypes.size(), artifact.output_count))
-      throw nb::value_error("wrong number of inputs or outputs");
+  nb::tuple run(const nb::list &arrays, const nb::callable &placeOutput,
+                uintptr_t stream) {
+    if (std::cmp_not_equal(arrays.size(), artifact.input_count))
+      throw nb::value_error("wrong number of inputs");
     std::deque<Buffer> buffers;
     std::vector<FusecTensor> inputs(arrays.size());
-    for (size_t index = 0; index < inputs.size(); ++index) {
-      Buffer &view = buffers.emplace_back(arrays[index], PyBUF_ND);
-      int64_t type = artifact.inputs[index]->type;
-      if (static_cast<size_t>(view.itemsize) != fusec_type_size(type))
-        throw nb::type_error("wrong element size");
-      inputs[index] = {type, view.ndim, view.shape, view.buf};
-    }
+    for (size_t index = 0; index < inputs.size(); ++index)
+      inputs[index] =
+          borrow(arrays[index], *artifact.inputs[index], PyBUF_ND, buffers);
 
     FusecError error;
-    std::vector<FusecOutput> outputs(outputTypes.size());
-    auto call = [&](auto function) {
+    std::vector<FusecOutput> outputs(artifact.output_count);
+    auto call = [&](auto function, auto... rest) {
       return function(handle.get(), inputs.data(), inputs.size(),
-                      outputs.data(), outputs.size(), &error);
+                      outputs.data(), outputs.size(), rest..., &error);
     };
     check(call(fusec_infer_outputs), error);
 
-    // The kernels write straight into new arrays, which the caller then owns.
-    nb::list results;
+    nb::list results, bounds;
     for (size_t index = 0; index < outputs.size(); ++index) {
       FusecOutput &output = outputs[index];
-      nb::list shape;
-      for (int64_t extent : std::span(output.tensor.dims, output.tensor.rank))
-        shape.append(extent);
-      nb::object result = numpyEmpty(shape, outputTypes[index]);
-      Buffer &view = buffers.emplace_back(result, PyBUF_WRITABLE);
-      output.buffer = view.buf;
-      output.buffer_size = view.len;
+      nb::tuple bound = tupleOf(output.tensor.dims, output.tensor.rank);
+      nb::object result = placeOutput(index, bound);
+      bounds.append(bound);
+      output.buffer = const_cast<void *>(
+          borrow(result, *artifact.outputs[index], PyBUF_CONTIG, buffers).data);
+      output.buffer_size = output.size;
       results.append(result);
     }
 
     FusecStatus status = [&] {
       nb::gil_scoped_release unlocked;
-      return call(fusec_run);
+      // NOLINTNEXTLINE(performance-no-int-to-ptr)
+      FusecStatus failed = call(fusec_start, reinterpret_cast<void *>(stream));
+      return failed ? failed : fusec_wait(handle.get(), &error);
     }();
     check(status, error);
-    return results;
+    nb::dict smaller;
+    for (size_t index = 0; index < outputs.size(); ++index) {
+      const FusecTensor &tensor = outputs[index].tensor;
+      if (nb::tuple shape = tupleOf(tensor.dims, tensor.rank);
+          !shape.equal(bounds[index]))
+        smaller[nb::int_(index)] = shape;
+    }
+    return nb::make_tuple(results, smaller);
   }
 
 private:
+  static FusecTensor borrow(nb::handle value, const FusecTensorInfo &info,
+                            int flags, std::deque<Buffer> &buffers) {
+    if (nb::isinstance<Tensor>(value)) {
+      const auto &view = nb::inst_ptr<Tensor>(value)->view;
+      return {info.type, static_cast<int64_t>(view.ndim()), view.shape_ptr(),
+              view.data()};
+    }
+    Buffer &view = buffers.emplace_back(value, flags);
+    if (static_cast<size_t>(view.itemsize) != fusec_type_size(info.type))
+      throw nb::type_error("wrong element size");
+    return {info.type, view.ndim, view.shape, view.buf};
+  }
+
   const FusecArtifact &artifact;
-  nb::object numpyEmpty;
   std::unique_ptr<FusecContext, Deleter> handle;
 };
 
@@ -178,14 +271,24 @@ NB_MODULE(_runtime, module) {
   // A daemon thread may rightly hold a session when the interpreter exits.
   nb::set_leak_warnings(false);
   module.attr("MAX_THREADS") = FUSEC_MAX_THREADS;
+  module.attr("VERSION") = FUSEC_VERSION;
   module.def("cuda_capability", cudaCapability);
+  module.def("host_processor", fusec_host_processor);
+  nb::class_<Tensor>(module, "Tensor")
+      .def(nb::init<nb::handle, bool>())
+      .def("layout", &Tensor::layout);
   nb::class_<Model>(module, "Model")
       .def(nb::init<const nb::bytes &>())
       .def("inputs", &Model::inputs)
-      .def("outputs", &Model::outputs);
+      .def("outputs", &Model::outputs)
+      .def("library", &Model::library);
+  nb::class_<Pool>(module, "Pool", nb::is_weak_referenceable())
+      .def(nb::init<int64_t>());
   nb::class_<Context>(module, "Context")
-      .def(nb::init<const Model &, int64_t, const char *>(),
-           nb::keep_alive<1, 2>())
+      .def(nb::init<const Model &, int64_t, const char *, const Pool *>(),
+           nb::arg("model"), nb::arg("threads"), nb::arg("device"),
+           nb::arg("pool").none(), nb::keep_alive<1, 2>(),
+           nb::keep_alive<1, 5>())
       .def("placement", &Context::placement)
       .def("run", &Context::run);
 }

@@ -13,6 +13,7 @@ set(package ${CMAKE_CURRENT_BINARY_DIR}/fusec)
 
 nanobind_add_module(fusec_python NB_SUPPRESS_WARNINGS Bindings.cpp)
 target_link_libraries(fusec_python PRIVATE fusec_runtime)
+target_compile_definitions(fusec_python PRIVATE FUSEC_VERSION="${PROJECT_VERSION}")
 set_target_properties(fusec_python PROPERTIES
   OUTPUT_NAME _runtime
   LIBRARY_OUTPUT_DIRECTORY ${package}
@@ -22,8 +23,10 @@ set_target_properties(fusec_python PROPERTIES
 file(MAKE_DIRECTORY ${package}/bin)
 file(CREATE_LINK ${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/fusec ${package}/bin/fusec SYMBOLIC)
 
-file(GLOB sources CONFIGURE_DEPENDS fusec/*.py fusec/*.pyi fusec/py.typed)
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}
+  fusec/*.py fusec/*.pyi fusec/py.typed)
 foreach(source IN LISTS sources)
-  cmake_path(GET source FILENAME name)
-  file(CREATE_LINK ${source} ${package}/${name} SYMBOLIC)
+  cmake_path(GET source PARENT_PATH folder)
+  file(MAKE_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}/${folder})
+  file(CREATE_LINK ${CMAKE_CURRENT_SOURCE_DIR}/${source} ${CMAKE_CURRENT_BINARY_DIR}/${source} SYMBOLIC)
 endforeach()

@@ -1,33 +1,126 @@
 """Starts the compiler. As a process of its own, it cannot take the interpreter down."""
 
+import hashlib
+import json
+import os
+import re
 import subprocess
-from collections.abc import Mapping, Sequence
+import warnings
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
+from typing import NamedTuple
 
+from . import _cache, _runtime
 from ._errors import CompileError, Error
 
 _COMPILER = Path(__file__).parent / "bin" / "fusec"
 
+# How protobuf writes a tensor's external_data entry {key: "location", value: PATH}, up to PATH's
+# length. A chance match among the weights only adds a file to the key.
+_LOCATION = re.compile(rb"\x0a\x08location\x12([\x80-\xff]?[\x00-\x7f])")
+
+
+class OperatorCall(NamedTuple):
+    """One operator, as `fusec --op` takes it in place of a model."""
+
+    text: str
+
 
 def compile_model(
-    model: Path, folder: Path, shapes: Mapping[str, Sequence[int]], arch: str | None
-) -> None:
-    """Writes the artifact for `model` into `folder`: for the GPU `arch`, or else for this CPU."""
-    # A leading dash would make the path an option.
-    source = model.absolute() if str(model).startswith("-") else model
-    command = [str(_COMPILER), str(source), "-o", str(folder), "--name", "model"]
-    if arch:
-        command += ["--target", "cuda", "--arch", arch]
-    for name, shape in shapes.items():
-        if len(shape):  # A scalar has no axis to fix.
-            command.append(f"--shape={name}={'x'.join(map(str, shape))}")
+    source: Path | bytes | OperatorCall, flags: Sequence[str], constants: Mapping[str, bytes]
+) -> _runtime.Model:
+    """Loads what the compiler makes of an ONNX file, of its bytes, or of one operator.
+
+    `constants` binds inputs to the contents of .npy files.
+    """
+    settings = [*flags, *((name, hashlib.sha256(npy).digest()) for name, npy in constants.items())]
+    key = _key(source, settings)
+
+    def build(folder: Path) -> Path:
+        if isinstance(source, OperatorCall):
+            subject = ["--op", source.text]
+        elif isinstance(source, bytes):
+            (folder / "model.onnx").write_bytes(source)
+            subject = [str(folder / "model.onnx")]
+        else:
+            # A leading dash would make the path an option.
+            subject = [str(source.absolute() if str(source).startswith("-") else source)]
+        for index, (name, npy) in enumerate(constants.items()):
+            (folder / f"{index}.npy").write_bytes(npy)
+            subject.append(f"--const={name}={folder}/{index}.npy")
+        origin = f"{source}: " if isinstance(source, Path) else ""
+        _run_compiler([*subject, "-o", str(folder), "--name", "model", *flags], origin)
+        if _key(source, settings) != key:
+            raise Error("the model or the compiler changed during the compile; try again")
+        return folder / "libmodel.so"
+
+    try:
+        return _cache.load(key, build)
+    except OSError as error:
+        raise Error(f"cannot store the compiled model: {error}") from error
+
+
+def _key(source: Path | bytes | OperatorCall, settings: Sequence[object]) -> str:
+    """Stands for everything that the compiler's result depends on."""
+    try:
+        compiler = _COMPILER.stat()
+    except OSError as error:
+        raise Error(f"cannot find the compiler, {_COMPILER}: {error.strerror}") from error
+    facts: list[object] = [compiler.st_size, compiler.st_mtime_ns, _runtime.host_processor()]
+    facts += settings
+    if isinstance(source, OperatorCall):
+        facts.append(source)
+    elif isinstance(source, bytes):
+        facts.append(hashlib.sha256(source).digest())
+    else:
+        try:
+            model = source.read_bytes()
+        except OSError as error:
+            raise CompileError(f"{source}: can't read the file: {error.strerror}") from None
+        facts.append(hashlib.sha256(model).digest())
+        facts += (_digest(source.parent / name) for name in sorted(set(_external_files(model))))
+    return hashlib.sha256(ascii(facts).encode()).hexdigest()
+
+
+def _external_files(model: bytes) -> Iterator[str]:
+    for match in _LOCATION.finditer(model):
+        length = sum((byte & 0x7F) << (7 * place) for place, byte in enumerate(match[1]))
+        yield os.fsdecode(model[match.end() : match.end() + length])
+
+
+def _digest(path: Path) -> bytes | None:
+    """None for what the compiler will refuse."""
+    try:
+        if not path.is_file():
+            return None
+        with path.open("rb") as file:
+            return hashlib.file_digest(file, "sha256").digest()
+    except OSError:
+        return None
+
+
+def _run_compiler(arguments: Sequence[str], origin: str) -> None:
     try:
         result = subprocess.run(
-            command, stdin=subprocess.DEVNULL, capture_output=True, text=True, errors="replace"
+            [_COMPILER, *arguments, "--messages=json"],
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            encoding="utf-8",
+            errors="replace",
         )
     except OSError as error:
         raise Error(f"cannot start the compiler, {_COMPILER}: {error.strerror}") from error
     if result.returncode < 0:
         raise Error(f"the compiler was ended by signal {-result.returncode}\n{result.stderr}")
+    for line in result.stderr.split("\n"):
+        if not line.startswith("{"):
+            continue
+        report = json.loads(line)
+        if report["severity"] == "warning":
+            warnings.warn(origin + report["message"], stacklevel=1)
+        else:
+            refusal = CompileError(origin + report["message"])
+            refusal.needs_constant = report.get("needs_const")
+            raise refusal
     if result.returncode:
         raise CompileError(result.stderr.strip())

@@ -8,6 +8,9 @@ class Error(RuntimeError):
 class CompileError(Error):
     """The compiler refused the model. The message is its diagnostic."""
 
+    needs_constant: str | None = None
+    """The input that `constants` must bind, if that is the cause."""
+
 
 class NoDeviceError(Error):
     """There is no such GPU, or no driver that is new enough."""

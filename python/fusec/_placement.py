@@ -1,12 +1,14 @@
 """Devices: their names, and what to compile for them."""
 
+import os
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 
-from . import _runtime
 from ._errors import NoDeviceError
 
 _ARCHITECTURES = (75, 80, 90)  # Each also runs on all later cards.
+PROVIDERS = {"CPUExecutionProvider": "cpu", "CUDAExecutionProvider": "cuda"}
 
 
 @dataclass(frozen=True)
@@ -24,26 +26,51 @@ class Placement:
     """Whether "auto" looked for a GPU, and found none that it could use."""
 
 
-def card_index(device: str) -> int | None:
+def default_device() -> str | None:
+    """What FUSEC_DEVICE asks for."""
+    device = os.environ.get("FUSEC_DEVICE") or None
+    if device:
+        card_index(device, "FUSEC_DEVICE")
+    return device
+
+
+def device_for_providers(providers: Sequence[str]) -> str:
+    """ONNX Runtime's list of choices, the best first, as a device."""
+    if isinstance(providers, str) or not all(
+        isinstance(name, str) and name in PROVIDERS for name in providers
+    ):
+        raise ValueError(
+            f"providers is {providers!r}, but must be a list of {', '.join(PROVIDERS)}"
+        )
+    devices = [PROVIDERS[name] for name in providers] or ["cpu"]
+    return "auto" if devices[0] == "cuda" and "cpu" in devices else devices[0]
+
+
+def card_index(device: str, origin: str = "device") -> int | None:
     """The card that `device` would use, if any."""
-    match = re.fullmatch(r"auto|cpu|cuda(?::([0-9]{1,9}))?", device)
+    match = re.fullmatch(r"auto|cpu|reference|cuda(?::([0-9]{1,9}))?", device)
     if not match:
-        raise ValueError(f"device is {device!r}, but must be auto, cpu, cuda or cuda:N")
-    return None if device == "cpu" else int(match[1] or 0)
+        raise ValueError(
+            f"{origin} is {device!r}, but must be auto, cpu, cuda, cuda:N or reference"
+        )
+    return None if device in ("cpu", "reference") else int(match[1] or 0)
 
 
-def choose_target(device: str) -> tuple[str | None, str | None]:
-    """The GPU architecture to compile for; or else None and, for "auto", the reason."""
+def choose_target(device: str) -> tuple[list[str], str | None]:
+    """The compiler's flags for `device`; and, if "auto" found no GPU, the reason."""
+    from ._runtime import cuda_capability
+
     index = card_index(device)
     if index is None:
-        return None, None
+        return ["--reference"] if device == "reference" else [], None
     try:
-        capability = _runtime.cuda_capability(index)
+        capability = cuda_capability(index)
         if capability >= _ARCHITECTURES[0]:
-            return f"sm_{max(arch for arch in _ARCHITECTURES if arch <= capability)}", None
+            arch = max(arch for arch in _ARCHITECTURES if arch <= capability)
+            return ["--target=cuda", f"--arch=sm_{arch}"], None
         cause = f"the card is too old: it is sm_{capability}, and fusec needs sm_75"
     except NoDeviceError as error:
         cause = str(error)
     if device == "auto":
-        return None, cause
+        return [], cause
     raise NoDeviceError(f"cannot use cuda:{index}: {cause}")

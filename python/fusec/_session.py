@@ -1,23 +1,36 @@
 """InferenceSession, on top of the runtime's models and contexts."""
 
-import importlib
+import hashlib
+import io
+import math
 import os
-import tempfile
 import warnings
+import weakref
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal, TypeVar, overload
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from . import _runtime
-from ._compiler import compile_model
-from ._errors import Error, InputError
-from ._placement import Placement, card_index, choose_target
+from . import _cache, _runtime, _tensors
+from ._compiler import OperatorCall, compile_model
+from ._errors import InputError
+from ._placement import (
+    PROVIDERS,
+    Placement,
+    card_index,
+    choose_target,
+    default_device,
+    device_for_providers,
+)
 
 _ONNX_TYPE_NAMES = {"float32": "float", "float64": "double"}  # The rest are NumPy's.
+_Tensor = TypeVar("_Tensor")
+
+# By number of threads. One ends with the last session that uses it.
+_shared_pools: weakref.WeakValueDictionary[int, _runtime.Pool] = weakref.WeakValueDictionary()
 
 
 @dataclass(frozen=True)
@@ -32,52 +45,104 @@ class NodeArg:
 
 
 class InferenceSession:
-    """A compiled model. Any number of threads may call `run` at once."""
+    """A compiled model. Any number of threads may call `run` at once. A pickle holds its code."""
 
     def __init__(
         self,
-        model: str | os.PathLike[str],
+        model: str | os.PathLike[str] | bytes | OperatorCall,
         *,
         threads: int | None = None,
         shapes: Mapping[str, Sequence[int]] | None = None,
+        constants: Mapping[str, ArrayLike] | None = None,
+        prelu_slope: Literal["channel"] | None = None,
         device: str | None = None,
+        providers: Sequence[str] | None = None,
     ) -> None:
-        """Compiles an ONNX file, or opens a compiled folder or the library in it.
+        """Compiles an ONNX file or its bytes, or opens a compiled folder or the library in it.
 
-        `threads` is how many threads each run uses; by default, one for each CPU. `shapes` fixes
-        the shapes of inputs, by name, before compiling. `device` is "auto", "cpu", "cuda" or
-        "cuda:N"; by default, "cpu" for an ONNX file and "auto" for a compiled model.
+        `threads` is how many threads each run uses; by default, one for each CPU. `shapes`,
+        `constants` and `prelu_slope` are the compiler's --shape, --const and --prelu-slope.
+        `device` is "auto", "cpu", "cuda", "cuda:N" or "reference"; by default FUSEC_DEVICE, or else
+        "cpu" for ONNX and "auto" for a compiled model. `providers` chooses the device in ONNX
+        Runtime's words instead.
         """
         if threads is not None and not 1 <= threads <= _runtime.MAX_THREADS:
             raise ValueError(f"threads is {threads}, but must be from 1 to {_runtime.MAX_THREADS}")
+        if providers is not None:
+            if device is not None:
+                raise ValueError("give either device or providers, not both")
+            device = device_for_providers(providers)
+        device = default_device() if device is None else device
         if device is not None:
             card_index(device)  # Checks the spelling.
-        path, why_no_gpu = Path(model), None
-        if path.is_dir() or path.suffix == ".so":
-            if shapes:
-                raise ValueError(f"{path} is already compiled, so its shapes cannot be fixed")
-            self._model = _runtime.Model(os.fsencode(path))
+
+        source = model if isinstance(model, bytes | OperatorCall) else Path(model)
+        why_no_gpu = None
+        if isinstance(source, Path) and (source.is_dir() or source.suffix == ".so"):
+            if shapes or constants or prelu_slope:
+                raise ValueError(f"{source} is already compiled, so it takes no compiler options")
+            loaded = _runtime.Model(os.fsencode(_find_library(source)))
         else:
             device = device or "cpu"
-            arch, why_no_gpu = choose_target(device)
-            self._model = _compile(path, shapes or {}, arch)
-        self._threads = threads or 0
-        self._input_types = {name: _dtype(kind) for name, kind, _ in self._model.inputs()}
-        self._output_types = [_dtype(kind) for _, kind, _ in self._model.outputs()]
-        self._output_indices = {arg.name: index for index, arg in enumerate(self.get_outputs())}
+            flags, why_no_gpu = choose_target(device)
+            for name, shape in sorted((shapes or {}).items()):
+                if len(shape):  # A scalar has no axis to fix.
+                    flags.append(f"--shape={name}={'x'.join(map(str, shape))}")
+            if prelu_slope:
+                flags.append(f"--prelu-slope={prelu_slope}")
+            files = {name: _npy(value) for name, value in sorted((constants or {}).items())}
+            loaded = compile_model(source, flags, files)
+        # A program may hold hundreds of single operators, and runs them one after another.
+        shares_threads = threads is None or isinstance(source, OperatorCall)
+        self._open(loaded, threads, shares_threads, device or "auto", why_no_gpu)
+
+    def _open(
+        self,
+        model: _runtime.Model,
+        threads: int | None,
+        shares_threads: bool,
+        device: str,
+        why_no_gpu: str | None,
+    ) -> None:
+        self._model, self._settings = model, (threads, shares_threads, device, why_no_gpu)
+        self._threads = threads or min(len(os.sched_getaffinity(0)), _runtime.MAX_THREADS)
+        self._pool = _shared_pool(self._threads) if shares_threads else None
+        self._input_types = {name: kind for name, kind, _ in model.inputs()}
+        self._outputs = [(name, kind) for name, kind, _ in model.outputs()]
+        self._output_indices = {name: index for index, (name, _) in enumerate(self._outputs)}
         # A run takes a context from here and returns it, so concurrent runs each have their own.
-        self._idle = [_runtime.Context(self._model, self._threads, device or "auto")]
+        self._idle = [self._new_context("cpu" if device == "reference" else device)]
         self._placement = Placement(*self._idle[0].placement())
         if why_no_gpu:
             self._placement = replace(self._placement, reason=why_no_gpu, fell_back=True)
         if self._placement.fell_back:
             message = f"running on the CPU: {self._placement.reason}"
-            warnings.warn(message, RuntimeWarning, stacklevel=2)
+            warnings.warn(message, RuntimeWarning, stacklevel=3)
+
+    def _new_context(self, device: str) -> _runtime.Context:
+        return _runtime.Context(self._model, self._threads, device, self._pool)
+
+    def __getstate__(self) -> tuple[Any, ...]:
+        return self._model.library(), *self._settings
+
+    def __setstate__(self, state: tuple[Any, ...]) -> None:
+        library, *settings = state
+
+        def unpack(folder: Path) -> Path:
+            (folder / "libmodel.so").write_bytes(library)
+            return folder / "libmodel.so"
+
+        # Through the cache, a machine's workers map one copy of the weights.
+        self._open(_cache.load(hashlib.sha256(library).hexdigest(), unpack), *settings)
 
     @property
     def placement(self) -> Placement:
         """The device that runs the model, and why."""
         return self._placement
+
+    def get_providers(self) -> list[str]:
+        """That device, in ONNX Runtime's words."""
+        return [name for name, kind in PROVIDERS.items() if self._placement.device.startswith(kind)]
 
     def get_inputs(self) -> list[NodeArg]:
         """The inputs that `run` needs, in the model's order."""
@@ -87,23 +152,71 @@ class InferenceSession:
         """The outputs, in the model's order."""
         return [_node_arg(*tensor) for tensor in self._model.outputs()]
 
+    @overload
     def run(
-        self, output_names: Sequence[str] | None, input_feed: Mapping[str, ArrayLike]
-    ) -> list[NDArray[Any]]:
-        """Returns the named outputs, or all of them, as new arrays. Releases the GIL meanwhile."""
+        self,
+        output_names: Sequence[str] | None,
+        input_feed: Mapping[str, object],
+        *,
+        out: None = None,
+        stream: int = 0,
+    ) -> list[NDArray[Any]]: ...
+    @overload
+    def run(
+        self,
+        output_names: Sequence[str] | None,
+        input_feed: Mapping[str, object],
+        *,
+        out: Sequence[_Tensor],
+        stream: int = 0,
+    ) -> list[_Tensor]: ...
+    def run(
+        self,
+        output_names: Sequence[str] | None,
+        input_feed: Mapping[str, object],
+        *,
+        out: Sequence[Any] | None = None,
+        stream: int = 0,
+    ) -> list[Any]:
+        """Returns the named outputs, or all of them. Releases the GIL meanwhile.
+
+        Inputs are arrays or DLPack tensors. The results are new arrays, or else the arrays or
+        DLPack tensors in `out`, which the kernels write. Tensors on a GPU are used in the order of
+        the CUDA stream `stream`.
+        """
         if input_feed.keys() != self._input_types.keys():
             raise _wrong_inputs(input_feed, self._input_types)
-        inputs = [_array(name, input_feed[name], kind) for name, kind in self._input_types.items()]
-        wanted = self._find_outputs(output_names) if output_names else None
+        device = self._placement.device
+        inputs = [
+            _tensors.readable(name, input_feed[name], kind, device)
+            for name, kind in self._input_types.items()
+        ]
+        wanted = self._find_outputs(output_names) if output_names else range(len(self._outputs))
+        places = {} if out is None else dict(zip(wanted, out, strict=False))
+        if out is not None and not len(places) == len(out) == len(wanted):
+            raise InputError(f"`out` needs a tensor for each of {len(wanted)} different outputs")
+
+        def place_output(index: int, shape: tuple[int, ...]) -> "NDArray[Any] | _runtime.Tensor":
+            name, kind = self._outputs[index]
+            if index in places:
+                return _tensors.writable(name, places[index], kind, shape, device)
+            return np.empty(shape, _tensors.numpy_type(kind))
+
         try:
             context = self._idle.pop()
         except IndexError:
-            context = _runtime.Context(self._model, self._threads, self._placement.device)
+            context = self._new_context(device)
         try:
-            outputs = context.run(inputs, self._output_types)
+            outputs, shapes = context.run(inputs, place_output, stream)
         finally:
             self._idle.append(context)
-        return outputs if wanted is None else [outputs[index] for index in wanted]
+        for index, shape in shapes.items():
+            # Its size depends on the data, and its place was for the largest.
+            if index in places:
+                name = self._outputs[index][0]
+                raise InputError(f"`out` can't take '{name}', whose shape depends on the data")
+            outputs[index] = outputs[index].ravel()[: math.prod(shape)].reshape(shape).copy()
+        return [outputs[index] for index in wanted] if out is None else list(out)
 
     def _find_outputs(self, names: Sequence[str]) -> list[int]:
         if isinstance(names, str):
@@ -115,42 +228,32 @@ class InferenceSession:
             raise InputError(f"the model has no output {name}; it gives {known}") from None
 
 
-def _compile(path: Path, shapes: Mapping[str, Sequence[int]], arch: str | None) -> _runtime.Model:
-    # A loaded library outlives its file.
-    with tempfile.TemporaryDirectory(prefix="fusec-") as folder:
-        compile_model(path, Path(folder), shapes, arch)
-        return _runtime.Model(os.fsencode(folder))
+def _find_library(path: Path) -> Path:
+    """A folder's artifact, for pickling. Without exactly one, the runtime says what is wrong."""
 
-
-def _dtype(name: str) -> np.dtype[Any]:
-    if name == "bfloat16":
+    def has_note(library: Path) -> bool:
         try:
-            importlib.import_module("ml_dtypes")  # This adds the type to NumPy.
-        except ImportError as error:
-            raise Error("bfloat16 inputs and outputs need `pip install ml_dtypes`") from error
-    return np.dtype(name)
+            with library.open("rb") as file:
+                return b"\1\0\0\0fusec\0" in file.read(4096)
+        except OSError:
+            return False
+
+    found = [each for each in path.glob("[!.]*.so") if each.is_file() and has_note(each)]
+    return found[0] if len(found) == 1 else path
+
+
+def _npy(value: ArrayLike) -> bytes:
+    file = io.BytesIO()
+    np.save(file, np.asarray(value, order="C"), allow_pickle=False)
+    return file.getvalue()
+
+
+def _shared_pool(threads: int) -> _runtime.Pool:
+    return _shared_pools.get(threads) or _shared_pools.setdefault(threads, _runtime.Pool(threads))
 
 
 def _node_arg(name: str, kind: str, shape: list[int | str]) -> NodeArg:
     return NodeArg(name, f"tensor({_ONNX_TYPE_NAMES.get(kind, kind)})", shape)
-
-
-def _array(name: str, value: ArrayLike, dtype: np.dtype[Any]) -> NDArray[Any]:
-    """`value` as the kernels read it. Copies only what is laid out otherwise."""
-    # Python's lists and numbers have no element type of their own, and take the model's.
-    untyped = type(value) in (list, tuple, bool, int, float)
-    try:
-        array: NDArray[Any] = np.asarray(value, dtype if untyped else None, order="C")
-    except (ValueError, TypeError, OverflowError) as error:
-        raise InputError(f"input '{name}' is not an array of {dtype}: {error}") from None
-    if array.dtype == dtype and array.flags.aligned:
-        return array
-    if array.dtype.newbyteorder("=") != dtype:
-        raise InputError(
-            f"input '{name}' is {array.dtype}, but the model takes {dtype}; "
-            f"convert it with .astype('{dtype}')"
-        )
-    return array.astype(dtype)
 
 
 def _wrong_inputs(given: Mapping[str, object], needed: Mapping[str, object]) -> InputError:

@@ -133,4 +133,4 @@ def test_session_placement(start, tools, artifact, form):
     assert result.stdout.split()[::2] == ["cpu", "True"]
     assert "RuntimeWarning: running on the CPU: no such device" in result.stderr
     assert "NoDeviceError: cannot use cuda:1: no such device" in session("cuda:1", status=1).stderr
-    assert "must be auto, cpu, cuda or cuda:N" in session("gpu", status=1).stderr
+    assert "must be auto, cpu, cuda, cuda:N or reference" in session("gpu", status=1).stderr

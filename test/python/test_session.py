@@ -162,6 +162,7 @@ def test_releases_the_gil(session):
 
 def test_fixes_shapes_and_leaves_no_files(model_path, tmp_path, monkeypatch):
     monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
+    monkeypatch.setenv("FUSEC_CACHE_DIR", "")
     fixed = fusec.InferenceSession(str(model_path), shapes={"x0": (2, 3), "x1": [2, 3]})
     assert not list(tmp_path.iterdir())
     assert [arg.shape for arg in fixed.get_inputs() + fixed.get_outputs()] == [[2, 3]] * 4

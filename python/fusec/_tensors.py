@@ -1,0 +1,161 @@
+"""The caller's arrays and DLPack tensors, as the kernels read and write them."""
+
+import functools
+import importlib
+import math
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ._errors import Error, InputError
+
+if TYPE_CHECKING:
+    from ._runtime import Tensor
+
+# DLPack's DLDataTypeCode and DLDeviceType. Pinned memory is the host's, and managed a card's.
+_TYPE_FAMILIES = {0: "int", 1: "uint", 2: "float", 4: "bfloat", 5: "complex", 6: "bool"}
+_HOST_MEMORY, _CARD_MEMORY = (1, 3), (2, 13)
+
+
+class _Loan:
+    """A DLPack tensor. NumPy's own import knows neither bfloat16 nor a card's memory."""
+
+    def __init__(self, value: object, *, writable: bool = False) -> None:
+        from ._runtime import Tensor
+
+        self.tensor, self.writable = Tensor(value, writable), writable
+        (code, bits, lanes), (memory, card), self.shape, self.strides, self.address = (
+            self.tensor.layout()
+        )
+        if code not in _TYPE_FAMILIES or lanes != 1:
+            raise TypeError(f"its elements are of DLPack's type {code}, with {lanes} lanes")
+        if memory not in _HOST_MEMORY + _CARD_MEMORY:
+            raise TypeError(f"its memory is on DLPack's device type {memory}")
+        self.itemsize = bits // 8
+        self.type = "bool" if _TYPE_FAMILIES[code] == "bool" else f"{_TYPE_FAMILIES[code]}{bits}"
+        self.device = "cpu" if memory in _HOST_MEMORY else f"cuda:{card}"
+
+    def is_dense(self) -> bool:
+        return 0 in self.shape or all(
+            extent == 1 or stride == math.prod(self.shape[axis + 1 :])
+            for axis, (extent, stride) in enumerate(zip(self.shape, self.strides, strict=True))
+        )
+
+    def bits(self) -> NDArray[Any]:
+        """A view of a host tensor's elements, without their type."""
+        if 0 in self.shape:
+            return np.empty(self.shape, f"V{self.itemsize}")
+        self.__array_interface__ = {
+            "version": 3,
+            "typestr": f"|V{self.itemsize}",
+            "shape": self.shape,
+            "strides": tuple(stride * self.itemsize for stride in self.strides),
+            "data": (self.address, not self.writable),
+        }
+        return np.asarray(self)
+
+
+def _is_dlpack(value: object) -> bool:
+    return not isinstance(value, np.ndarray) and hasattr(value, "__dlpack__")
+
+
+def describe(value: Any) -> tuple[str, tuple[int, ...], str]:
+    """An array's or DLPack tensor's element type, shape, and device ("cpu" or "cuda:N")."""
+    if _is_dlpack(value) and has_runtime():
+        loan = _Loan(value)
+        return loan.type, loan.shape, loan.device
+    array = to_numpy(value)
+    return array.dtype.name, array.shape, "cpu"
+
+
+def to_numpy(value: Any, *, writable: bool = False) -> NDArray[Any]:
+    """A view of an array, or of a DLPack tensor in host memory."""
+    if not _is_dlpack(value):
+        return np.asarray(value)
+    if not has_runtime():
+        return np.from_dlpack(value)
+    loan = _Loan(value, writable=writable)
+    if loan.device != "cpu":
+        raise TypeError(f"it is on {loan.device}, where NumPy can't read it")
+    return loan.bits().view(numpy_type(loan.type))
+
+
+@functools.cache
+def has_runtime() -> bool:
+    try:
+        importlib.import_module("._runtime", __package__)
+    except ImportError:
+        return False
+    return True
+
+
+@functools.cache
+def numpy_type(name: str) -> np.dtype[Any]:
+    if name == "bfloat16":
+        try:
+            importlib.import_module("ml_dtypes")  # This adds the type to NumPy.
+        except ImportError as error:
+            raise Error("NumPy arrays of bfloat16 need `pip install ml_dtypes`") from error
+    return np.dtype(name)
+
+
+def readable(name: str, value: Any, kind: str, device: str) -> "NDArray[Any] | Tensor":
+    """Input `name` for a session on `device`. Copies only what is laid out otherwise."""
+    if _is_dlpack(value):
+        loan = _borrow(f"input '{name}'", value, kind, device, writable=False)
+        if loan.is_dense() and loan.address % loan.itemsize == 0:
+            return loan.tensor
+        if loan.device != "cpu":
+            raise InputError(f"input '{name}' is on {loan.device}, so it must be contiguous")
+        return loan.bits().copy()
+
+    dtype = numpy_type(kind)
+    # Python's lists and numbers have no element type of their own, and take the model's.
+    untyped = type(value) in (list, tuple, bool, int, float)
+    try:
+        array: NDArray[Any] = np.asarray(value, dtype if untyped else None, order="C")
+    except (ValueError, TypeError, OverflowError) as error:
+        raise InputError(f"input '{name}' is not an array of {dtype}: {error}") from None
+    if array.dtype == dtype and array.flags.aligned:
+        return array
+    if array.dtype.newbyteorder("=") != dtype:
+        raise InputError(
+            f"input '{name}' is {array.dtype}, but the model takes {dtype}; "
+            f"convert it with .astype('{dtype}')"
+        )
+    return array.astype(dtype)
+
+
+def writable(
+    name: str, value: Any, kind: str, shape: tuple[int, ...], device: str
+) -> "NDArray[Any] | Tensor":
+    """The caller's place for output `name`, once it is known to fit."""
+    what = f"`out` for '{name}'"
+    place: NDArray[Any] | Tensor
+    if _is_dlpack(value):
+        loan = _borrow(what, value, kind, device, writable=True)
+        place, given, is_usable = loan.tensor, loan.shape, loan.is_dense()
+    elif not isinstance(value, np.ndarray):
+        raise InputError(f"{what} is a {type(value).__name__}, not an array or a DLPack tensor")
+    elif value.dtype != numpy_type(kind):
+        raise InputError(f"{what} is {value.dtype}, but must be {kind}")
+    else:
+        place, given, is_usable = value, value.shape, value.flags.carray
+    if given != shape:
+        raise InputError(f"{what} has shape {given}, but the result's is {shape}")
+    if not is_usable:
+        raise InputError(f"{what} must be writable, aligned and C-contiguous")
+    return place
+
+
+def _borrow(what: str, value: object, kind: str, device: str, *, writable: bool) -> _Loan:
+    try:
+        loan = _Loan(value, writable=writable)
+    except TypeError as error:
+        raise InputError(f"{what} is unusable: {error}") from None
+    if loan.type != kind:
+        raise InputError(f"{what} is {loan.type}, but must be {kind}")
+    if loan.device not in ("cpu", device):
+        raise InputError(f"{what} is on {loan.device}, but the model runs on {device}")
+    return loan
