@@ -1,4 +1,5 @@
 #include "Support/ConstantFolder.h"
+#include "Support/Reshapes.h"
 #include "fusec/Passes/Passes.h"
 
 #include "mlir/Dialect/Utils/IndexingUtils.h"
@@ -10,45 +11,10 @@ namespace fusec {
 
 namespace {
 
-using Axes = SmallVector<int64_t>;
-
 /// The view behind `value`, if it reorders axes.
 ViewOp reordering(Value value) {
   auto view = value.getDefiningOp<ViewOp>();
   return view && !llvm::is_sorted(view.getAxes()) ? view : nullptr;
-}
-
-/// Axes of two shapes that hold the same elements. None has an extent of 1.
-struct AxisGroup {
-  Axes from, to;
-};
-
-/// The finest groups that a reshape keeps apart; none if that is unknown.
-SmallVector<AxisGroup> groupAxes(ArrayRef<Dim> from, ArrayRef<Dim> to) {
-  auto wide = [](ArrayRef<Dim> shape) {
-    return Axes(
-        llvm::filter_to_vector(llvm::seq<int64_t>(shape.size()),
-                               [&](int64_t a) { return shape[a] != 1; }));
-  };
-  Axes left = wide(from), right = wide(to);
-  auto take = [&]() -> std::optional<AxisGroup> {
-    for (auto *i = left.begin(); i != left.end(); ++i)
-      for (auto *j = right.begin(); j != right.end(); ++j)
-        if (product(from.slice(left[0], *i - left[0] + 1)) ==
-            product(to.slice(right[0], *j - right[0] + 1))) {
-          AxisGroup group{{left.begin(), i + 1}, {right.begin(), j + 1}};
-          left.erase(left.begin(), i + 1);
-          right.erase(right.begin(), j + 1);
-          return group;
-        }
-    return std::nullopt;
-  };
-  SmallVector<AxisGroup> groups;
-  while (std::optional<AxisGroup> group = take())
-    groups.push_back(*group);
-  if (!left.empty() || !right.empty() || product(from) == 0)
-    groups.clear();
-  return groups;
 }
 
 class Sinker {
@@ -263,7 +229,7 @@ private:
     if (view && shapeOf(source) != shape)
       groups = groupAxes(shapeOf(source), shape);
     if (groups.empty())
-      return builder.reshape(source, shape);
+      return reshapeSlice(builder, source, shape);
 
     ArrayRef<int64_t> order = view.getAxes();
     llvm::sort(groups, [&](const AxisGroup &a, const AxisGroup &b) {
@@ -284,8 +250,9 @@ private:
       if (extent == 1)
         layout.insert(layout.begin() + std::min(axis, layout.size() - reorders),
                       int64_t(axis));
-    return builder.transpose(builder.reshape(untranspose({source}, order)[0],
-                                             applyPermutation(shape, layout)),
+    return builder.transpose(reshapeSlice(builder,
+                                          untranspose({source}, order)[0],
+                                          applyPermutation(shape, layout)),
                              invertPermutationVector(layout));
   }
 

@@ -181,3 +181,76 @@ func.func @producer_of_conv(%x: tensor<1x6x4xf32>, %w: tensor<3x4x4xf32>) -> (te
       : (tensor<1x6x4xf32>, tensor<3x4x4xf32>) -> tensor<1x4x4xf32>
   return %y : tensor<1x4x4xf32>
 }
+
+// CHECK-LABEL: @normalization(
+// CHECK-NEXT: fc.fused
+// CHECK: arith.mulf
+// CHECK: fc.reduce add
+// CHECK: math.sqrt
+// CHECK: arith.divf
+// CHECK-NOT: fc.fused
+func.func @normalization(%x: tensor<6x40xf32>) -> tensor<6x40xf32> {
+  %squares = fc.map(%x) : (tensor<6x40xf32>) -> tensor<6x40xf32> {
+  ^bb0(%a: f32):
+    %r = arith.mulf %a, %a : f32
+    fc.yield %r : f32
+  }
+  %sum = fc.reduce add %squares {axes = array<i64: 1>} : (tensor<6x40xf32>) -> tensor<6x1xf32>
+  %norm = fc.map(%sum) : (tensor<6x1xf32>) -> tensor<6x1xf32> {
+  ^bb0(%a: f32):
+    %r = math.sqrt %a : f32
+    fc.yield %r : f32
+  }
+  %y = fc.map(%x, %norm) : (tensor<6x40xf32>, tensor<6x1xf32>) -> tensor<6x40xf32> {
+  ^bb0(%a: f32, %b: f32):
+    %r = arith.divf %a, %b : f32
+    fc.yield %r : f32
+  }
+  return %y : tensor<6x40xf32>
+}
+
+// CHECK-LABEL: @only_like_reductions_share(
+// CHECK-NEXT: :2 = fc.fused
+// CHECK: fc.reduce min
+// CHECK-NEXT: fc.reduce max
+// CHECK: fc.fused
+// CHECK: fc.reduce add
+func.func @only_like_reductions_share(%x: tensor<6x40xf32>) -> (tensor<6x1xf32>, tensor<1x40xf32>, tensor<6x1xf32>) {
+  %low = fc.reduce min %x {axes = array<i64: 1>} : (tensor<6x40xf32>) -> tensor<6x1xf32>
+  %sum = fc.reduce add %x {axes = array<i64: 0>} : (tensor<6x40xf32>) -> tensor<1x40xf32>
+  %high = fc.reduce max %x {axes = array<i64: 1>} : (tensor<6x40xf32>) -> tensor<6x1xf32>
+  return %low, %sum, %high : tensor<6x1xf32>, tensor<1x40xf32>, tensor<6x1xf32>
+}
+
+// In the product's epilogue, the terms would be stored at full size.
+// CHECK-LABEL: @terms_stay_with_their_sum(
+// CHECK: fc.contract
+// CHECK-NEXT: fc.yield
+// CHECK: fc.fused{{.*}}shares a sweep
+// CHECK: fc.map
+// CHECK: fc.reduce add
+// CHECK-NOT: fc.fused
+func.func @terms_stay_with_their_sum(%x: tensor<6x6xf32>) -> (tensor<6x6xf32>, tensor<1x6xf32>) {
+  %p = fc.contract %x, %x : (tensor<6x6xf32>, tensor<6x6xf32>) -> tensor<6x6xf32>
+  %y, %terms = fc.map(%p, %x) : (tensor<6x6xf32>, tensor<6x6xf32>) -> (tensor<6x6xf32>, tensor<6x6xf32>) {
+  ^bb0(%a: f32, %b: f32):
+    %r = arith.addf %a, %b : f32
+    %t = arith.mulf %a, %b : f32
+    fc.yield %r, %t : f32, f32
+  }
+  %sum = fc.reduce add %terms {axes = array<i64: 0>} : (tensor<6x6xf32>) -> tensor<1x6xf32>
+  return %y, %sum : tensor<6x6xf32>, tensor<1x6xf32>
+}
+
+// CHECK-LABEL: @nothing_joins_a_scan(
+// CHECK: fc.scan
+// CHECK: fc.fused{{.*}}scatter, scan or sort
+func.func @nothing_joins_a_scan(%x: tensor<6xf32>) -> tensor<6xf32> {
+  %s = fc.scan add %x {axis = 0} : (tensor<6xf32>) -> tensor<6xf32>
+  %y = fc.map(%s) : (tensor<6xf32>) -> tensor<6xf32> {
+  ^bb0(%a: f32):
+    %r = math.sqrt %a : f32
+    fc.yield %r : f32
+  }
+  return %y : tensor<6xf32>
+}

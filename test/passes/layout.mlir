@@ -203,3 +203,24 @@ func.func @pad_of_slice(%x: tensor<8xf32>) -> (tensor<6xf32>) {
       : (tensor<4xf32>) -> tensor<6xf32>
   return %y : tensor<6xf32>
 }
+
+// CHECK-LABEL: @reshape_passes_a_slice(
+// CHECK-NEXT: fc.reshape{{.*}}-> tensor<5x6x8xf32>
+// CHECK-NEXT: fc.view{{.*}}starts = #fc.dims<0, 2, 0>
+// CHECK-NEXT: return
+func.func @reshape_passes_a_slice(%x: tensor<5x48xf32>) -> tensor<5x2x8xf32> {
+  %s = fc.view %x {axes = array<i64: 0, 1>, starts = #fc.dims<0, 16>, steps = array<i64: 1, 1>}
+      : (tensor<5x48xf32>) -> tensor<5x16xf32>
+  %y = fc.reshape %s : (tensor<5x16xf32>) -> tensor<5x2x8xf32>
+  return %y : tensor<5x2x8xf32>
+}
+
+// CHECK-LABEL: @uneven_slice_stays(
+// CHECK-NEXT: fc.view
+// CHECK-NEXT: fc.reshape
+func.func @uneven_slice_stays(%x: tensor<5x48xf32>) -> tensor<80xf32> {
+  %s = fc.view %x {axes = array<i64: 0, 1>, starts = #fc.dims<0, 16>, steps = array<i64: 1, 1>}
+      : (tensor<5x48xf32>) -> tensor<5x16xf32>
+  %y = fc.reshape %s : (tensor<5x16xf32>) -> tensor<80xf32>
+  return %y : tensor<80xf32>
+}
