@@ -36,14 +36,24 @@ void sweepShare(const Kernel &kernel, const Task &task, ArrayRef<Dim> shape,
 
   Shape extents =
       llvm::map_to_vector<4>(loops, [](Loop l) { return l.extent; });
+  // A map that transposes sweeps all rows of one band of columns at a time.
+  int64_t band =
+      kernel.schedule && !kernel.anchor ? kernel.schedule.getBand() : 1;
+  if (provablyAtMost(inner.extent, band))
+    band = 1;
+  if (band > 1)
+    extents.insert(extents.end() - 1, ceilDiv(inner.extent, band));
   auto [begin, end] = task.share(e.index(product(extents)));
   e.forEachStretch(begin, end, e.indices(extents),
                    [&](const Indices &outer, Index first, Index last) {
                      for (auto [loop, coordinate] : llvm::zip(loops, outer))
                        at[loop.axis] = coordinate;
+                     Index column = band > 1 ? outer.back() * band : 0;
+                     Index stop =
+                         band > 1 ? min(column + band, length) : length;
                      e.loop(first, last, [&](Index row) {
                        at[loops.back().axis] = row;
-                       sweepInner(0, length);
+                       sweepInner(column, stop);
                      });
                    });
 }
