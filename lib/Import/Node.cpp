@@ -19,6 +19,8 @@ Node::Node(const Call &call, ArrayRef<Value> inputs, ModelState &state,
       state(state) {}
 
 Results Node::import() {
+  Block *block = getInsertionBlock();
+  Operation *earlier = block->empty() ? nullptr : &block->back();
   Results results = call.definition->import(*this);
   ignore({"consumed_inputs"}); // A hint of the opsets before 6.
   for (auto [name, value] : call.attributes)
@@ -35,6 +37,13 @@ Results Node::import() {
     if (readsExtents && shape.size() <= 1)
       if (HostTensor value = constantOf(result))
         result = constant(value);
+  }
+  // What lies between the inputs and the results takes memory too.
+  for (Operation &op : llvm::reverse(*block)) {
+    if (&op == earlier)
+      break;
+    if (isAnchor(&op) || isa<MapOp>(op))
+      checkSize(product(shapeOf(op.getResult(0))), elementOf(op.getResult(0)));
   }
   return results;
 }
@@ -176,16 +185,32 @@ Shape Node::dims(StringRef name) {
   return values;
 }
 
-StringRef Node::choice(StringRef name, ArrayRef<StringRef> choices) {
+SmallVector<StringRef> Node::texts(StringRef name) {
   AttributeProto *value = attribute(name);
-  if (value && value->type() != AttributeProto::STRING)
+  if (!value)
+    fail("'{}' is missing", name);
+  if (value->type() == AttributeProto::STRING)
+    return {value->s()};
+  if (value->type() != AttributeProto::STRINGS)
     fail("'{}' must be a string", name);
-  if (!value || value->s().empty())
+  return {value->strings().begin(), value->strings().end()};
+}
+
+StringRef Node::text(StringRef name) { return single(name, texts(name)); }
+
+StringRef Node::choice(StringRef name, ArrayRef<StringRef> choices) {
+  StringRef value = attribute(name) ? text(name) : "";
+  if (value.empty())
     return choices[0];
-  if (!llvm::is_contained(choices, StringRef(value->s())))
-    fail("{} {} is not supported\n  note: it may be {}", name,
-         quote(value->s()), llvm::join(choices, ", "));
-  return value->s();
+  if (!llvm::is_contained(choices, value))
+    fail("{} {} is not supported\n  note: it may be {}", name, quote(value),
+         llvm::join(choices, ", "));
+  return value;
+}
+
+Type Node::type(StringRef name, Type fallback) {
+  int64_t code = integer(name, 0);
+  return code ? elementType(getContext(), code) : fallback;
 }
 
 static int64_t normalizeAxis(int64_t axis, int64_t rank) {
@@ -349,6 +374,10 @@ Value Node::convert(Value source, Type element) {
   if (elementOf(source) == element)
     return source;
   return apply({source}, [&](Scalar x) { return x.to(element); });
+}
+
+Value Node::widened(Value source) {
+  return convert(source, widen(elementOf(source)));
 }
 
 Value Node::channelsLast(Value source) {

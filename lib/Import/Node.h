@@ -59,8 +59,12 @@ public:
   /// These two may depend on the symbols.
   Shape dims(StringRef name);
   std::vector<Ratio> ratios(StringRef name);
+  StringRef text(StringRef name);
+  SmallVector<StringRef> texts(StringRef name);
   /// A string, which must be one of `choices`. The first is the default.
   StringRef choice(StringRef name, ArrayRef<StringRef> choices);
+  /// An element type, given by its code. 0 stands for the default.
+  Type type(StringRef name, Type fallback);
   /// An attribute that is a number, a list or a tensor, dense or sparse.
   HostTensor tensor(StringRef name);
 
@@ -120,6 +124,8 @@ public:
   /// A constant of rank 0.
   Value scalar(double value, Type element);
   Value convert(Value source, Type element);
+  /// Half-precision floats become f32; other types stay.
+  Value widened(Value source);
   /// Between [N, C, spatial...] and [N, spatial..., C].
   Value channelsLast(Value source);
   Value channelsFirst(Value source);

@@ -1,19 +1,47 @@
 #include "Operator.h"
 
+#include "fusec/Import/OperatorList.h"
+
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/ADT/StringMap.h"
 #include "llvm/ADT/StringSwitch.h"
 
 namespace fusec::importer {
+namespace {
+
+struct Family {
+  StringRef title;
+  ArrayRef<Operator> (*operators)();
+};
+
+constexpr Family Families[] = {
+    {"Activations and arithmetic", elementwiseOperators},
+    {"Attention", attentionOperators},
+    {"Constants", constantOperators},
+    {"Convolutions", convolutionOperators},
+    {"Gathers and scatters", gatherOperators},
+    {"Losses", lossOperators},
+    {"Matrices", matrixOperators},
+    {"Normalizations", normalizationOperators},
+    {"Pools", poolOperators},
+    {"Quantization", quantizationOperators},
+    {"Reductions", reductionOperators},
+    {"Reshaping", reshapingOperators},
+    {"Resizing", resizeOperators},
+    {"Sampling", samplingOperators},
+    {"Signals", signalOperators},
+    {"Slices and pads", indexingOperators},
+    {"Text", textOperators},
+    {"Trigonometry", trigonometricOperators},
+};
+
+} // namespace
 
 const Operator *findOperator(StringRef name, int64_t opset) {
   static const auto byName = [] {
     llvm::StringMap<std::vector<const Operator *>> table;
-    for (ArrayRef<Operator> family :
-         {constantOperators(), elementwiseOperators(), indexingOperators(),
-          matrixOperators(), normalizationOperators(), reductionOperators(),
-          reshapingOperators(), resizeOperators(), windowOperators()})
-      for (const Operator &entry : family)
+    for (const Family &family : Families)
+      for (const Operator &entry : family.operators())
         table[entry.name].push_back(&entry);
     return table;
   }();
@@ -30,6 +58,8 @@ static bool isOfKind(Type element, StringRef kind) {
       .Case("number", !element.isInteger(1))
       .Case("float", element.isFloat())
       .Case("integer", element.isInteger() && !element.isInteger(1))
+      .Case("unsigned", element.isUnsignedInteger())
+      .Case("8-bit", element.isInteger(8))
       .Case("bool", element.isInteger(1));
 }
 
@@ -72,3 +102,11 @@ SmallVector<StringRef> matchSignature(StringRef signature,
 }
 
 } // namespace fusec::importer
+
+fusec::OperatorList fusec::listOperators() {
+  OperatorList list;
+  for (const importer::Family &family : importer::Families)
+    for (const importer::Operator &entry : family.operators())
+      list[family.title].insert(entry.name);
+  return list;
+}

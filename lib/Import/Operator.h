@@ -17,8 +17,8 @@ struct Operator {
   StringRef name;
   /// The inputs, as groups that share an element type:
   /// `any data constant_value?, integer axes?`. A group starts with `any`,
-  /// `number`, `float`, `integer` or `bool`. `?` marks an optional input, and
-  /// `...` one that repeats.
+  /// `number`, `float`, `integer`, `unsigned`, `8-bit` or `bool`. `?` marks an
+  /// optional input, and `...` one that repeats.
   StringRef signature;
   Results (*import)(Node &);
   /// The opset from which this entry replaces an earlier one of its name.
@@ -28,15 +28,24 @@ struct Operator {
 /// Null if the operator is not supported.
 const Operator *findOperator(StringRef name, int64_t opset);
 
+ArrayRef<Operator> attentionOperators();
 ArrayRef<Operator> constantOperators();
+ArrayRef<Operator> convolutionOperators();
 ArrayRef<Operator> elementwiseOperators();
+ArrayRef<Operator> gatherOperators();
 ArrayRef<Operator> indexingOperators();
+ArrayRef<Operator> lossOperators();
 ArrayRef<Operator> matrixOperators();
 ArrayRef<Operator> normalizationOperators();
+ArrayRef<Operator> poolOperators();
+ArrayRef<Operator> quantizationOperators();
 ArrayRef<Operator> reductionOperators();
 ArrayRef<Operator> reshapingOperators();
 ArrayRef<Operator> resizeOperators();
-ArrayRef<Operator> windowOperators();
+ArrayRef<Operator> samplingOperators();
+ArrayRef<Operator> signalOperators();
+ArrayRef<Operator> textOperators();
+ArrayRef<Operator> trigonometricOperators();
 
 /// Checks `inputs`, of which omitted ones are null, against the signature.
 /// Returns the name of each.

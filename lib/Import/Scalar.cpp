@@ -45,6 +45,17 @@ Type widen(Type element) {
              : element;
 }
 
+Type realType(Type element) {
+  return element.isFloat() ? widen(element)
+                           : Float64Type::get(element.getContext());
+}
+
+Scalar Scalar::bitsAs(Type target) const {
+  return isFloat() == target.isFloat() && (!isFloat() || element == target)
+             ? to(target)
+             : make<arith::BitcastOp>(target, scalarType(target), scalar);
+}
+
 Scalar Scalar::widened() const { return to(widen(element)); }
 
 Scalar Scalar::like(const Scalar &other) const {
@@ -156,6 +167,11 @@ Scalar clamp(Scalar x, Scalar low, Scalar high) {
   high = high.like(x);
   x = select(x < low, low, x);
   return select(x > high, high, x);
+}
+
+Scalar modulo(Scalar a, Scalar b) {
+  Scalar rest = a % b, moved = rest + b;
+  return select(rest < 0, moved, rest);
 }
 
 Scalar abs(Scalar x) {

@@ -23,6 +23,8 @@ public:
 
   /// Converts as ONNX's Cast does.
   Scalar to(Type target) const;
+  /// The same bits, as a type of the same width.
+  Scalar bitsAs(Type target) const;
   /// Half-precision floats become f32; other types stay.
   Scalar widened() const;
   /// This, or a constant of `other`'s type if this is a literal.
@@ -50,6 +52,8 @@ private:
 
 /// Half-precision floats become f32; other types stay.
 Type widen(Type element);
+/// The type to compute on: the same for floats, and f64 for the others.
+Type realType(Type element);
 
 Scalar operator+(Scalar a, Scalar b);
 Scalar operator-(Scalar a, Scalar b);
@@ -71,6 +75,8 @@ Scalar operator<=(Scalar a, Scalar b);
 inline Scalar operator>(Scalar a, Scalar b) { return b < a; }
 inline Scalar operator>=(Scalar a, Scalar b) { return b <= a; }
 
+inline Scalar operator!(Scalar a) { return equal(a, 0); }
+
 /// One of the branches must not be a literal.
 Scalar select(Scalar condition, Scalar a, Scalar b);
 /// These propagate NaN.
@@ -78,11 +84,20 @@ Scalar maximum(Scalar a, Scalar b);
 Scalar minimum(Scalar a, Scalar b);
 Scalar clamp(Scalar x, Scalar low, Scalar high);
 
+/// The remainder of integers, from 0 to `b - 1`, for a positive `b`.
+Scalar modulo(Scalar a, Scalar b);
+
 Scalar abs(Scalar x);
+inline Scalar atan(Scalar x) { return x.apply<math::AtanOp>(); }
 inline Scalar ceil(Scalar x) { return x.apply<math::CeilOp>(); }
+inline Scalar cos(Scalar x) { return x.apply<math::CosOp>(); }
 inline Scalar exp(Scalar x) { return x.apply<math::ExpOp>(); }
 inline Scalar floor(Scalar x) { return x.apply<math::FloorOp>(); }
 inline Scalar log(Scalar x) { return x.apply<math::LogOp>(); }
+inline Scalar log1p(Scalar x) { return x.apply<math::Log1pOp>(); }
+inline Scalar pow(Scalar x, Scalar y) { return x.apply<math::PowFOp>(y); }
+inline Scalar roundEven(Scalar x) { return x.apply<math::RoundEvenOp>(); }
+inline Scalar sin(Scalar x) { return x.apply<math::SinOp>(); }
 inline Scalar sqrt(Scalar x) { return x.apply<math::SqrtOp>(); }
 inline Scalar tanh(Scalar x) { return x.apply<math::TanhOp>(); }
 

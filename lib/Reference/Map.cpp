@@ -78,6 +78,7 @@ private:
     CASE(math::ErfOp, (double a), std::erf(a));
     CASE(math::SinOp, (double a), std::sin(a));
     CASE(math::CosOp, (double a), std::cos(a));
+    CASE(math::AtanOp, (double a), std::atan(a));
     CASE(math::PowFOp, (double a, double b), std::pow(a, b));
     return false;
   }
@@ -97,6 +98,8 @@ private:
     CASE(arith::AndIOp, (U a, U b), a & b);
     CASE(arith::OrIOp, (U a, U b), a | b);
     CASE(arith::XOrIOp, (U a, U b), a ^ b);
+    CASE(arith::ShLIOp, (U a, U b), b < 64 ? a << b : 0);
+    CASE(arith::ShRUIOp, (U a, U b), b < 64 ? a >> b : 0);
     CASE(arith::MaxSIOp, (S a, S b), std::max(a, b));
     CASE(arith::MinSIOp, (S a, S b), std::min(a, b));
     CASE(arith::MaxUIOp, (U a, U b), std::max(a, b));
@@ -127,6 +130,8 @@ private:
       size_t axis = index.getAxis();
       CASE(IndexOp, (), axis < row.size() ? row[axis] : next++);
     }
+    if (isa<arith::BitcastOp>(op))
+      return bitcast();
     if (isa<FloatType>(op->getResult(0).getType())) {
       CASE(arith::SelectOp, (int64_t c, double a, double b), c ? a : b);
       CASE(arith::ConstantOp, (), literal<FloatAttr>().getValueAsDouble());
@@ -137,6 +142,16 @@ private:
     return false;
   }
 #undef CASE
+
+  /// Through memory, where a tensor of either type knows its own format.
+  bool bitcast() {
+    Value from = op->getOperand(0), to = op->getResult(0);
+    HostTensor source({count}, from.getType()), target({count}, to.getType());
+    store(from, source, 0);
+    llvm::copy(source.bytes(), target.bytes().begin());
+    load(to, target, 0, 1);
+    return true;
+  }
 
   /// Saturates, and turns NaN into 0.
   uint64_t truncate(double value, bool isUnsigned) {

@@ -75,7 +75,7 @@ public:
         make<arith::SubIOp>(bits,
                             make<arith::ShLIOp>(k, integer(MantissaBits))));
     Value below = make<arith::SubFOp>(m, number(1));
-    Value s = make<arith::DivFOp>(below, make<arith::AddFOp>(m, number(1)));
+    Value s = over(below, plus(m, number(1)));
     Value series = number(0), square = times(s, s);
     for (int term = 23; term > 0; term -= 2)
       series = make<math::FmaOp>(series, square, number(2.0 / term));
@@ -88,11 +88,91 @@ public:
     return select(Test::ULT, x, number(0), number(NAN), result);
   }
 
+  /// log(u) * x / (u - 1), where u = 1 + x, undoes the rounding of u.
+  Value log1p(Value x) {
+    Value one = number(1), u = plus(x, one), logarithm = make<math::LogOp>(u);
+    Value y = times(logarithm, over(x, make<arith::SubFOp>(u, one)));
+    y = select(Test::OEQ, u, number(INFINITY), u, y);
+    return select(Test::OEQ, u, one, x, y);
+  }
+
+  /// m / (m + 2), where m = exp(2|x|) - 1, with its rounding undone likewise.
+  Value tanh(Value x) {
+    Value one = number(1), twice = times(make<math::AbsFOp>(x), number(2));
+    Value u = make<math::ExpOp>(twice);
+    Value m =
+        times(make<arith::SubFOp>(u, one), over(twice, make<math::LogOp>(u)));
+    m = select(Test::OEQ, u, one, twice, m);
+    Value y = over(m, plus(m, number(2)));
+    return make<math::CopySignOp>(select(Test::OGT, twice, number(40), one, y),
+                                  x);
+  }
+
+  /// 2 / sqrt(pi) * exp(-x^2) * x * (1 + 2x^2/3 * (1 + 2x^2/5 * ...))
+  Value erf(Value x) {
+    Value square = times(x, x), series = number(1);
+    for (int odd = 201; odd > 1; odd -= 2)
+      series = make<math::FmaOp>(series, times(square, number(2.0 / odd)),
+                                 number(1));
+    Value bell = times(make<math::ExpOp>(make<arith::NegFOp>(square)),
+                       number(2 * std::numbers::inv_sqrtpi));
+    return select(Test::OGT, square, number(35),
+                  make<math::CopySignOp>(number(1), x),
+                  times(times(bell, series), x));
+  }
+
+  /// sin(x + quarters * pi/2), from the series about the nearest k * pi/2.
+  Value sin(Value x, int quarters) {
+    Value k = make<math::RoundEvenOp>(times(x, number(2 / std::numbers::pi)));
+    Value r = x;
+    // pi/2 as a sum of numbers of the type.
+    constexpr std::array Doubles{0x1.921fb54442d18p0, 0x1.1a62633145c07p-54,
+                                 -0x1.f1976b7ed8fbcp-110};
+    constexpr std::array Floats{0x1.921fb6p0, -0x1.777a5cp-25, -0x1.ee59dap-50};
+    for (double part : isDouble() ? Doubles : Floats)
+      r = make<math::FmaOp>(k, number(-part), r);
+    // Where k is too large to be exact, this still keeps the result in range.
+    r = select(Test::OGT, make<math::AbsFOp>(r), number(1.5), number(1.5), r);
+    Value square = times(r, r), sine = number(1), cosine = sine;
+    for (int even = isDouble() ? 18 : 10; even > 0; even -= 2) {
+      auto term = [&](int last) {
+        return times(square, number(-1.0 / (last * (last - 1))));
+      };
+      sine = make<math::FmaOp>(sine, term(even + 1), number(1));
+      cosine = make<math::FmaOp>(cosine, term(even), number(1));
+    }
+    Value half = times(plus(k, number(quarters)), number(0.5));
+    Value y = ifWhole(half, times(sine, r), cosine);
+    return ifWhole(times(make<math::FloorOp>(half), number(0.5)), y,
+                   make<arith::NegFOp>(y));
+  }
+
+  /// c + r - r^3/3 + ..., about the nearest c of 0, pi/4 and pi/2.
+  Value atan(Value x) {
+    using std::numbers::pi, std::numbers::sqrt2;
+    Value a = make<math::AbsFOp>(x);
+    auto byRange = [&](Value small, Value middle, Value large) {
+      middle = select(Test::OGT, a, number(sqrt2 + 1), large, middle);
+      return select(Test::OGT, a, number(sqrt2 - 1), middle, small);
+    };
+    Value above = byRange(a, plus(a, number(-1)), number(-1));
+    Value r = over(above, byRange(number(1), plus(a, number(1)), a));
+    Value square = make<arith::NegFOp>(times(r, r)), series = number(0);
+    for (int odd = isDouble() ? 41 : 19; odd > 0; odd -= 2)
+      series = make<math::FmaOp>(series, square, number(1.0 / odd));
+    Value centre = byRange(number(0), number(pi / 4), number(pi / 2));
+    return make<math::CopySignOp>(make<math::FmaOp>(series, r, centre), x);
+  }
+
 private:
+  bool isDouble() const { return getElementTypeOrSelf(type).isF64(); }
+
   template <typename Op, typename... Operands>
   Value make(Operands... operands) {
     return Op::create(b, Value(operands)...);
   }
+  Value plus(Value x, Value y) { return make<arith::AddFOp>(x, y); }
+  Value over(Value x, Value y) { return make<arith::DivFOp>(x, y); }
   Value times(Value x, Value y) { return make<arith::MulFOp>(x, y); }
   Value select(Test test, Value x, Value y, Value yes, Value no) {
     return make<arith::SelectOp>(arith::CmpFOp::create(b, test, x, y), yes, no);
@@ -127,25 +207,37 @@ private:
   Type type;
 };
 
-void replace(Operation *op, Value value) {
-  op->getResult(0).replaceAllUsesWith(value);
-  op->erase();
+/// Replaces each `Op` with what `method` makes of its operands and `extra`.
+template <typename Op, typename Method, typename... Extra>
+void expand(ModuleOp module, bool onlyDoubles, Method method, Extra... extra) {
+  module.walk([&](Op op) {
+    if (onlyDoubles && !getElementTypeOrSelf(op.getType()).isF64())
+      return;
+    Expander expander(op);
+    if constexpr (std::is_same_v<Op, math::PowFOp>)
+      op.replaceAllUsesWith((expander.*method)(op.getLhs(), op.getRhs()));
+    else
+      op.replaceAllUsesWith((expander.*method)(op.getOperand(), extra...));
+    op.erase();
+  });
 }
 
 } // namespace
 
-void expandWithoutLibrary(ModuleOp module) {
-  module.walk([](math::PowFOp op) {
-    replace(op, Expander(op).pow(op.getLhs(), op.getRhs()));
-  });
-  module.walk([](Operation *op) {
-    if (!isa<math::ExpOp, math::LogOp>(op) ||
-        !getElementTypeOrSelf(op->getResult(0)).isF64())
-      return;
-    Value x = op->getOperand(0);
-    replace(op,
-            isa<math::ExpOp>(op) ? Expander(op).exp(x) : Expander(op).log(x));
-  });
+void expandFunctions(ModuleOp module, bool hasLibrary) {
+  constexpr bool All = false, Doubles = true;
+  expand<math::AtanOp>(module, All, &Expander::atan);
+  if (hasLibrary)
+    return;
+  expand<math::SinOp>(module, All, &Expander::sin, 0);
+  expand<math::CosOp>(module, All, &Expander::sin, 1);
+  expand<math::PowFOp>(module, All, &Expander::pow);
+  expand<math::Log1pOp>(module, All, &Expander::log1p);
+  expand<math::TanhOp>(module, Doubles, &Expander::tanh);
+  expand<math::ErfOp>(module, Doubles, &Expander::erf);
+  // Last, since the others expand to these.
+  expand<math::ExpOp>(module, Doubles, &Expander::exp);
+  expand<math::LogOp>(module, Doubles, &Expander::log);
 }
 
 } // namespace fusec::codegen

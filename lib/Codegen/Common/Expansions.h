@@ -5,8 +5,8 @@
 
 namespace fusec::codegen {
 
-/// Rewrites pow into exp and log, and those two in double precision into
-/// arithmetic.
-void expandWithoutLibrary(ModuleOp module);
+/// Rewrites atan into arithmetic. Without a C library it rewrites all other
+/// functions too, but for exp, log, tanh and erf in single precision.
+void expandFunctions(ModuleOp module, bool hasLibrary);
 
 } // namespace fusec::codegen

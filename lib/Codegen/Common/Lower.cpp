@@ -22,26 +22,17 @@ namespace fusec {
 /// Single-precision functions that networks use become vector polynomials. The
 /// rest come from the C library if there is one, and are expanded too if not.
 static LogicalResult expandMath(ModuleOp module, bool hasLibrary) {
+  codegen::expandFunctions(module, hasLibrary);
   SmallVector<StringRef> expanded{
       math::ExpOp::getOperationName(), math::LogOp::getOperationName(),
       math::TanhOp::getOperationName(), math::ErfOp::getOperationName()};
-  if (!hasLibrary) {
-    codegen::expandWithoutLibrary(module);
-    expanded.append({math::Log1pOp::getOperationName(),
-                     math::SinOp::getOperationName(),
-                     math::CosOp::getOperationName()});
-  }
   MLIRContext *context = module.getContext();
   RewritePatternSet expansions(context);
   populateMathPolynomialApproximationPatterns(expansions, [&](StringRef name) {
     return llvm::is_contained(expanded, name);
   });
   arith::populateExpandBFloat16Patterns(expansions);
-  FrozenRewritePatternSet frozen(std::move(expansions));
-  walkAndApplyPatterns(module, frozen);
-  // Again, since log1p expands to log.
-  if (!hasLibrary)
-    walkAndApplyPatterns(module, frozen);
+  walkAndApplyPatterns(module, std::move(expansions));
 
   // Without an FMA instruction, math.fma would call the C library.
   module.walk([](math::FmaOp op) {

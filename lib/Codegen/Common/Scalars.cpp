@@ -59,6 +59,8 @@ Value emitScalar(Emitter &e, Operation *op, ValueRange operands,
   }
   if (isa<arith::ExtFOp, arith::TruncFOp>(op))
     return convert(e, operands[0], type);
+  if (isa<arith::BitcastOp>(op))
+    return arith::BitcastOp::create(e, e.widen(type, width), operands[0]);
 
   Values x;
   for (Value operand : operands)

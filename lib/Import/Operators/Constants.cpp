@@ -1,5 +1,5 @@
 // Operators that make tensors from attributes and shapes, or pass one on.
-#include "Node.h"
+#include "Parts.h"
 
 #include <cmath>
 
@@ -79,10 +79,38 @@ Results range(Node &n) {
     // ceil((c/d - a/b) / (e/f))
     count = n.guards().max(-floorDiv((a * d - c * b) * f, b * d * e), 0);
   }
-  Value steps = n.generate({count}, [&] { return n.index(0); });
-  return n.apply({steps, start, delta},
+  return n.apply({positions(n, count), start, delta},
                  [](Scalar i, Scalar first, Scalar step) {
                    return first + i.to(step.type()) * step;
+                 });
+}
+
+Results eyeLike(Node &n) {
+  n.requireRank("input", 2, 2);
+  Type element = n.type("dtype", elementOf(n["input"]));
+  int64_t diagonal = n.integer("k", 0);
+  return n.generate(shapeOf(n["input"]), [&] {
+    return equal(n.index(1) - n.index(0), n.extent(diagonal)).to(element);
+  });
+}
+
+Results oneHot(Node &n) {
+  std::vector<Ratio> depths = n.ratios("depth");
+  if (depths.size() != 1)
+    fail("'depth' is {}, but must have one element", n["depth"]);
+  Dim depth = floorDiv(depths[0].numerator, depths[0].denominator);
+  n.requireAtMost(1, depth, "'depth' is {}, which is not positive", depth);
+  int64_t rank = rankOf(n["indices"]) + 1, axis = n.axis(rank, -1);
+  Value values = n.reshape(n.shaped("values", {2}), {2});
+  return n.apply({withUnitAxis(n, n["indices"], axis),
+                  alongAxis(n, positions(n, depth), axis, rank),
+                  sliceAlong(n, values, 0, 0, 1),
+                  sliceAlong(n, values, 0, 1, 1)},
+                 [&](Scalar index, Scalar here, Scalar off, Scalar on) {
+                   Scalar hot = index.to(here.type());
+                   if (n.opset() >= 11)
+                     hot = select(hot < 0, hot + n.extent(depth), hot);
+                   return select(equal(hot, here), on, off);
                  });
 }
 
@@ -93,14 +121,16 @@ Results dropout(Node &n) {
          "  help: export the model for inference");
   Value data = n["data"];
   Type mask = n.opset() < 10 ? elementOf(data) : n.getI1Type();
-  return {data, n.broadcast(n.scalar(1, mask), shapeOf(data))};
+  return {data, filled(n, shapeOf(data), 1, mask)};
 }
 
 constexpr Operator Table[] = {
     {"Constant", "", constant},
     {"ConstantOfShape", "integer input", constantOfShape},
     {"Dropout", "float data, float ratio?, bool training_mode?", dropout},
+    {"EyeLike", "any input", eyeLike},
     {"Identity", "any input", [](Node &n) { return Results(n["input"]); }},
+    {"OneHot", "number indices, number depth, any values", oneHot},
     {"Range", "number start limit delta", range},
     {"Shape", "any data", shape},
     {"Size", "any data", size},

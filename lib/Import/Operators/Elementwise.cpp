@@ -16,8 +16,6 @@ template <Scalar (*Body)(Scalar)> Results function(Node &n) {
   return activation(n, Body);
 }
 
-template <typename Op> Scalar call(Scalar x) { return x.apply<Op>(); }
-
 /// For bodies that are exact in any type, or that give another type.
 template <auto Body> Results unary(Node &n) { return n.apply({n["X"]}, Body); }
 
@@ -78,8 +76,8 @@ Results power(Node &n) {
   return n.apply({n["X"], exponent}, [&](Scalar x, Scalar y) {
     if (small)
       return small == 2 ? x * x : x * x * x;
-    Scalar base = x.isFloat() ? x.widened() : x.to(n.getF64Type());
-    return base.apply<math::PowFOp>(y.to(base.type())).to(x.type());
+    Scalar base = x.to(realType(x.type()));
+    return pow(base, y.to(base.type())).to(x.type());
   });
 }
 
@@ -94,6 +92,25 @@ Results castTo(Node &n) {
   return n.convert(n["input"],
                    like ? elementOf(like)
                         : elementType(n.getContext(), n.integer("to")));
+}
+
+Results bitCast(Node &n) {
+  Type from = elementOf(n["input"]);
+  Type to = elementType(n.getContext(), n.integer("to"));
+  if (byteWidth(from) != byteWidth(to))
+    fail("{} and {} differ in width", from, to);
+  return n.apply({n["input"]}, [&](Scalar x) { return x.bitsAs(to); });
+}
+
+Results bitShift(Node &n) {
+  if (!n.has("direction"))
+    fail("'direction' is missing");
+  bool left = n.choice("direction", {"LEFT", "RIGHT"}) == "LEFT";
+  return n.apply({n["X"], n["Y"]}, [&](Scalar x, Scalar count) {
+    Scalar moved =
+        left ? x.apply<arith::ShLIOp>(count) : x.apply<arith::ShRUIOp>(count);
+    return select(count < x.type().getIntOrFloatBitWidth(), moved, 0);
+  });
 }
 
 Results isInf(Node &n) {
@@ -123,6 +140,7 @@ Results clip(Node &n) {
   });
 }
 
+Scalar erf(Scalar x) { return x.apply<math::ErfOp>(); }
 Scalar relu(Scalar x) { return select(x < 0, 0, x); }
 Scalar sigmoid(Scalar x) { return 1 / (1 + exp(-x)); }
 Scalar reciprocal(Scalar x) { return 1 / x; }
@@ -132,7 +150,7 @@ Scalar hardSwish(Scalar x) { return x * clamp(x * (1.0 / 6) + 0.5, 0, 1); }
 /// log(1 + exp(x)), in a form that can't overflow.
 Scalar softplus(Scalar x) {
   Scalar positive = relu(x);
-  return positive + exp(-abs(x)).apply<math::Log1pOp>();
+  return positive + log1p(exp(-abs(x)));
 }
 
 Scalar mish(Scalar x) { return x * tanh(softplus(x)); }
@@ -211,7 +229,7 @@ Results gelu(Node &n) {
   return activation(n, [&](Scalar x) {
     Scalar gate = approximate
                       ? tanh(sqrt2 * inv_sqrtpi * (x + 0.044715 * x * x * x))
-                      : (x * (1 / sqrt2)).apply<math::ErfOp>();
+                      : erf(x * (1 / sqrt2));
     return (gate + 1) * x * 0.5;
   });
 }
@@ -226,6 +244,15 @@ Results swish(Node &n) {
   return activation(n, [&](Scalar x) { return x * sigmoid(x * alpha); });
 }
 
+Results shrink(Node &n) {
+  double bias = n.real("bias", 0), limit = n.real("lambd", 0.5);
+  return n.apply({n["X"]}, [&](Scalar value) {
+    Scalar x = value.to(realType(value.type()));
+    Scalar above = select(x > limit, x - bias, 0);
+    return select(x < -limit, x + bias, above).to(value.type());
+  });
+}
+
 Results thresholdedRelu(Node &n) {
   double alpha = n.real("alpha", 1);
   return activation(n, [&](Scalar x) { return select(x > alpha, x, 0); });
@@ -235,16 +262,21 @@ constexpr Operator Table[] = {
     {"Abs", "number X", unary<[](Scalar x) { return abs(x); }>},
     {"Add", "number A B", binary<(operator+)>},
     {"And", "bool A B", binary<(operator&)>},
+    {"BitCast", "any input", bitCast},
+    {"BitShift", "unsigned X Y", bitShift},
+    {"BitwiseAnd", "integer A B", binary<(operator&)>},
+    {"BitwiseNot", "integer X", unary<[](Scalar x) { return x ^ -1; }>},
+    {"BitwiseOr", "integer A B", binary<(operator|)>},
+    {"BitwiseXor", "integer A B", binary<(operator^)>},
     {"Cast", "any input", castTo},
     {"CastLike", "any input, any target_type", castTo},
     {"Ceil", "float X", function<ceil>},
     {"Celu", "float X", celu},
     {"Clip", "number input min? max?", clip},
-    {"Cos", "float X", function<call<math::CosOp>>},
     {"Div", "number A B", binary<(operator/)>},
     {"Elu", "float X", elu},
     {"Equal", "any A B", binary<equal>},
-    {"Erf", "float X", function<call<math::ErfOp>>},
+    {"Erf", "float X", function<erf>},
     {"Exp", "float X", function<exp>},
     {"Floor", "float X", function<floor>},
     {"Gelu", "float X", gelu},
@@ -265,17 +297,17 @@ constexpr Operator Table[] = {
     {"Mod", "number A B", mod},
     {"Mul", "number A B", binary<(operator*)>},
     {"Neg", "number X", unary<[](Scalar x) { return -x; }>},
-    {"Not", "bool X", unary<[](Scalar x) { return equal(x, 0); }>},
+    {"Not", "bool X", unary<(operator!)>},
     {"Or", "bool A B", binary<(operator|)>},
     {"PRelu", "number X slope", prelu},
     {"Pow", "number X, number Y", power},
     {"Reciprocal", "float X", function<reciprocal>},
     {"Relu", "number X", unary<relu>},
-    {"Round", "float X", function<call<math::RoundEvenOp>>},
+    {"Round", "float X", function<roundEven>},
     {"Selu", "float X", selu},
+    {"Shrink", "number X", shrink},
     {"Sigmoid", "float X", function<sigmoid>},
     {"Sign", "number X", unary<sign>},
-    {"Sin", "float X", function<call<math::SinOp>>},
     {"Softplus", "float X", function<softplus>},
     {"Softsign", "float X", function<softsign>},
     {"Sqrt", "float X", function<sqrt>},

@@ -1,15 +1,8 @@
 // Operators that pick, join and pad parts of tensors.
-#include "Node.h"
+#include "Parts.h"
 
 namespace fusec::importer {
 namespace {
-
-/// A view of `x` that changes only one axis.
-Value viewAlong(Node &n, Value x, const ViewAxis &axis) {
-  SmallVector<ViewAxis> axes = Node::wholeAxes(x);
-  axes[axis.axis] = axis;
-  return n.view(x, axes);
-}
 
 /// A bound of Slice, counted from the front and not yet clamped.
 Dim fromFront(Node &n, Dim bound, Dim extent) {
@@ -91,7 +84,7 @@ Results split(Node &n) {
   start = 0;
   for (Dim size : sizes)
     results.push_back(
-        viewAlong(n, x, {axis, size, std::exchange(start, start + size)}));
+        sliceAlong(n, x, axis, std::exchange(start, start + size), size));
   return results;
 }
 
@@ -120,26 +113,6 @@ Results concat(Node &n) {
   return parts.empty() ? first : n.concat(parts, axis);
 }
 
-Results gather(Node &n) {
-  Value x = n["data"], indices = n.convert(n["indices"], n.getI64Type());
-  Shape shape = shapeOf(x);
-  int64_t axis = n.axis(rankOf(x), 0);
-  HostTensor known = n.constantOf(indices);
-  if (!known || known.size() == 0)
-    return n.gather(x, indices, axis);
-
-  std::vector<int64_t> picks = known.values<int64_t>();
-  auto [low, high] = std::ranges::minmax(picks);
-  constexpr StringRef Message = "index {} is out of range for axis {} of {}";
-  n.requireAtMost(high, shape[axis] - 1, Message, high, axis, x);
-  n.requireAtMost(-shape[axis], low, Message, low, axis, x);
-  if (picks.size() > 1)
-    return n.gather(x, indices, axis);
-  Value row = viewAlong(n, x, {axis, 1, low < 0 ? shape[axis] + low : low});
-  shape.insert(shape.erase(shape.begin() + axis), rankOf(indices), Dim(1));
-  return n.reshape(row, shape);
-}
-
 /// The one element of `value`, as an attribute for a view's fill.
 TypedAttr fillOf(const HostTensor &value) {
   Type type = scalarType(value.element());
@@ -161,7 +134,7 @@ Value padWithConstant(Node &n, Value x, ArrayRef<ViewAxis> view) {
          elementOf(x));
   if (HostTensor known = n.constantOf(fill))
     return n.view(x, view, fillOf(known));
-  Value inside = n.broadcast(n.scalar(1, n.getI1Type()), shapeOf(x));
+  Value inside = filled(n, shapeOf(x), 1, n.getI1Type());
   return n.apply(
       {n.view(inside, view, n.getBoolAttr(false)),
        n.view(x, view, n.getZeroAttr(scalarType(elementOf(x)))),
@@ -175,7 +148,7 @@ Value padWithCopies(Node &n, Value x, const ViewAxis &axis, StringRef mode) {
   Dim first = known.max(axis.start, 0);
   Dim kept = known.min(axis.start + axis.extent, shapeOf(x)[axis.axis]) - first;
   if (kept == axis.extent)
-    return viewAlong(n, x, axis);
+    return sliceAlong(n, x, axis.axis, axis.start, axis.extent);
   n.requireAtMost(1, kept, "axis {} of {} leaves nothing to pad with",
                   axis.axis, x);
   Value indices = n.generate({axis.extent}, [&] {
@@ -184,7 +157,7 @@ Value padWithCopies(Node &n, Value x, const ViewAxis &axis, StringRef mode) {
     if (mode == "edge")
       return clamp(i, 0, count - 1) + origin;
     if (mode == "wrap")
-      return (i % count + count) % count + origin;
+      return modulo(i, count) + origin;
     Scalar period = count * 2 - 2, phase = abs(i) % period;
     return minimum(phase, period - phase) + origin;
   });
@@ -193,8 +166,7 @@ Value padWithCopies(Node &n, Value x, const ViewAxis &axis, StringRef mode) {
 
 Results pad(Node &n) {
   Value x = n["data"];
-  Integers axes = n.has("axes") ? n.axes("axes", rankOf(x))
-                                : llvm::to_vector(llvm::seq(rankOf(x)));
+  Integers axes = n.has("axes") ? n.axes("axes", rankOf(x)) : axesFrom(0, x);
   Shape pads = n.dims("pads");
   if (pads.size() != 2 * axes.size())
     fail("pads {} must have {} values", pads, 2 * axes.size());
@@ -218,13 +190,43 @@ Results pad(Node &n) {
   return x;
 }
 
+Results centerCropPad(Node &n) {
+  Value x = n["input_data"];
+  Integers axes = n.has("axes") ? n.axes("axes", rankOf(x)) : axesFrom(0, x);
+  Shape wanted = n.dims("shape");
+  if (wanted.size() != axes.size())
+    fail("shape {} must have {} values", wanted, axes.size());
+  SmallVector<ViewAxis> view = Node::wholeAxes(x);
+  for (auto [axis, extent] : llvm::zip(axes, wanted)) {
+    n.requireAtMost(0, extent, "shape {} has a negative extent", wanted);
+    Dim excess = view[axis].extent - extent;
+    view[axis] = {axis, extent,
+                  floorDiv(n.guards().max(excess, 0), 2) -
+                      floorDiv(n.guards().max(-excess, 0), 2)};
+  }
+  return n.view(x, view, n.getZeroAttr(scalarType(elementOf(x))));
+}
+
+Results trilu(Node &n) {
+  n.requireRank("input", 2);
+  Value x = n["input"];
+  bool upper = n.flag("upper", true);
+  Value diagonal = n["k"] ? scalarInput(n, "k") : n.scalar(0, n.getI64Type());
+  return n.apply({x, diagonal}, [&](Scalar value, Scalar k) {
+    Scalar here = n.index(rankOf(x) - 1) - n.index(rankOf(x) - 2);
+    k = k.to(here.type());
+    return select(upper ? here >= k : here <= k, value, 0);
+  });
+}
+
 constexpr Operator Table[] = {
+    {"CenterCropPad", "any input_data, integer shape", centerCropPad},
     {"Concat", "any inputs...", concat},
-    {"Gather", "any data, integer indices", gather},
     {"Pad", "any data, integer pads?, any constant_value?, integer axes?", pad},
     {"Slice", "any data, integer starts? ends?, integer axes?, integer steps?",
      slice},
     {"Split", "any input, integer split?", split},
+    {"Trilu", "any input, integer k?", trilu},
 };
 
 } // namespace

@@ -1,5 +1,7 @@
-// Matrix products.
-#include "Node.h"
+// Matrix products and determinants.
+#include "Matrices.h"
+
+#include "Reductions.h"
 
 #include <cmath>
 
@@ -29,24 +31,7 @@ Value multiply(Node &n, Value a, Value b) {
   return n.contract(a, operand(b, right, depth, columns));
 }
 
-Results matMul(Node &n) {
-  n.requireRank("A", 1);
-  n.requireRank("B", 1);
-  Value a = n["A"], b = n["B"];
-  // A vector is one row on the left, or one column on the right.
-  bool isRow = rankOf(a) == 1, isColumn = rankOf(b) == 1;
-  if (isRow)
-    a = n.raiseRank(a, 2);
-  if (isColumn)
-    b = n.reshape(b, {shapeOf(b)[0], 1});
-  Value y = multiply(n, a, b);
-  Shape shape = shapeOf(y);
-  if (isRow)
-    shape.erase(shape.end() - 2);
-  if (isColumn)
-    shape.pop_back();
-  return n.reshape(y, shape);
-}
+Results matMul(Node &n) { return matrixProduct(n, n["A"], n["B"]); }
 
 Results gemm(Node &n) {
   n.ignore({"broadcast"});
@@ -71,12 +56,77 @@ Results gemm(Node &n) {
                  std::plus());
 }
 
+/// Gaussian elimination with partial pivoting, with a few kernels for each row.
+Results det(Node &n) {
+  constexpr int64_t MaxRows = 64;
+  n.requireRank("X", 2);
+  Value x = n.widened(n["X"]);
+  int64_t down = rankOf(x) - 2, across = down + 1;
+  Shape batch = extentsOf(x, 0, down);
+  Dim rows = shapeOf(x)[down];
+  n.requireEqual(rows, shapeOf(x)[across], "the matrices {} are not square", x);
+  if (!provablyAtMost(rows, MaxRows) || !rows.isConstant())
+    fail("the matrices {} must have a fixed size of at most {}\n"
+         "  help: fix a symbol with --dim or --shape",
+         x, MaxRows);
+  x = n.reshape(x, join({batch, {rows, rows}}));
+  Value result = filled(n, join({batch, {1, 1}}), 1, elementOf(x));
+  for (int64_t rest = rows.constant() - 1; rest >= 0; --rest) {
+    Value sizes = n.apply({sliceAlong(n, x, across, 0, 1)},
+                          [](Scalar v) { return abs(v); });
+    Value best = positionOf(n, Combiner::Max, sizes, down);
+    auto isBest = [&](Scalar row) { return equal(n.index(down), row); };
+    Value top = sumOf(n,
+                      n.apply({x, best},
+                              [&](Scalar v, Scalar row) {
+                                return select(isBest(row), v, 0);
+                              }),
+                      down);
+    Value pivot = sliceAlong(n, top, across, 0, 1);
+    result = n.apply({result, pivot, best}, [](Scalar d, Scalar p, Scalar row) {
+      return d * select(equal(row, 0), p, -p);
+    });
+    Value swapped = n.apply({x, sliceAlong(n, x, down, 0, 1), best},
+                            [&](Scalar v, Scalar first, Scalar row) {
+                              return select(isBest(row), first, v);
+                            });
+    Value below = sliceAlong(n, swapped, down, 1, rest);
+    x = n.apply({sliceAlong(n, below, across, 1, rest),
+                 sliceAlong(n, below, across, 0, 1),
+                 sliceAlong(n, top, across, 1, rest), pivot},
+                [](Scalar v, Scalar left, Scalar above, Scalar p) {
+                  return select(equal(p, 0), v, v - left / p * above);
+                });
+  }
+  return n.convert(n.reshape(result, batch), elementOf(n["X"]));
+}
+
 constexpr Operator Table[] = {
+    {"Det", "float X", det},
+    {"Einsum", "number Inputs...", einsum},
     {"Gemm", "number A B C?", gemm},
     {"MatMul", "number A B", matMul},
 };
 
 } // namespace
+
+Value matrixProduct(Node &n, Value a, Value b) {
+  if (rankOf(a) == 0 || rankOf(b) == 0)
+    fail("can't multiply {} by {}: each must have at least 1 axis", a, b);
+  // A vector is one row on the left, or one column on the right.
+  bool isRow = rankOf(a) == 1, isColumn = rankOf(b) == 1;
+  if (isRow)
+    a = n.raiseRank(a, 2);
+  if (isColumn)
+    b = n.reshape(b, {shapeOf(b)[0], 1});
+  Value y = multiply(n, a, b);
+  Shape shape = shapeOf(y);
+  if (isRow)
+    shape.erase(shape.end() - 2);
+  if (isColumn)
+    shape.pop_back();
+  return n.reshape(y, shape);
+}
 
 ArrayRef<Operator> matrixOperators() { return Table; }
 

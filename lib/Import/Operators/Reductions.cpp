@@ -1,4 +1,4 @@
-// Reductions and global pools.
+// Reductions, global pools, running totals and TopK.
 #include "Reductions.h"
 
 namespace fusec::importer {
@@ -13,7 +13,7 @@ template <Combiner Kind> Value combine(Node &n, Value x, Axes axes) {
 /// Applies `function` to integers too, by way of doubles.
 Value applyReal(Node &n, Value x, Scalar (*function)(Scalar)) {
   return n.apply({x}, [&](Scalar v) {
-    return function(v.isFloat() ? v : v.to(n.getF64Type())).to(v.type());
+    return function(v.to(realType(v.type()))).to(v.type());
   });
 }
 
@@ -74,21 +74,40 @@ template <Reduction Kind> Results globalPool(Node &n) {
   return n.channelsFirst(reduceWidened(n, Kind, x, axes));
 }
 
-/// The first or last position that holds the extreme value, or NaN.
+Value lpNorm(Node &n, Value x, Axes axes) {
+  return lpNormOf(n, x, [&](Value powers) { return sumOf(n, powers, axes); });
+}
+
 template <Combiner Kind> Results argExtreme(Node &n) {
   Value x = n["data"];
   int64_t axis = n.axis(rankOf(x), 0);
-  Dim count = shapeOf(x)[axis];
-  n.requireAtMost(1, count, "axis {} of {} is empty", axis, x);
-  bool last = n.flag("select_last_index");
-  Value positions =
-      n.apply({x, n.reduce(Kind, x, axis)}, [&](Scalar v, Scalar extreme) {
-        Scalar miss = n.extent(last ? 0 : count), here = n.index(axis);
-        Scalar isNaN = unequal(v, v);
-        return select(equal(v, extreme) | isNaN, here, miss);
-      });
+  n.requireAtMost(1, shapeOf(x)[axis], "axis {} of {} is empty", axis, x);
   return applyKeepDims(
-      n, n.reduce(last ? Combiner::Max : Combiner::Min, positions, axis), axis);
+      n, positionOf(n, Kind, x, axis, n.flag("select_last_index")), axis);
+}
+
+template <Combiner Kind> Results cumulative(Node &n) {
+  Value x = n.widened(n["x"]);
+  int64_t axis = n.axis(rankOf(x));
+  bool backwards = n.flag("reverse");
+  if (backwards)
+    x = reversedAlong(n, x, axis);
+  if (n.flag("exclusive"))
+    x = paddedAlong(n, x, axis, -1, shapeOf(x)[axis], Kind == Combiner::Mul);
+  Value y = n.convert(n.scan(Kind, x, axis), elementOf(n["x"]));
+  return backwards ? reversedAlong(n, y, axis) : y;
+}
+
+Results topK(Node &n) {
+  n.ignore({"sorted"}); // Any order will do if it is 0.
+  Value x = n["X"];
+  int64_t axis = n.axis(rankOf(x), -1);
+  Dim count = scalarDim(n, n.opset() < 10 ? "k" : "K");
+  n.requireAtMost(0, count, "K is {}, which is negative", count);
+  n.requireAtMost(count, shapeOf(x)[axis],
+                  "axis {} of {} has fewer than {} elements", axis, x, count);
+  Value order = n.sort(x, axis, count, n.flag("largest", true));
+  return {gatherElements(n, x, order, axis), order};
 }
 
 constexpr StringRef Numbers = "number data, integer axes?";
@@ -97,7 +116,10 @@ constexpr StringRef Any = "any data, integer axes?";
 constexpr Operator Table[] = {
     {"ArgMax", "number data", argExtreme<Combiner::Max>},
     {"ArgMin", "number data", argExtreme<Combiner::Min>},
+    {"CumProd", "number x, integer axis", cumulative<Combiner::Mul>},
+    {"CumSum", "number x, integer axis", cumulative<Combiner::Add>},
     {"GlobalAveragePool", "float X", globalPool<meanOf>},
+    {"GlobalLpPool", "float X", globalPool<lpNorm>},
     {"GlobalMaxPool", "float X", globalPool<maxOf>},
     {"ReduceL1", Numbers, reduce<l1NormOf>},
     {"ReduceL2", Numbers, reduce<l2NormOf>},
@@ -109,6 +131,7 @@ constexpr Operator Table[] = {
     {"ReduceProd", Numbers, reduce<combine<Combiner::Mul>>},
     {"ReduceSum", Numbers, reduce<sumOf>},
     {"ReduceSumSquare", Numbers, reduce<sumOfSquares>},
+    {"TopK", "number X, integer K?", topK},
 };
 
 } // namespace
@@ -136,6 +159,45 @@ Value l1NormOf(Node &n, Value x, Axes axes) {
 
 Value l2NormOf(Node &n, Value x, Axes axes) {
   return applyReal(n, sumOfSquares(n, x, axes), sqrt);
+}
+
+Value lpNormOf(Node &n, Value x, function_ref<Value(Value)> sum) {
+  int64_t p = n.integer("p", 2);
+  if (p < 1)
+    fail("p is {}, but must be positive", p);
+  Value powers = n.apply({x}, [&](Scalar v) {
+    return p == 1 ? abs(v) : p == 2 ? v * v : pow(abs(v), double(p));
+  });
+  return n.apply({sum(powers)}, [&](Scalar v) {
+    return p == 1 ? v : p == 2 ? sqrt(v) : pow(v, 1 / double(p));
+  });
+}
+
+Value positionOf(Node &n, Combiner extreme, Value x, int64_t axis, bool last) {
+  Value candidates =
+      n.apply({x, n.reduce(extreme, x, axis)}, [&](Scalar v, Scalar best) {
+        Scalar miss = n.extent(last ? 0 : shapeOf(x)[axis]);
+        Scalar here = n.index(axis), isNaN = unequal(v, v);
+        return select(equal(v, best) | isNaN, here, miss);
+      });
+  return n.reduce(last ? Combiner::Max : Combiner::Min, candidates, axis);
+}
+
+Value softmaxOf(Node &n, Value x, Axes axes, Type element) {
+  Value powers = n.apply({x, maxOf(n, x, axes)},
+                         [](Scalar v, Scalar m) { return exp(v - m); });
+  return n.apply({powers, sumOf(n, powers, axes)},
+                 [&](Scalar v, Scalar sum) { return (v / sum).to(element); });
+}
+
+Value logSoftmaxOf(Node &n, Value x, Axes axes, Type element) {
+  Value peak = maxOf(n, x, axes);
+  Value powers =
+      n.apply({x, peak}, [](Scalar v, Scalar m) { return exp(v - m); });
+  Value logs = applyReal(n, sumOf(n, powers, axes), log);
+  return n.apply({x, peak, logs}, [&](Scalar v, Scalar m, Scalar logSum) {
+    return (v - m - logSum).to(element);
+  });
 }
 
 ArrayRef<Operator> reductionOperators() { return Table; }

@@ -1,7 +1,7 @@
 // The reductions that normalizations build on. Axes keep an extent of 1.
 #pragma once
 
-#include "Node.h"
+#include "Parts.h"
 
 namespace fusec::importer {
 
@@ -12,10 +12,14 @@ Value meanOf(Node &n, Value x, Axes axes);
 Value maxOf(Node &n, Value x, Axes axes);
 Value l1NormOf(Node &n, Value x, Axes axes);
 Value l2NormOf(Node &n, Value x, Axes axes);
+/// The norm that the attribute `p` names, over whatever `sum` adds up.
+Value lpNormOf(Node &n, Value x, function_ref<Value(Value)> sum);
+/// The first or last position that holds the extreme value, or NaN.
+Value positionOf(Node &n, Combiner extreme, Value x, int64_t axis,
+                 bool last = false);
 
-/// The axes of `x` from `first` on.
-inline Integers axesFrom(int64_t first, Value x) {
-  return llvm::to_vector(llvm::seq(first, rankOf(x)));
-}
+/// These two compute in `x`'s type, and give `element`.
+Value softmaxOf(Node &n, Value x, Axes axes, Type element);
+Value logSoftmaxOf(Node &n, Value x, Axes axes, Type element);
 
 } // namespace fusec::importer

@@ -1,5 +1,5 @@
 // Operators that rearrange or repeat all of a tensor's elements.
-#include "Node.h"
+#include "Parts.h"
 
 namespace fusec::importer {
 namespace {
@@ -106,18 +106,11 @@ int64_t blockSize(Node &n) {
   return size;
 }
 
-Dim divideEvenly(Node &n, int64_t axis, int64_t divisor) {
-  Dim extent = shapeOf(n["input"])[axis], part = floorDiv(extent, divisor);
-  n.requireEqual(extent, part * divisor, "axis {} of {} is no multiple of {}",
-                 axis, n["input"], divisor);
-  return part;
-}
-
 Results depthToSpace(Node &n) {
   int64_t b = blockSize(n);
   Value x = n["input"];
   Shape s = shapeOf(x);
-  Dim c = divideEvenly(n, 1, b * b);
+  Dim c = divideEvenly(n, x, 1, b * b);
   Value blocks = n.choice("mode", {"DCR", "CRD"}) == "DCR"
                      ? n.transpose(n.reshape(x, {s[0], b, b, c, s[2], s[3]}),
                                    {0, 3, 4, 1, 5, 2})
@@ -129,7 +122,8 @@ Results depthToSpace(Node &n) {
 Results spaceToDepth(Node &n) {
   int64_t b = blockSize(n);
   Shape s = shapeOf(n["input"]);
-  Dim h = divideEvenly(n, 2, b), w = divideEvenly(n, 3, b);
+  Dim h = divideEvenly(n, n["input"], 2, b),
+      w = divideEvenly(n, n["input"], 3, b);
   Value blocks = n.reshape(n["input"], {s[0], s[1], h, b, w, b});
   return n.reshape(n.transpose(blocks, {0, 3, 5, 1, 2, 4}),
                    {s[0], s[1] * b * b, h, w});

@@ -1,13 +1,10 @@
 // Resize and Upsample, as gathers along one axis after another.
-#include "Node.h"
+#include "Sampling.h"
 
 #include <cmath>
 
 namespace fusec::importer {
 namespace {
-
-/// Antialiasing widens the filter, and each tap is a gather.
-constexpr int64_t MaxTaps = 256;
 
 struct ResizedAxis {
   int64_t axis;
@@ -49,11 +46,8 @@ public:
   Value run() {
     Value x = n["X"];
     Type element = elementOf(x);
-    if (mode != "nearest" && !element.isFloat())
-      fail("mode '{}' is not supported for {}\n  help: Cast to float32 first",
-           mode, element);
     if (mode != "nearest")
-      x = n.convert(x, widen(element));
+      x = n.convert(x, realType(element));
     SmallVector<ResizedAxis> axes = resizedAxes();
     Shape repeats(rankOf(x), 1);
     // The last axis goes first: its gathers copy single elements, so they are
@@ -65,11 +59,17 @@ public:
       }
       n.requireAtMost(1, axis.from, "axis {} of {} is empty", axis.axis,
                       n["X"]);
-      x = mode == "nearest" ? nearest(x, axis) : interpolate(x, axis);
+      bool mayShrink =
+          !n.guards().atMost(axis.scale.denominator, axis.scale.numerator);
+      x = mode == "nearest"          ? nearest(x, axis)
+          : antialiases && mayShrink ? average(x, axis)
+                                     : interpolate(x, axis);
     }
     for (const ResizedAxis &axis : axes)
       if (axis.isCropped())
         x = extrapolate(x, axis);
+    if (mode != "nearest" && !element.isFloat())
+      x = n.apply({x}, roundEven);
     return n.convert(n.repeat(x, repeats, /*eachElement=*/true), element);
   }
 
@@ -140,25 +140,28 @@ private:
     }
     if (policy == "stretch")
       return;
-    for (const ResizedAxis &axis : axes)
-      if (!constantOf(axis.scale) || axis.from == 0)
-        needsFixedSizes("keep_aspect_ratio_policy");
-    auto [least, most] =
-        std::ranges::minmax(axes, {}, [](const ResizedAxis &axis) {
-          return *constantOf(axis.scale);
-        });
-    Ratio scale = (policy == "not_larger" ? least : most).scale;
+    std::optional<Ratio> common;
+    for (const ResizedAxis &axis : axes) {
+      n.requireAtMost(1, axis.from, "axis {} of {} is empty", axis.axis,
+                      n["X"]);
+      common = extreme(common.value_or(axis.scale), axis.scale,
+                       policy == "not_larger");
+    }
     for (ResizedAxis &axis : axes) {
+      Ratio scale = *common;
       axis.scale = scale;
       axis.to = floorDiv(2 * axis.from * scale.numerator + scale.denominator,
                          2 * scale.denominator);
     }
   }
 
-  [[noreturn]] void needsFixedSizes(StringRef feature) {
-    fail("{} needs fixed, positive sizes, but the input is {}\n"
-         "  help: fix them with --dim or --shape",
-         feature, n["X"]);
+  Ratio extreme(Ratio a, Ratio b, bool least) const {
+    const Guards &known = n.guards();
+    Dim p = a.numerator * b.denominator, q = b.numerator * a.denominator;
+    Dim chosen = least ? known.min(p, q) : known.max(p, q);
+    return chosen == p   ? a
+           : chosen == q ? b
+                         : Ratio{chosen, a.denominator * b.denominator};
   }
 
   /// How often each element comes, if the axis is only repeated. Otherwise 0.
@@ -176,6 +179,10 @@ private:
   }
 
   Scalar real(Dim dim) { return n.extent(dim).to(n.getF32Type()); }
+  Scalar real(Ratio ratio) {
+    Scalar numerator = real(ratio.numerator);
+    return numerator / real(ratio.denominator);
+  }
 
   /// A tensor of `body(position in the source)` for each position of the
   /// result. With `rank`, it broadcasts over a tensor of that rank.
@@ -203,8 +210,7 @@ private:
       return select(isSingle, middle,
                     start + x * (axis.cropEnd - axis.cropStart) * last / steps);
     }
-    Scalar numerator = real(axis.scale.numerator);
-    Scalar scale = numerator / real(axis.scale.denominator);
+    Scalar scale = real(axis.scale);
     if (transform == "asymmetric")
       return x / scale;
     if (transform == "tf_half_pixel_for_nn")
@@ -242,56 +248,67 @@ private:
     return n.gather(x, indices, axis.axis);
   }
 
-  /// The triangle, or Keys' cubic, at a distance `d`.
-  Scalar filter(Scalar d) const {
-    if (mode != "cubic")
-      return maximum(1 - d, 0);
-    Scalar near = ((cubicA + 2) * d - (cubicA + 3)) * d * d + 1;
-    Scalar far = (((d - 5) * d + 8) * d - 4) * cubicA;
-    far = select(d < 2, far, 0);
-    return select(d <= 1, near, far);
+  /// How far the filter reaches to either side, unless it is stretched.
+  int64_t reach() const { return mode == "cubic" ? 2 : 1; }
+
+  /// The weight of the source's `position`, at `distance` from the filter's
+  /// centre.
+  Scalar weight(Scalar position, Scalar distance, const ResizedAxis &axis) {
+    Scalar value = mode == "cubic" ? cubicFilter(abs(distance), cubicA)
+                                   : linearFilter(abs(distance));
+    if (!excludesOutside)
+      return value;
+    Scalar last = real(axis.from - 1);
+    return select(equal(clamp(position, 0, last), position), value, 0);
   }
 
   /// The sum over taps k of filter(k - fraction) * x[floor(at) + k].
   Value interpolate(Value x, const ResizedAxis &axis) {
-    double stretch = 1;
-    if (antialiases &&
-        !n.guards().atMost(axis.scale.denominator, axis.scale.numerator)) {
-      if (!constantOf(axis.scale) || axis.scale.numerator == 0)
-        needsFixedSizes("antialias");
-      stretch = *constantOf(axis.scale);
-    }
-    double reach = std::ceil((mode == "cubic" ? 2 : 1) / stretch);
-    if (2 * reach > MaxTaps)
-      fail("antialias needs more than {} taps on axis {}, which is not "
-           "supported",
-           MaxTaps, axis.axis);
-
-    auto taps = llvm::seq_inclusive(1 - int64_t(reach), int64_t(reach));
-    auto weight = [&](Scalar at, int64_t tap) {
-      Scalar position = floor(at) + double(tap);
-      Scalar value = filter(abs(position - at) * stretch);
-      if (!excludesOutside)
-        return value;
-      Scalar last = real(axis.from - 1);
-      return select(equal(clamp(position, 0, last), position), value, 0);
-    };
     Value sum, total;
-    for (int64_t tap : taps) {
+    for (int64_t tap : llvm::seq_inclusive(1 - reach(), reach())) {
       Value indices = overAxis(axis, [&](Scalar at) {
         return toIndex(floor(at) + double(tap), axis);
       });
-      Value weights = n.convert(
-          overAxis(
-              axis, [&](Scalar at) { return weight(at, tap); }, rankOf(x)),
-          elementOf(x));
+      auto weigh = [&](Scalar at) {
+        Scalar position = floor(at) + double(tap);
+        return weight(position, position - at, axis).to(elementOf(x));
+      };
+      Value weights = overAxis(axis, weigh, rankOf(x));
       Value term = n.apply({n.gather(x, indices, axis.axis), weights},
                            std::multiplies());
       sum = sum ? n.apply({sum, term}, std::plus()) : term;
       total = total ? n.apply({total, weights}, std::plus()) : weights;
     }
-    bool addsUpToOne = stretch == 1 && !excludesOutside;
-    return addsUpToOne ? sum : n.apply({sum, total}, std::divides());
+    return excludesOutside ? n.apply({sum, total}, std::divides()) : sum;
+  }
+
+  /// The same with the filter stretched by 1 / scale. That takes any number of
+  /// taps, so they get an axis.
+  Value average(Value x, const ResizedAxis &axis) {
+    Dim side = n.guards().max(
+        ceilDiv(reach() * axis.scale.denominator, axis.scale.numerator),
+        reach());
+    auto overTaps = [&](function_ref<Scalar(Scalar, Scalar)> body) {
+      return n.generate({axis.to, 2 * side}, [&] {
+        Scalar at = coordinate(axis), tap = n.index(1) - n.extent(side - 1);
+        return body(floor(at) + tap.to(at.type()), at);
+      });
+    };
+    Value indices = overTaps(
+        [&](Scalar position, Scalar) { return toIndex(position, axis); });
+    Value weights = overTaps([&](Scalar position, Scalar at) {
+      Scalar stretch = minimum(real(axis.scale), 1);
+      return weight(position, (position - at) * stretch, axis).to(elementOf(x));
+    });
+    weights =
+        n.apply({weights, n.reduce(Combiner::Add, weights, 1)}, std::divides());
+    Shape after = extentsOf(x, axis.axis + 1);
+    Value terms = n.apply(
+        {n.gather(x, indices, axis.axis),
+         n.reshape(weights, join({shapeOf(weights), Shape(after.size(), 1)}))},
+        std::multiplies());
+    return n.reshape(n.reduce(Combiner::Add, terms, axis.axis + 1),
+                     join({extentsOf(x, 0, axis.axis), axis.to, after}));
   }
 
   Value extrapolate(Value x, const ResizedAxis &axis) {

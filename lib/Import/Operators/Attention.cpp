@@ -1,0 +1,201 @@
+// Attention and rotary embeddings. Heads are [batch, heads, sequence, size].
+#include "Reductions.h"
+
+namespace fusec::importer {
+namespace {
+
+/// The input `name` as heads. With three axes, `count` says how many it packs.
+Value splitHeads(Node &n, StringRef name, StringRef count) {
+  n.requireRank(name, 3, 4);
+  n.ignore({count});
+  Value x = n[name];
+  if (rankOf(x) == 4)
+    return x;
+  int64_t heads = positiveInteger(n, count);
+  Shape shape =
+      join({extentsOf(x, 0, 2), {heads, divideEvenly(n, x, 2, heads)}});
+  return n.transpose(n.reshape(x, shape), {0, 2, 1, 3});
+}
+
+/// Packs the heads again if they came that way in `original`.
+Value joinHeads(Node &n, Value heads, Value original) {
+  if (rankOf(original) == 4)
+    return heads;
+  Shape s = shapeOf(heads);
+  return n.reshape(n.transpose(heads, {0, 2, 1, 3}), {s[0], s[2], s[1] * s[3]});
+}
+
+/// `heads`, which must have `shape`, and so spelled.
+Value requireShape(Node &n, StringRef name, Value heads, ArrayRef<Dim> shape) {
+  for (auto [own, wanted] : llvm::zip(shapeOf(heads), shape))
+    n.requireEqual(own, wanted, "the heads of '{}' are {}, which is not {}",
+                   name, heads, shape);
+  return ArrayRef(shapeOf(heads)) == shape ? heads : n.reshape(heads, shape);
+}
+
+/// Puts the input `past`, if it is there, before `heads`.
+Value withPast(Node &n, StringRef past, Value heads) {
+  if (!n[past])
+    return heads;
+  n.requireRank(past, 4, 4);
+  requireSameType(n, past, heads);
+  Shape shape = shapeOf(heads);
+  shape[2] = shapeOf(n["past_key"])[2];
+  return n.concat({requireShape(n, past, n[past], shape), heads}, 2);
+}
+
+/// Multiplies each head of `a` with the head of `b` that its group shares.
+Value groupedProduct(Node &n, Value a, Value b) {
+  Shape s = shapeOf(a);
+  Dim groups = shapeOf(b)[1];
+  if (groups == s[1])
+    return n.contract(a, b);
+  n.requireAtMost(1, groups, "the keys have no heads");
+  Dim rows = divideEvenly(n, a, 1, groups) * s[2];
+  Value y = n.contract(n.reshape(a, {s[0], groups, rows, s[3]}), b);
+  return n.reshape(y, {s[0], s[1], s[2], shapeOf(b)[3]});
+}
+
+Value addMask(Node &n, Value scores) {
+  Value mask = n["attn_mask"];
+  Shape shape = shapeOf(scores), covered = shape;
+  if (n.opset() >= 24 && rankOf(mask) > 0) {
+    covered.back() = shapeOf(mask).back();
+    n.requireAtMost(covered.back(), shape.back(),
+                    "attn_mask {} is longer than the {} keys", mask,
+                    shape.back());
+  }
+  mask = n.broadcastable("attn_mask", covered);
+  bool isBool = elementOf(mask).isInteger(1);
+  if (!isBool)
+    mask = n.convert(mask, elementOf(scores));
+  if (covered != shape)
+    mask = paddedAlong(n, mask, rankOf(mask) - 1, 0, shape.back(),
+                       isBool ? 0 : -INFINITY);
+  return n.apply({scores, mask}, [&](Scalar score, Scalar m) {
+    return isBool ? select(m, score, -INFINITY) : score + m;
+  });
+}
+
+/// Hides from each query the keys that the node's masks rule out.
+Value applyMasks(Node &n, Value scores, Dim pastLength) {
+  if (n["attn_mask"])
+    scores = addMask(n, scores);
+  if (n.flag("is_causal"))
+    scores = n.apply({scores}, [&](Scalar score) {
+      Scalar now = n.index(2) + n.extent(pastLength);
+      return select(n.index(3) <= now, score, -INFINITY);
+    });
+  if (!n["nonpad_kv_seqlen"])
+    return scores;
+  Value lengths = n.shaped("nonpad_kv_seqlen", shapeOf(scores)[0]);
+  return n.apply({scores, alongAxis(n, lengths, 0, 4)},
+                 [&](Scalar score, Scalar length) {
+                   Scalar key = n.index(3);
+                   return select(key < length.to(key.type()), score, -INFINITY);
+                 });
+}
+
+Results attention(Node &n) {
+  Value q = splitHeads(n, "Q", "q_num_heads");
+  Value k = splitHeads(n, "K", "kv_num_heads");
+  Value v = splitHeads(n, "V", "kv_num_heads");
+  if (bool(n["past_key"]) != bool(n["past_value"]))
+    fail("it needs both past_key and past_value, or neither");
+  Dim batch = shapeOf(q)[0], size = shapeOf(q)[3];
+  Dim groups = shapeOf(k)[1], fresh = shapeOf(k)[2];
+  k = withPast(n, "past_key",
+               requireShape(n, "K", k, {batch, groups, fresh, size}));
+  v = withPast(n, "past_value",
+               requireShape(n, "V", v, {batch, groups, fresh, shapeOf(v)[3]}));
+
+  // `softmax_precision` can raise the precision, but doesn't lower it.
+  Type element = elementOf(q), real = widen(element);
+  if (n.type("softmax_precision", real).isF64())
+    real = n.getF64Type();
+  Value keys = n.transpose(n.convert(k, real), {0, 1, 3, 2});
+  Value scores =
+      n.apply({groupedProduct(n, n.convert(q, real), keys)}, [&](Scalar dot) {
+        return dot * (n.has("scale") ? n.real("scale")
+                                     : 1 / sqrt(n.extent(size).to(real)));
+      });
+  Value masked = applyMasks(n, scores, shapeOf(k)[2] - fresh), capped = masked;
+  if (double cap = n.real("softcap", 0); cap > 0)
+    capped = n.apply({masked}, [&](Scalar x) { return tanh(x / cap) * cap; });
+  Value weights = softmaxOf(n, capped, 3, real);
+  Value y = n.convert(groupedProduct(n, weights, n.convert(v, real)), element);
+
+  std::array stages = {scores, masked, capped, weights};
+  int64_t shown = n.integer("qk_matmul_output_mode", 0);
+  if (shown < 0 || shown >= std::ssize(stages))
+    fail("qk_matmul_output_mode is {}, but must be from 0 to 3", shown);
+  return {joinHeads(n, y, n["Q"]), k, v, n.convert(stages[shown], element)};
+}
+
+/// The cosines or sines for `heads`, as [batch, 1, sequence, pairs].
+Value anglesOf(Node &n, StringRef cache, Value heads, Dim pairs) {
+  Shape tokens = {shapeOf(heads)[0], shapeOf(heads)[2]};
+  if (!n["position_ids"]) {
+    n.requireRank(cache, 3, 3);
+    n.shaped(cache, join({extentsOf(n[cache], 0, 2), pairs}));
+    return withUnitAxis(n, n.broadcastable(cache, join({tokens, pairs})), 1);
+  }
+  n.requireRank(cache, 2, 2);
+  n.requireRank("position_ids", 2, 2);
+  Value table = n.shaped(cache, {shapeOf(n[cache])[0], pairs});
+  Value ids =
+      n.convert(n.broadcastable("position_ids", tokens), n.getI64Type());
+  return withUnitAxis(n, n.gather(table, ids, 0), 1);
+}
+
+/// Turns each pair (a, b) to (a cos - b sin, a sin + b cos).
+Results rotaryEmbedding(Node &n) {
+  Value x = splitHeads(n, "X", "num_heads");
+  Dim size = shapeOf(x)[3], turned = size;
+  if (n.integer("rotary_embedding_dim", 0) != 0)
+    turned = positiveInteger(n, "rotary_embedding_dim");
+  Dim pairs = floorDiv(turned, 2);
+  n.requireEqual(turned, 2 * pairs, "{} elements don't form pairs", turned);
+  n.requireAtMost(turned, size, "the heads {} have fewer than {} elements", x,
+                  turned);
+  bool interleaves = n.flag("interleaved");
+  Value a = sliceAlong(n, x, 3, 0, pairs, interleaves ? 2 : 1);
+  Value b = interleaves ? sliceAlong(n, x, 3, 1, pairs, 2)
+                        : sliceAlong(n, x, 3, pairs, pairs);
+  Value cosines = anglesOf(n, "cos_cache", x, pairs);
+  Value sines = anglesOf(n, "sin_cache", x, pairs);
+  auto mix = [&](Value own, Value other, double sign) {
+    Value y = n.apply({own, other, cosines, sines},
+                      [&](Scalar u, Scalar v, Scalar c, Scalar s) {
+                        Scalar cross = v.widened() * s.widened() * sign;
+                        return (u.widened() * c.widened() + cross).to(u.type());
+                      });
+    return n.reshape(y, shapeOf(own));
+  };
+  SmallVector<Value> parts = {mix(a, b, -1), mix(b, a, 1)};
+  if (interleaves) {
+    Value woven = n.concat(
+        {withUnitAxis(n, parts[0], 4), withUnitAxis(n, parts[1], 4)}, 4);
+    parts = {n.reshape(woven, join({extentsOf(x, 0, 3), 2 * pairs}))};
+  }
+  if (size != turned)
+    parts.push_back(sliceAlong(n, x, 3, turned, size - turned));
+  Value y = n.concat(parts, 3);
+  return joinHeads(n, shapeOf(y) == shapeOf(x) ? y : n.reshape(y, shapeOf(x)),
+                   n["X"]);
+}
+
+constexpr Operator Table[] = {
+    {"Attention",
+     "float Q K, float V, any attn_mask?, float past_key?, float past_value?, "
+     "integer nonpad_kv_seqlen?",
+     attention},
+    {"RotaryEmbedding", "float X cos_cache sin_cache, integer position_ids?",
+     rotaryEmbedding},
+};
+
+} // namespace
+
+ArrayRef<Operator> attentionOperators() { return Table; }
+
+} // namespace fusec::importer

@@ -1,0 +1,176 @@
+// Convolutions: plain, transposed and deformable.
+#include "Sampling.h"
+#include "Windows.h"
+
+namespace fusec::importer {
+namespace {
+
+/// Checks the weights against the input and the attributes, and gives their
+/// extents.
+Integers weightExtents(Node &n, Value x, Value w) {
+  if (rankOf(x) < 3 || rankOf(w) != rankOf(x))
+    fail("input {} and weights {} must have the same number of axes, and at "
+         "least 3",
+         x, w);
+  if (!isStatic(shapeOf(w)))
+    fail("the weights are {}, but must have a fixed shape\n"
+         "  help: fix it with --dim or --shape",
+         w);
+  Integers extents(cast<ShapedType>(w.getType()).getShape());
+  ArrayRef<int64_t> kernel = ArrayRef(extents).drop_front(2);
+  if (llvm::is_contained(extents, 0))
+    fail("the weights {} are empty", extents);
+  if (n.has("kernel_shape") && ArrayRef(n.integers("kernel_shape")) != kernel)
+    fail("kernel_shape {} contradicts the weights {}",
+         n.integers("kernel_shape"), extents);
+  return extents;
+}
+
+/// The number of groups, which must divide the weights' first axis.
+int64_t groupCount(Node &n, Value w) {
+  int64_t groups = n.integer("group", 1);
+  int64_t count = shapeOf(w)[0].constant();
+  if (groups < 1 || count % groups != 0)
+    fail("group is {}, but must be a divisor of {}, the first extent of the "
+         "weights {}",
+         groups, count, w);
+  return groups;
+}
+
+Value withChannels(Node &n, Value x, Value w, Dim channels, int64_t groups) {
+  Shape shape = shapeOf(x);
+  n.requireEqual(shape[1], channels,
+                 "input {} does not have the {} channels that weights {} take "
+                 "with group = {}",
+                 x, channels, w, groups);
+  return std::exchange(shape[1], channels) == channels ? x
+                                                       : n.reshape(x, shape);
+}
+
+/// `y` is channels-last.
+Value addBias(Node &n, Value y) {
+  if (!n["B"])
+    return y;
+  requireSameType(n, "B", y);
+  return n.apply({y, n.shaped("B", {shapeOf(y).back()})}, std::plus());
+}
+
+/// `filters` are the node's weights `w`, as [taps..., C/groups, M].
+Value convolve(Node &n, Value x, Value w, Value filters, const Window &window) {
+  int64_t groups = groupCount(n, w);
+  x = withChannels(n, x, w, shapeOf(filters).end()[-2] * groups, groups);
+  requireFit(n, x, window);
+  Value y = n.conv(n.channelsLast(x), filters, window, groups);
+  return n.channelsFirst(addBias(n, y));
+}
+
+/// From [C, M/groups, taps...] to [reversed taps..., C/groups, M].
+Value flipWeights(Node &n, ArrayRef<int64_t> extents, int64_t groups) {
+  Dim depth = extents[0] / groups, width = extents[1];
+  Shape taps(extents.drop_front(2)), grouped = {groups, depth, width};
+  grouped.append(taps);
+  SmallVector<ViewAxis> axes;
+  for (auto [axis, size] : llvm::enumerate(taps))
+    axes.push_back({int64_t(axis) + 3, size, size - 1, size == 1 ? 1 : -1});
+  axes.append({{1, depth}, {0, groups}, {2, width}});
+  taps.append({depth, width * groups});
+  return n.reshape(n.view(n.reshape(n["W"], grouped), axes), taps);
+}
+
+/// A convolution over the input, spread out by the strides. The node's pads
+/// crop the result.
+Results convTranspose(Node &n) {
+  Integers extents = weightExtents(n, n["X"], n["W"]);
+  Shape spatial = spatialShape(n["X"]);
+  Window window = declaredWindow(n, ArrayRef(extents).drop_front(2));
+  Integers extra = perAxis(n, "output_padding", spatial.size(), 0);
+  StringRef mode = autoPad(n);
+  Integers wanted =
+      n.has("output_shape") ? n.integers("output_shape") : Integers();
+  if (wanted.size() == spatial.size() + 2) // Some exporters include N and C.
+    wanted.erase(wanted.begin(), wanted.begin() + 2);
+  else if (!wanted.empty())
+    wanted = perAxis(n, "output_shape", spatial.size(), 1);
+
+  for (auto [index, axis, extent] : llvm::enumerate(window, spatial)) {
+    n.requireAtMost(1, extent, "input {} is empty", n["X"]);
+    if (wanted.empty() && mode != "NOTSET" && axis.isPadded())
+      fail("pads {} contradict auto_pad {}", n.integers("pads"), mode);
+    if (!wanted.empty() || mode.starts_with("SAME")) {
+      Dim full = (extent - 1) * axis.stride + axis.span() + extra[index];
+      Dim total =
+          full - (wanted.empty() ? extent * axis.stride : wanted[index]);
+      axis.before = padBefore(n.guards().max(total, 0), mode);
+      axis.after = total - axis.before;
+    }
+    axis.before = axis.span() - 1 - axis.before;
+    axis.after = axis.span() - 1 - axis.after + extra[index];
+    axis.spread = std::exchange(axis.stride, 1);
+  }
+  Value filters = flipWeights(n, extents, groupCount(n, n["W"]));
+  return convolve(n, n["X"], n["W"], filters, window);
+}
+
+/// A matrix product of the weights with the input, sampled at each tap.
+Results deformConv(Node &n) {
+  Value x = n["X"], w = n["W"];
+  Integers extents = weightExtents(n, x, w);
+  Window window = declaredWindow(n, ArrayRef(extents).drop_front(2));
+  int64_t groups = groupCount(n, w), channels = extents[1] * groups;
+  x = withChannels(n, x, w, channels, groups);
+  requireFit(n, x, window);
+  int64_t sets = positiveInteger(n, "offset_group", 1), rank = rankOf(x) - 2;
+  Dim batch = shapeOf(x)[0], members = divideEvenly(n, x, 1, sets);
+  Shape kernel = spatialShape(w), outputs = outputExtents(x, window);
+  Dim images = batch * sets, taps = product(kernel), pixels = product(outputs);
+
+  Value offsets = n.reshape(
+      n.shaped("offset", join({{batch, sets * taps * rank}, outputs})),
+      join({images, kernel, Dim(rank), outputs}));
+  SmallVector<Value> places;
+  for (int64_t a = 0; a < rank; ++a) {
+    Value place =
+        n.apply({sliceAlong(n, offsets, 1 + rank, a, 1)}, [&](Scalar offset) {
+          Scalar output = n.index(2 + rank + a), tap = n.index(1 + a);
+          offset = offset.widened();
+          return tapPosition(n, window[a], output, tap).to(offset.type()) +
+                 offset;
+        });
+    places.push_back(n.reshape(place, {images, taps * pixels}));
+  }
+  Value samples = sample(
+      n, n.reshape(x, join({{images, members}, spatialShape(x)})), places, {});
+  if (n["mask"]) {
+    Value mask = n.shaped("mask", join({{batch, sets * taps}, outputs}));
+    samples = n.apply({samples, n.reshape(mask, {images, taps * pixels, 1})},
+                      std::multiplies());
+  }
+  Dim depth = extents[1] * taps;
+  Value columns =
+      n.reshape(n.channelsFirst(samples), {batch, groups, depth, pixels});
+  Value filters = n.reshape(w, {1, groups, extents[0] / groups, depth});
+  Value y = n.reshape(n.contract(filters, columns),
+                      join({{batch, extents[0]}, outputs}));
+  return n.channelsFirst(addBias(n, n.channelsLast(y)));
+}
+
+constexpr Operator Table[] = {
+    {"Conv", "float X W B?",
+     [](Node &n) { return Results(convolution(n, n["X"], n["W"])); }},
+    {"ConvTranspose", "float X W B?", convTranspose},
+    {"DeformConv", "float X W offset B? mask?", deformConv},
+};
+
+} // namespace
+
+Value convolution(Node &n, Value x, Value w) {
+  Integers extents = weightExtents(n, x, w);
+  Window window = paddedWindow(n, x, ArrayRef(extents).drop_front(2));
+  Integers order = axesFrom(2, w);
+  order.append({1, 0});
+  return convolve(n, x, w, n.transpose(w, order), window);
+}
+
+ArrayRef<Operator> convolutionOperators() { return Table; }
+
+} // namespace fusec::importer

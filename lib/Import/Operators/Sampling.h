@@ -1,0 +1,27 @@
+// Reads images between their pixels.
+#pragma once
+
+#include "Parts.h"
+
+namespace fusec::importer {
+
+/// The triangle, and Keys' cubic, at a distance `d` that is not negative.
+inline Scalar linearFilter(Scalar d) { return maximum(1 - d, 0); }
+Scalar cubicFilter(Scalar d, double a);
+
+struct Sampler {
+  /// Along each axis: 1 for the nearest pixel, 2 for linear, 4 for cubic.
+  int64_t taps = 2;
+  /// What lies outside. The mirrors are on the outer pixels' centres or edges.
+  enum Padding { Zeros, Border, MirrorCentres, MirrorEdges } padding = Zeros;
+  /// How the weighted taps are combined.
+  Combiner combiner = Combiner::Add;
+  /// For each row of places, its image. By default, row `b` reads image `b`.
+  Value images;
+};
+
+/// Samples [N, C, spatial...] at `places`, which holds a [B, P] tensor of pixel
+/// coordinates for each spatial axis. Gives [B, P, C].
+Value sample(Node &n, Value x, ArrayRef<Value> places, const Sampler &sampler);
+
+} // namespace fusec::importer

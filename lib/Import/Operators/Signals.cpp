@@ -1,0 +1,220 @@
+// Fourier transforms, windows and mel filters, all computed in f64. The last
+// axis of a signal holds its real part, and any imaginary one.
+#include "Parts.h"
+
+#include <numbers>
+
+namespace fusec::importer {
+namespace {
+
+constexpr double Turn = 2 * std::numbers::pi;
+
+Scalar real(Node &n, Dim dim) { return n.extent(dim).to(n.getF64Type()); }
+
+/// Factors of `length`, each a pass of the transform, the small ones last.
+Shape radicesOf(Dim length) {
+  constexpr int64_t Largest = 16;
+  Shape radices;
+  for (int64_t radix = Largest; radix > 1 && length.isConstant(); --radix)
+    for (; length.constant() % radix == 0; length = floorDiv(length, radix))
+      radices.push_back(radix);
+  if (length != 1)
+    radices.insert(radices.begin(), length);
+  return radices;
+}
+
+/// For each k below `done`, the complex matrix w^(p * (k + done * q)) as a real
+/// one, where w is a root of unity of order done * radix.
+Value twiddles(Node &n, Dim done, Dim radix, bool inverse) {
+  Shape shape = {done, radix, 2, radix, 2};
+  checkSize(shape, n.getF64Type());
+  Value matrices = n.generate(shape, [&] {
+    Scalar frequency = n.index(0) + n.extent(done) * n.index(3);
+    Scalar power = n.index(1) * frequency % n.extent(done * radix);
+    Scalar angle = power.to(n.getF64Type()) * (inverse ? Turn : -Turn) /
+                   real(n, done * radix);
+    Scalar side = (n.index(4) - n.index(2)).to(angle.type());
+    return select(equal(side, 0), cos(angle), side * sin(angle));
+  });
+  if (HostTensor known = n.constantOf(matrices))
+    matrices = n.constant(known);
+  return n.reshape(matrices, {done, 2 * radix, 2 * radix});
+}
+
+/// Stockham's FFT of [signals, length, 2], without the inverse's 1 / length.
+/// After each pass, x[k, s, m] is frequency k of the samples m, m + rest, ...
+Value fourier(Node &n, Value x, bool inverse) {
+  Dim signals = shapeOf(x)[0], length = shapeOf(x)[1], done = 1;
+  Shape radices = radicesOf(length);
+  for (auto [pass, radix] : llvm::enumerate(radices)) {
+    Dim rest = product(ArrayRef(radices).drop_front(pass + 1));
+    x = n.transpose(n.reshape(x, {done, signals, radix, rest, 2}),
+                    {0, 1, 3, 2, 4});
+    x = n.contract(n.reshape(x, {done, signals * rest, 2 * radix}),
+                   twiddles(n, done, radix, inverse));
+    x = n.transpose(n.reshape(x, {done, signals * rest, radix, 2}),
+                    {2, 0, 1, 3});
+    done = done * radix;
+  }
+  return n.transpose(n.reshape(x, {length, signals, 2}), {1, 0, 2});
+}
+
+/// Transforms the last axis but one, after cutting or padding it to `length`.
+Value transform(Node &n, Value x, Dim length, bool inverse) {
+  int64_t axis = rankOf(x) - 2;
+  Shape others = extentsOf(x, 0, axis), shape = join({others, {length, 2}});
+  checkSize(shape, n.getF64Type());
+  x = paddedAlong(n, n.convert(x, n.getF64Type()), axis, 0, length);
+  x = n.reshape(paddedAlong(n, x, axis + 1, 0, 2),
+                {product(others), length, 2});
+  return n.reshape(fourier(n, x, inverse), shape);
+}
+
+/// A real signal's spectrum is symmetric, so this much of it says all.
+Value firstHalf(Node &n, Value spectrum) {
+  int64_t axis = rankOf(spectrum) - 2;
+  return sliceAlong(n, spectrum, axis, 0,
+                    floorDiv(shapeOf(spectrum)[axis], 2) + 1);
+}
+
+/// The real signal that has these frequencies, and their conjugates.
+Value fromFirstHalf(Node &n, Value x, Dim length) {
+  int64_t axis = rankOf(x) - 2;
+  x = paddedAlong(n, x, axis, 0, floorDiv(length, 2) + 1);
+  Value doubled = n.apply({x}, [&](Scalar value) {
+    Scalar k = n.index(axis), v = value.to(n.getF64Type());
+    return select((k > 0) & (k * 2 < n.extent(length)), v * 2, v);
+  });
+  return sliceAlong(n, transform(n, doubled, length, true), axis + 1, 0, 1);
+}
+
+void requireParts(Node &n, Value x) {
+  constexpr StringRef Message = "the last extent of {} must be 1 or 2";
+  n.requireAtMost(1, shapeOf(x).back(), Message, x);
+  n.requireAtMost(shapeOf(x).back(), 2, Message, x);
+}
+
+Results dft(Node &n) {
+  n.requireRank("input", 2);
+  Value x = n["input"];
+  requireParts(n, x);
+  int64_t last = rankOf(x) - 2;
+  int64_t axis = n.axis(rankOf(x), n.opset() < 20 ? 1 : -2);
+  if (axis > last)
+    fail("axis {} of {} holds the real and imaginary parts", axis, x);
+  bool inverse = n.flag("inverse"), isHalf = n.flag("onesided");
+  if (isHalf && !inverse)
+    n.requireEqual(shapeOf(x).back(), 1,
+                   "a onesided transform needs a real signal, not {}", x);
+  Dim length = shapeOf(x)[axis];
+  if (n["dft_length"])
+    length = scalarDim(n, "dft_length");
+  else if (inverse && isHalf)
+    length = 2 * (length - 1);
+  n.requireAtMost(1, length, "the transform's length {} is not positive",
+                  length);
+
+  Integers order = axesFrom(0, x);
+  std::swap(order[axis], order[last]);
+  x = n.transpose(x, order);
+  Value y = !isHalf   ? transform(n, x, length, inverse)
+            : inverse ? fromFirstHalf(n, x, length)
+                      : firstHalf(n, transform(n, x, length, false));
+  return n.apply({n.transpose(y, order)}, [&](Scalar v) {
+    return (inverse ? v / real(n, length) : v).to(elementOf(x));
+  });
+}
+
+Results stft(Node &n) {
+  n.requireRank("signal", 2, 3);
+  Value x = n["signal"], window = n["window"];
+  if (rankOf(x) == 2) // As PyTorch exports it.
+    x = withUnitAxis(n, x, 2);
+  requireParts(n, x);
+  if (window)
+    n.requireRank("window", 1, 1);
+  Dim length = n["frame_length"] ? scalarDim(n, "frame_length")
+               : window          ? shapeOf(window)[0]
+                                 : shapeOf(x)[1];
+  n.requireAtMost(1, length, "the frame's length {} is not positive", length);
+  n.requireAtMost(length, shapeOf(x)[1],
+                  "signal {} is shorter than a frame of {}", x, length);
+  int64_t step = positiveInteger(n, "frame_step");
+  Value indices =
+      n.generate({floorDiv(shapeOf(x)[1] - length, step) + 1, length},
+                 [&] { return n.index(0) * double(step) + n.index(1); });
+  Value frames = n.convert(n.gather(x, indices, 1), n.getF64Type());
+  if (window)
+    frames = n.apply({frames, withUnitAxis(n, n.shaped("window", length), 1)},
+                     [](Scalar v, Scalar w) { return v * w.to(v.type()); });
+  Value y = transform(n, frames, length, false);
+  return n.convert(n.flag("onesided", true) ? firstHalf(n, y) : y,
+                   elementOf(x));
+}
+
+/// a0 - a1 cos(t) + a2 cos(2t), over one turn of t.
+Value cosineWindow(Node &n, double a0, double a1, double a2) {
+  Dim size = scalarDim(n, "size");
+  n.requireAtMost(0, size, "the size {} is negative", size);
+  Dim period = n.flag("periodic", true) ? size : size - 1;
+  Type element = n.type("output_datatype", n.getF32Type());
+  return n.generate({size}, [&] {
+    Scalar t = n.index(0).to(n.getF64Type()) * Turn / real(n, period);
+    return (a0 - a1 * cos(t) + a2 * cos(2 * t)).to(element);
+  });
+}
+
+Results blackmanWindow(Node &n) { return cosineWindow(n, 0.42, 0.5, 0.08); }
+Results hannWindow(Node &n) { return cosineWindow(n, 0.5, 0.5, 0); }
+Results hammingWindow(Node &n) {
+  return cosineWindow(n, 25.0 / 46, 21.0 / 46, 0);
+}
+
+/// Triangles between whole bins, evenly spaced in log(1 + hertz / 700).
+Results melWeightMatrix(Node &n) {
+  Dim bands = scalarDim(n, "num_mel_bins"), length = scalarDim(n, "dft_length");
+  n.requireAtMost(0, bands, "num_mel_bins {} is negative", bands);
+  n.requireAtMost(0, length, "dft_length {} is negative", length);
+  Type wide = n.getF64Type();
+  Type element = n.type("output_datatype", n.getF32Type());
+  auto mel = [&](Scalar hertz) { return log1p(hertz.to(wide) / 700); };
+  Value corners = n.apply(
+      {positions(n, bands + 2), scalarInput(n, "lower_edge_hertz"),
+       scalarInput(n, "upper_edge_hertz"), scalarInput(n, "sample_rate")},
+      [&](Scalar i, Scalar low, Scalar high, Scalar rate) {
+        Scalar start = mel(low),
+               step = (mel(high) - start) / real(n, bands + 2);
+        Scalar hertz = 700 * (exp(start + i.to(wide) * step) - 1);
+        return floor(real(n, length + 1) * hertz / rate.to(wide));
+      });
+  auto corner = [&](int64_t k) { return sliceAlong(n, corners, 0, k, bands); };
+  Value bins = withUnitAxis(n, positions(n, floorDiv(length, 2) + 1), 1);
+  return n.apply({bins, corner(0), corner(1), corner(2)},
+                 [&](Scalar i, Scalar left, Scalar peak, Scalar right) {
+                   Scalar bin = i.to(wide),
+                          foot = select(bin < peak, left, right);
+                   Scalar slope = (bin - foot) / (peak - foot);
+                   slope = select((bin > left) & (bin < right), slope, 0);
+                   return select(equal(bin, peak), 1, slope).to(element);
+                 });
+}
+
+constexpr Operator Table[] = {
+    {"BlackmanWindow", "integer size", blackmanWindow},
+    {"DFT", "float input, integer dft_length?, integer axis?", dft},
+    {"HammingWindow", "integer size", hammingWindow},
+    {"HannWindow", "integer size", hannWindow},
+    {"MelWeightMatrix",
+     "integer num_mel_bins dft_length sample_rate, "
+     "float lower_edge_hertz upper_edge_hertz",
+     melWeightMatrix},
+    {"STFT",
+     "float signal, integer frame_step, float window?, integer frame_length?",
+     stft},
+};
+
+} // namespace
+
+ArrayRef<Operator> signalOperators() { return Table; }
+
+} // namespace fusec::importer
