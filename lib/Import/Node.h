@@ -3,7 +3,8 @@
 
 #include "Evaluator.h"
 #include "Program.h"
-#include "Scalar.h"
+
+#include "fusec/Graph/Scalar.h"
 
 namespace fusec::importer {
 

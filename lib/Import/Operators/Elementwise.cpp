@@ -141,7 +141,7 @@ Results clip(Node &n) {
 }
 
 Scalar erf(Scalar x) { return x.apply<math::ErfOp>(); }
-Scalar relu(Scalar x) { return select(x < 0, 0, x); }
+Scalar relu(Scalar x) { return select(x <= 0, 0, x); }
 Scalar sigmoid(Scalar x) { return 1 / (1 + exp(-x)); }
 Scalar reciprocal(Scalar x) { return 1 / x; }
 Scalar softsign(Scalar x) { return x / (1 + abs(x)); }
@@ -150,7 +150,7 @@ Scalar hardSwish(Scalar x) { return x * clamp(x * (1.0 / 6) + 0.5, 0, 1); }
 /// log(1 + exp(x)), in a form that can't overflow.
 Scalar softplus(Scalar x) {
   Scalar positive = relu(x);
-  return positive + log1p(exp(-abs(x)));
+  return positive + log1p(exp(select(x <= 0, x, -x)));
 }
 
 Scalar mish(Scalar x) { return x * tanh(softplus(x)); }

@@ -3,7 +3,7 @@
 
 #include "fusec/Graph/Builder.h"
 
-namespace fusec::importer {
+namespace fusec {
 
 /// A value in a map's body, or a literal, which takes the type of the operand
 /// that it meets. Otherwise operands must have one type.
@@ -101,4 +101,4 @@ inline Scalar sin(Scalar x) { return x.apply<math::SinOp>(); }
 inline Scalar sqrt(Scalar x) { return x.apply<math::SqrtOp>(); }
 inline Scalar tanh(Scalar x) { return x.apply<math::TanhOp>(); }
 
-} // namespace fusec::importer
+} // namespace fusec

@@ -1,6 +1,6 @@
-#include "Scalar.h"
+#include "fusec/Graph/Scalar.h"
 
-namespace fusec::importer {
+namespace fusec {
 namespace {
 
 using arith::CmpFPredicate;
@@ -180,4 +180,4 @@ Scalar abs(Scalar x) {
                           : x.apply<math::AbsIOp>();
 }
 
-} // namespace fusec::importer
+} // namespace fusec
