@@ -1,90 +1,59 @@
-"""ONNX's own tests, for every operator that docs/operators.md lists."""
+"""ONNX's own cases on the interpreter and the simulated GPU. test_onnx_suite.py has the CPU."""
 
-import re
+import json
 import subprocess
-from pathlib import Path
+from collections import defaultdict
 
 import ml_dtypes
 import numpy as np
 import onnx
 import pytest
-from onnx import TensorProto, numpy_helper
+from onnx import numpy_helper
 
-from helpers import ROOT, read_tensors
-from onnx_cases import ENGINES, runner
+from helpers import read_tensors
+from onnx_cases import runner
+from onnx_suite import CASES, DISPUTED, cause_of_refusal
 
-DATA = Path(onnx.__file__).parent / "backend/test/data"
-TABLE = (ROOT / "docs/operators.md").read_text().split("| Family |")[1].split("\n\n")[0]
-SUPPORTED = set(re.findall(r"`(\w+)`", TABLE))
-TYPES = {
-    TensorProto.DataType.Value(name)
-    for name in "FLOAT16 BFLOAT16 FLOAT DOUBLE BOOL INT8 INT16 INT32 INT64".split()
-    + "UINT8 UINT16 UINT32 UINT64".split()
-}
-
-REFUSED = {
-    r"batchnorm_.*training_mode|training_dropout(_default)?(_mask)?$": "training mode",
-    r"maxpool_with_argmax": "output 2",
-}
-# These expect a fractional extent in align_corners' formula; the standard's text has a whole one.
-DISPUTED = r"resize_downsample_scales_(linear|cubic)_align_corners"
+SAMPLE = 4
 
 
-def is_supported(case):
-    graph = onnx.load(case / "model.onnx").graph
-    return all(n.op_type in SUPPORTED and not n.domain for n in graph.node) and all(
-        value.type.tensor_type.elem_type in TYPES for value in [*graph.input, *graph.output]
-    )
-
-
-CASES = [
-    path.parent
-    for path in sorted(DATA.glob("*/*/model.onnx"))
-    if is_supported(path.parent) and not re.search(DISPUTED, path.parent.name)
-]
+def sampled_cases():
+    """For each set of operators, a few cases that are spread over all of its own."""
+    groups = defaultdict(list)
+    for name, case in CASES.items():
+        if not cause_of_refusal(name) and name not in DISPUTED and "_expanded" not in name:
+            nodes = onnx.load(case / "model.onnx").graph.node
+            groups[frozenset(node.op_type for node in nodes)].append(name)
+    return [name for names in groups.values() for name in names[:: -(-len(names) // SAMPLE)]]
 
 
 def bind_deciding_inputs(tools, case):
-    """Stores each input that the importer asks for. Gives the model, the others, and any error."""
+    """Stores each input that the compiler asks for. Gives the model and the other inputs."""
     model = onnx.load(case / "model.onnx")
     stored = {tensor.name for tensor in model.graph.initializer}
     names = [value.name for value in model.graph.input if value.name not in stored]
     inputs = dict(zip(names, read_tensors(case, "input"), strict=True))
     while True:
-        command = [tools.bin_dir / "fusec-interpret", tools.save(model)]
-        error = subprocess.run(command, capture_output=True, text=True).stderr
-        if not (asked := re.search(r"depends on the input '(.*)'", error)):
-            return model, list(inputs.values()), error
-        model.graph.initializer.append(numpy_helper.from_array(inputs.pop(asked[1]), asked[1]))
+        command = [tools.bin_dir / "fusec", tools.save(model), "--emit=graph", "--messages=json"]
+        result = subprocess.run(command, capture_output=True, text=True)
+        if result.returncode == 0:
+            return model, list(inputs.values())
+        name = json.loads(result.stderr.splitlines()[-1])["needs_const"]
+        model.graph.initializer.append(numpy_helper.from_array(inputs.pop(name), name))
 
 
-@pytest.mark.parametrize("engine", ENGINES)
-@pytest.mark.parametrize("case", CASES, ids=lambda case: case.name.removeprefix("test_"))
-def test_backend(tools, case, engine):
-    model, inputs, error = bind_deciding_inputs(tools, case)
-    for pattern, cause in REFUSED.items():
-        if re.search(pattern, case.name):
-            assert cause in error
-            return
-    actual = runner(tools, engine, model)(inputs)
-    for got, want in zip(actual, read_tensors(case, "output"), strict=True):
-        got = got.view(ml_dtypes.bfloat16) if got.dtype.kind == "V" else got
-        assert (got.dtype, got.shape) == (want.dtype, want.shape)
-        if want.dtype.kind in "biu":
-            np.testing.assert_array_equal(got, want)
-        else:
+@pytest.mark.slow
+@pytest.mark.parametrize("name", sampled_cases(), ids=lambda name: name.removeprefix("test_"))
+def test_backend(tools, name):
+    model, inputs = bind_deciding_inputs(tools, CASES[name])
+    for engine in ["interpreted", "simulated"]:
+        actual = runner(tools, engine, model)(inputs)
+        for got, want in zip(actual, read_tensors(CASES[name], "output"), strict=True):
+            got = got.view(ml_dtypes.bfloat16) if got.dtype.kind == "V" else got
+            assert (got.dtype, got.shape) == (want.dtype, want.shape), engine
+            if want.dtype.kind in "biu":
+                np.testing.assert_array_equal(got, want, err_msg=engine)
+                continue
             rtol, atol = (1e-2, 1e-3) if want.itemsize == 2 else (1e-3, 1e-5)
-            np.testing.assert_allclose(got.astype(float), want.astype(float), rtol, atol)
-
-
-def test_the_docs_list_exactly_the_supported_operators(tools):
-    names = {schema.name for schema in onnx.defs.get_all_schemas() if not schema.domain}
-    graph = onnx.helper.make_graph(
-        [onnx.helper.make_node(name, [], [name]) for name in names],
-        "all",
-        [],
-        [onnx.ValueInfoProto(name=name) for name in names],
-    )
-    path = tools.save(onnx.helper.make_model(graph))
-    message = tools.call("fusec-interpret", path, status=1).stderr
-    assert names - set(re.findall(r"note: (\w+) is used", message)) == SUPPORTED
+            got, want = got.astype(float), want.astype(float)
+            np.testing.assert_allclose(got, want, rtol, atol, err_msg=engine)

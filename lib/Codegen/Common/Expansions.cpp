@@ -132,7 +132,7 @@ public:
     for (double part : isDouble() ? Doubles : Floats)
       r = make<math::FmaOp>(k, number(-part), r);
     // Where k is too large to be exact, this still keeps the result in range.
-    r = select(Test::OGT, make<math::AbsFOp>(r), number(1.5), number(1.5), r);
+    r = clamp(r, -1.5, 1.5);
     Value square = times(r, r), sine = number(1), cosine = sine;
     for (int even = isDouble() ? 18 : 10; even > 0; even -= 2) {
       auto term = [&](int last) {
@@ -164,7 +164,54 @@ public:
     return make<math::CopySignOp>(make<math::FmaOp>(series, r, centre), x);
   }
 
+  /// In single precision, to 2 ulp, and 0 below 2e-38:
+  /// exp(k log 2 + r) = 2^(k - 1) * 2 (1 + r + ...), with a minimax polynomial.
+  Value singleExp(Value x) {
+    x = clamp(x, -87.3, 88.8);
+    // Adding this rounds to a whole number, and leaves the exponent field of
+    // 2^(k - 1) in the low bits.
+    Value magic = number(0x1.8p23 + 126);
+    Value rounded = make<math::FmaOp>(x, number(std::numbers::log2e), magic);
+    Value k = make<arith::SubFOp>(rounded, magic);
+    // The first part of log 2 is short, so that its product is exact.
+    constexpr double Short = 0x1.63p-1;
+    Value r = make<math::FmaOp>(k, number(-Short), x);
+    r = make<math::FmaOp>(k, number(Short - std::numbers::ln2), r);
+    Value exponent = make<arith::ShLIOp>(
+        arith::BitcastOp::create(b, like(b.getI32Type()), rounded),
+        constant(b.getI32IntegerAttr(23)));
+    Value series = polynomial(r, {2, 1.999999404, 0.999982954, 0.333352744,
+                                  0.0837961286, 0.0165805798});
+    return times(series, arith::BitcastOp::create(b, type, exponent));
+  }
+
+  /// In single precision, to a relative 4e-7: x P(x^2) / Q(x^2), a minimax fit
+  /// that passes 1 soon after erf rounds to it.
+  Value singleErf(Value x) {
+    x = clamp(x, -4.5, 4.5);
+    Value square = times(x, x);
+    Value p = polynomial(square, {1.12837911, 0.189720199, 0.051498726,
+                                  0.00358118257, 0.000230382473});
+    Value q =
+        polynomial(square, {1, 0.501467586, 0.112800188, 0.0144267241,
+                            0.00105382618, 2.31595641e-05, -1.12209889e-07});
+    return clamp(make<arith::DivFOp>(times(x, p), q), -1, 1);
+  }
+
 private:
+  /// The constant coefficient comes first.
+  Value polynomial(Value x, ArrayRef<double> coefficients) {
+    Value sum = number(coefficients.back());
+    for (double coefficient : llvm::reverse(coefficients.drop_back()))
+      sum = make<math::FmaOp>(sum, x, number(coefficient));
+    return sum;
+  }
+  /// NaN passes through.
+  Value clamp(Value x, double low, double high) {
+    x = select(Test::OLT, x, number(low), number(low), x);
+    return select(Test::OGT, x, number(high), number(high), x);
+  }
+
   bool isDouble() const { return getElementTypeOrSelf(type).isF64(); }
 
   template <typename Op, typename... Operands>
@@ -188,9 +235,10 @@ private:
         b, type, make<arith::ShLIOp>(biased, integer(MantissaBits)));
   }
 
-  Type integerType() {
+  Type integerType() { return like(b.getI64Type()); }
+  Type like(Type scalar) {
     auto vector = dyn_cast<VectorType>(type);
-    return vector ? Type(vector.clone(b.getI64Type())) : b.getI64Type();
+    return vector ? Type(vector.clone(scalar)) : scalar;
   }
   Value constant(TypedAttr scalar) {
     if (auto vector = dyn_cast<VectorType>(type))
@@ -207,11 +255,14 @@ private:
   Type type;
 };
 
+enum class Precisions { Single, Double, Both };
+
 /// Replaces each `Op` with what `method` makes of its operands and `extra`.
 template <typename Op, typename Method, typename... Extra>
-void expand(ModuleOp module, bool onlyDoubles, Method method, Extra... extra) {
+void expand(ModuleOp module, Precisions which, Method method, Extra... extra) {
   module.walk([&](Op op) {
-    if (onlyDoubles && !getElementTypeOrSelf(op.getType()).isF64())
+    bool isDouble = getElementTypeOrSelf(op.getType()).isF64();
+    if (which == (isDouble ? Precisions::Single : Precisions::Double))
       return;
     Expander expander(op);
     if constexpr (std::is_same_v<Op, math::PowFOp>)
@@ -225,19 +276,23 @@ void expand(ModuleOp module, bool onlyDoubles, Method method, Extra... extra) {
 } // namespace
 
 void expandFunctions(ModuleOp module, bool hasLibrary) {
-  constexpr bool All = false, Doubles = true;
-  expand<math::AtanOp>(module, All, &Expander::atan);
-  if (hasLibrary)
-    return;
-  expand<math::SinOp>(module, All, &Expander::sin, 0);
-  expand<math::CosOp>(module, All, &Expander::sin, 1);
-  expand<math::PowFOp>(module, All, &Expander::pow);
-  expand<math::Log1pOp>(module, All, &Expander::log1p);
-  expand<math::TanhOp>(module, Doubles, &Expander::tanh);
-  expand<math::ErfOp>(module, Doubles, &Expander::erf);
-  // Last, since the others expand to these.
-  expand<math::ExpOp>(module, Doubles, &Expander::exp);
-  expand<math::LogOp>(module, Doubles, &Expander::log);
+  using enum Precisions;
+  // Each comes before those that it expands to.
+  if (!hasLibrary) {
+    expand<math::SinOp>(module, Both, &Expander::sin, 0);
+    expand<math::CosOp>(module, Both, &Expander::sin, 1);
+    expand<math::PowFOp>(module, Both, &Expander::pow);
+    expand<math::Log1pOp>(module, Both, &Expander::log1p);
+    expand<math::TanhOp>(module, Double, &Expander::tanh);
+    expand<math::ErfOp>(module, Double, &Expander::erf);
+    expand<math::ExpOp>(module, Double, &Expander::exp);
+    expand<math::LogOp>(module, Double, &Expander::log);
+  }
+  expand<math::AtanOp>(module, Both, &Expander::atan);
+  // Networks spend much time in these, and MLIR's polynomials take twice the
+  // instructions.
+  expand<math::ExpOp>(module, Single, &Expander::singleExp);
+  expand<math::ErfOp>(module, Single, &Expander::singleErf);
 }
 
 } // namespace fusec::codegen

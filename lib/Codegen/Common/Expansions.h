@@ -1,12 +1,12 @@
-// Functions that a GPU has no library for, and MLIR no polynomial.
+// Functions as plain arithmetic.
 #pragma once
 
 #include "fusec/Graph/Ops.h"
 
 namespace fusec::codegen {
 
-/// Rewrites atan into arithmetic. Without a C library it rewrites all other
-/// functions too, but for exp, log, tanh and erf in single precision.
+/// Rewrites atan, and exp and erf in single precision. Without a C library it
+/// rewrites all functions, but for log and tanh in single precision.
 void expandFunctions(ModuleOp module, bool hasLibrary);
 
 } // namespace fusec::codegen

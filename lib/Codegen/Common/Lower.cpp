@@ -23,9 +23,8 @@ namespace fusec {
 /// rest come from the C library if there is one, and are expanded too if not.
 static LogicalResult expandMath(ModuleOp module, bool hasLibrary) {
   codegen::expandFunctions(module, hasLibrary);
-  SmallVector<StringRef> expanded{
-      math::ExpOp::getOperationName(), math::LogOp::getOperationName(),
-      math::TanhOp::getOperationName(), math::ErfOp::getOperationName()};
+  SmallVector<StringRef> expanded{math::LogOp::getOperationName(),
+                                  math::TanhOp::getOperationName()};
   MLIRContext *context = module.getContext();
   RewritePatternSet expansions(context);
   populateMathPolynomialApproximationPatterns(expansions, [&](StringRef name) {

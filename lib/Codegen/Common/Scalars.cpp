@@ -50,13 +50,6 @@ Value emitScalar(Emitter &e, Operation *op, ValueRange operands,
     return e.constant(literal.getValue(), width);
   if (auto dim = dyn_cast<DimOp>(op))
     return e.splat(e.value(e.index(dim.getDims()[0]), type), width);
-  if (auto index = dyn_cast<IndexOp>(op)) {
-    Value first =
-        e.splat(e.value(position.coordinates[index.getAxis()], type), width);
-    if (index.getAxis() + 1 < position.coordinates.size())
-      return first;
-    return arith::AddIOp::create(e, first, e.iota(type, width));
-  }
   if (isa<arith::ExtFOp, arith::TruncFOp>(op))
     return convert(e, operands[0], type);
   if (isa<arith::BitcastOp>(op))
