@@ -1,10 +1,12 @@
 #include "fusec/Driver/Compile.h"
 
-#include "Report.h"
+#include "RequiredFusions.h"
 #include "fusec/Codegen/Codegen.h"
+#include "fusec/Driver/Files.h"
 
 #include "mlir/IR/DialectResourceBlobManager.h"
 #include "mlir/IR/Verifier.h"
+#include "mlir/Pass/PassInstrumentation.h"
 #include "mlir/Target/LLVMIR/Dialect/Builtin/BuiltinToLLVMIRTranslation.h"
 #include "mlir/Target/LLVMIR/Dialect/LLVMIR/LLVMToLLVMIRTranslation.h"
 #include "mlir/Target/LLVMIR/Dialect/NVVM/NVVMToLLVMIRTranslation.h"
@@ -12,6 +14,23 @@
 
 namespace fusec {
 namespace {
+
+struct PassHook : PassInstrumentation {
+  PassHook(const CompileOptions &options, func::FuncOp model)
+      : options(options), model(model) {}
+  void runBeforePass(Pass *pass, Operation *op) override {
+    if (op == model && options.beforePass)
+      options.beforePass(pass->getArgument(), model);
+  }
+
+  const CompileOptions &options;
+  func::FuncOp model;
+};
+
+void announce(const CompileOptions &options, const Twine &activity) {
+  if (options.progress)
+    options.progress(activity.str());
+}
 
 /// Compiles the model for one processor. Passes free the weights that they
 /// replace, so each variant starts from the file, in a context of its own.
@@ -22,7 +41,6 @@ public:
                   llvm::raw_ostream &out)
       : options(options), cpu(cpu), gpu(gpu), out(out),
         context(MLIRContext::Threading::DISABLED) {
-    context.loadDialect<FcDialect>();
     registerBuiltinDialectTranslation(context);
     registerLLVMDialectTranslation(context);
     registerNVVMDialectTranslation(context);
@@ -38,20 +56,23 @@ public:
     });
   }
 
-  /// Prints the wanted stage, or else leaves `program` in the LLVM dialect.
-  llvm::Error lower() {
-    if (llvm::Error error = (options.build ? options.build(context)
-                                           : importModel(context, options.model,
-                                                         options.import))
-                                .moveInto(module))
+  /// Prints the wanted stage, or else forms the kernels. Adds to `report`.
+  llvm::Error plan(Report &report) {
+    announce(options, "reading the model");
+    if (llvm::Error error = loadGraph(context, options).moveInto(module))
       return error;
     model = module->lookupSymbol<func::FuncOp>("main");
     if (failed(verify(model)))
       return internalError();
+    if (llvm::Error error = requirePresent(model, options.requiredFusions))
+      return error;
+    describeSource(report);
     if (options.stage == Stage::Graph)
       return print(model);
 
+    announce(options, "forming kernels for " + processor());
     auto passes = PassManager::on<func::FuncOp>(&context);
+    passes.addInstrumentation(std::make_unique<PassHook>(options, model));
     if (gpu)
       buildPipeline(passes, options.pipeline, *gpu);
     else
@@ -59,13 +80,21 @@ public:
                     options.tilesFor ? *options.tilesFor : cpu);
     if (failed(passes.run(model)))
       return internalError();
-    if (options.explain) {
-      out << "Kernels for " << processor() << ":\n";
-      explain(model, out);
-    }
-    if (options.stage == Stage::Fused)
-      return print(model);
+    report.signature = signatureOf(model, options.name);
+    report.signature.isStatic = options.isStatic;
+    report.variants.push_back(describeKernels(model, processor()));
+    for (const KernelReport &kernel : report.variants.back().kernels)
+      steps.push_back(kernel.step);
+    if (llvm::Error error =
+            requireFused(report.variants.back(), options.requiredFusions))
+      return error;
+    return options.stage == Stage::Fused ? print(model)
+                                         : llvm::Error::success();
+  }
 
+  /// Prints the wanted stage, or else leaves `program` in the LLVM dialect.
+  llvm::Error lower() {
+    announce(options, "generating code for " + processor());
     if (!gpu)
       program = emitProgram(model, cpu);
     else if (llvm::Error error = emitProgram(model, *gpu).moveInto(program))
@@ -84,7 +113,7 @@ public:
                        std::vector<SmallString<0>> &objects) {
     llvm::LLVMContext llvmContext;
     Variant variant{processor().str(),   weightsOffset,    weightsSize(), "",
-                    program.kernelNames, program.failures, stepsOf(model)};
+                    program.kernelNames, program.failures, steps};
     if (gpu) {
       auto kernels =
           translateModuleToLLVMIR(*program.device, llvmContext, "kernels");
@@ -116,7 +145,6 @@ public:
     return llvm::Error::success();
   }
 
-  Signature signature(StringRef name) const { return signatureOf(model, name); }
   ArrayRef<Weight> weights() const { return program.weights; }
   int64_t weightsSize() const {
     return weights().empty()
@@ -127,6 +155,15 @@ public:
 
 private:
   StringRef processor() const { return gpu ? gpu->name : cpu.name; }
+
+  void describeSource(Report &report) {
+    if (auto count = (*module)->getAttrOfType<IntegerAttr>(NodeCountAttrName))
+      report.nodeCount = count.getInt();
+    report.dataFiles.clear();
+    if (auto files = (*module)->getAttrOfType<ArrayAttr>(DataFilesAttrName))
+      for (StringRef file : files.getAsValueRange<StringAttr>())
+        report.dataFiles.push_back(file.str());
+  }
 
   llvm::Error print(Operation *op) {
     op->print(out, OpPrintingFlags().useLocalScope());
@@ -150,6 +187,7 @@ private:
   MLIRContext context;
   OwningOpRef<ModuleOp> module;
   func::FuncOp model;
+  std::vector<Step> steps;
   Program program;
 };
 
@@ -172,9 +210,8 @@ public:
         .first->generate(offset, objects);
   }
 
-  llvm::Error write(const CompileOptions &options) {
-    Signature signature = owners.front().first->signature(options.name);
-    signature.isStatic = options.isStatic;
+  llvm::Error write(const CompileOptions &options, const Signature &signature) {
+    announce(options, "linking");
     llvm::LLVMContext context;
     llvm::Module descriptor(signature.name, context);
     describeArtifact(descriptor, signature, objects.size());
@@ -182,6 +219,7 @@ public:
     backend.optimize(descriptor);
     objects.push_back(
         backend.emit(descriptor, llvm::CodeGenFileType::ObjectFile));
+    Uninterrupted uninterrupted;
     return writeArtifact(options.folder, signature, objects, weights);
   }
 
@@ -195,13 +233,28 @@ private:
 
 } // namespace
 
-llvm::Error compile(const CompileOptions &options, llvm::raw_ostream &out) {
+llvm::Expected<OwningOpRef<ModuleOp>> loadGraph(MLIRContext &context,
+                                                const CompileOptions &options) {
+  context.loadDialect<FcDialect>();
+  return options.build ? options.build(context)
+                       : importModel(context, options.model, options.import);
+}
+
+llvm::Expected<Report> compile(const CompileOptions &options,
+                               llvm::raw_ostream &out) {
+  bool writes = options.stage == Stage::Artifact && !options.folder.empty();
+  bool needsCode = writes || (options.stage > Stage::Fused &&
+                              options.stage != Stage::Artifact);
+  Report report;
   ArtifactBuilder artifact;
   auto add = [&](const Cpu &cpu, const Gpu *gpu) -> llvm::Error {
     auto variant = std::make_unique<VariantCompiler>(options, cpu, gpu, out);
-    if (llvm::Error error = variant->lower();
-        error || options.stage <= Stage::Loops)
+    if (llvm::Error error = variant->plan(report); error || !needsCode)
       return error;
+    if (llvm::Error error = variant->lower();
+        error || options.stage == Stage::Loops)
+      return error;
+    report.variants.back().weightBytes = variant->weightsSize();
     return artifact.add(std::move(variant));
   };
   for (const Gpu *gpu : options.gpus)
@@ -210,8 +263,10 @@ llvm::Error compile(const CompileOptions &options, llvm::raw_ostream &out) {
   for (const Cpu *cpu : options.cpus)
     if (llvm::Error error = add(*cpu, nullptr))
       return error;
-  return options.stage == Stage::Artifact ? artifact.write(options)
-                                          : llvm::Error::success();
+  if (writes)
+    if (llvm::Error error = artifact.write(options, report.signature))
+      return error;
+  return report;
 }
 
 } // namespace fusec

@@ -1,28 +1,15 @@
-#include "Report.h"
+#include "fusec/Driver/Report.h"
 
+#include "fusec/Import/Import.h"
 #include "fusec/Passes/Passes.h"
 
+#include "llvm/ADT/SetVector.h"
 #include "llvm/ADT/StringExtras.h"
 
 namespace fusec {
 
-static FusecType abiType(Type element) {
-  if (isa<FloatType>(element))
-    return element.isF32()   ? FUSEC_FLOAT32
-           : element.isF64() ? FUSEC_FLOAT64
-           : element.isF16() ? FUSEC_FLOAT16
-                             : FUSEC_BFLOAT16;
-  if (element.isInteger(1))
-    return FUSEC_BOOL;
-  constexpr FusecType Integers[2][4] = {
-      {FUSEC_INT8, FUSEC_INT16, FUSEC_INT32, FUSEC_INT64},
-      {FUSEC_UINT8, FUSEC_UINT16, FUSEC_UINT32, FUSEC_UINT64}};
-  return Integers[element.isUnsignedInteger()]
-                 [llvm::Log2_64(byteWidth(element))];
-}
-
-static Signature::Tensor describe(Value value, StringAttr name) {
-  Signature::Tensor tensor{name.str(), abiType(elementOf(value))};
+static Signature::Tensor describe(Value value, StringAttr name = {}) {
+  Signature::Tensor tensor{name ? name.str() : "", abiType(elementOf(value))};
   for (Dim dim : shapeOf(value)) {
     tensor.dims.push_back(dim.isConstant() ? dim.constant() : -1);
     tensor.dimNames.push_back(dim.isConstant()   ? ""
@@ -65,7 +52,7 @@ static std::string algorithmOf(ScheduleAttr schedule) {
       schedule.getSplits() > 1 ? " split" : "");
 }
 
-static Step describe(FusedOp kernel) {
+Step stepOf(FusedOp kernel) {
   SmallVector<FusedOp, 2> stages = kernel.getStages();
   auto algorithms = llvm::map_range(stages, [](FusedOp stage) {
     return algorithmOf(stage.getScheduleAttr());
@@ -75,22 +62,53 @@ static Step describe(FusedOp kernel) {
           llvm::join(nodesOf(kernel.getLoc()), ", ")};
 }
 
-std::vector<Step> stepsOf(func::FuncOp model) {
-  std::vector<Step> steps;
-  for (FusedOp kernel : model.getOps<FusedOp>())
-    steps.push_back(describe(kernel));
-  return steps;
+using KernelNumbers = DenseMap<Operation *, size_t>;
+
+/// Looks through whatever is not a kernel, such as reshapes and merges.
+static OperandReport trace(Value tensor, func::FuncOp model,
+                           const KernelNumbers &numbers) {
+  OperandReport operand{describe(tensor).describe()};
+  llvm::SetVector<Value> sources;
+  sources.insert(tensor);
+  for (size_t next = 0; next < sources.size(); ++next) {
+    Value source = sources[next];
+    if (Operation *op = source.getDefiningOp(); numbers.contains(op))
+      operand.kernels.push_back(numbers.at(op));
+    else if (op)
+      sources.insert_range(op->getOperands());
+    else if (source.getParentBlock() == &model.front())
+      operand.inputs.push_back(cast<BlockArgument>(source).getArgNumber());
+  }
+  return operand;
 }
 
-void explain(func::FuncOp model, llvm::raw_ostream &out) {
-  for (auto [index, kernel] : llvm::enumerate(model.getOps<FusedOp>())) {
-    Step step = describe(kernel);
-    out << llvm::formatv("{0,4}  {1,-6}  {2,-18}  {3,-18}  {4}", index,
-                         step.kind, step.algorithm, step.shape, step.nodes);
+VariantReport describeKernels(func::FuncOp model, StringRef processor) {
+  VariantReport variant{.processor = processor.str()};
+  variant.arenaBytes =
+      model->getAttrOfType<DimsAttr>(ArenaAttrName).getValue()[0];
+  KernelNumbers numbers;
+  for (FusedOp kernel : model.getOps<FusedOp>()) {
+    numbers[kernel] = variant.kernels.size();
+    KernelReport &report = variant.kernels.emplace_back();
+    report.step = stepOf(kernel);
+    for (StringRef node : nodesOf(kernel.getLoc()))
+      report.nodes.push_back(node.str());
+    for (Value input : kernel.getInputs())
+      report.operands.push_back(trace(input, model, numbers));
+    for (Value result : kernel.getOutputs())
+      report.results.push_back(describe(result).describe());
     if (auto reason = kernel->getAttrOfType<StringAttr>(UnfusedAttrName))
-      out << "  (not fused: " << reason.getValue() << ")";
-    out << '\n';
+      report.refusal = reason.str();
   }
+  for (Value output : model.front().back().getOperands())
+    variant.outputs.push_back(trace(output, model, numbers));
+  return variant;
+}
+
+std::pair<StringRef, StringRef> splitNode(StringRef node) {
+  auto [type, name] = node.split(" '");
+  name.consume_back("'");
+  return {type, name};
 }
 
 } // namespace fusec

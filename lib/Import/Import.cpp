@@ -107,6 +107,11 @@ OwningOpRef<ModuleOp> importFile(MLIRContext &context, StringRef path,
             llvm::map_to_vector(program.outputs,
                                 [&](Slot slot) { return values[slot]; }));
   eraseUnused(model.front());
+  Builder builder(&context);
+  (*module)->setAttr(NodeCountAttrName,
+                     builder.getI64IntegerAttr(proto.graph().node_size()));
+  (*module)->setAttr(DataFilesAttrName,
+                     builder.getStrArrayAttr(state.tensors.dataFiles()));
   return module;
 }
 
@@ -124,12 +129,6 @@ importModel(MLIRContext &context, StringRef path,
                                             *failure.unboundInput);
     return llvm::createStringError(Twine(failure.what()));
   }
-}
-
-HostTensor toTensor(MLIRContext &context, const HostArray &array) {
-  HostTensor tensor(array.shape, importer::elementType(&context, array.type));
-  llvm::copy(array.data, reinterpret_cast<std::byte *>(tensor.bytes().data()));
-  return tensor;
 }
 
 } // namespace fusec

@@ -210,7 +210,7 @@ HostTensor TensorReader::read(onnx::SparseTensorProto &proto) {
   return dense;
 }
 
-HostTensor TensorReader::decode(const TensorProto &proto) const {
+HostTensor TensorReader::decode(const TensorProto &proto) {
   RankedTensorType type = storedType(arrayOf(proto.dims()),
                                      elementType(context, proto.data_type()));
   if (proto.has_segment())
@@ -239,7 +239,7 @@ fs::path TensorReader::resolve(const fs::path &location) const {
 }
 
 HostTensor TensorReader::readExternal(const TensorProto &proto,
-                                      RankedTensorType type) const {
+                                      RankedTensorType type) {
   llvm::StringMap<std::string> entries;
   for (const onnx::StringStringEntryProto &entry : proto.external_data())
     entries[entry.key()] = entry.value();
@@ -254,6 +254,7 @@ HostTensor TensorReader::readExternal(const TensorProto &proto,
     std::ifstream file(resolve(entries["location"]), std::ios::binary);
     if (!file)
       fail("can't open the file: {}", std::generic_category().message(errno));
+    files.insert(folder / entries["location"]);
     char start[32] = {};
     file.read(start, sizeof start);
     refuseLfsPointer(StringRef(start, sizeof start));

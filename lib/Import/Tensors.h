@@ -6,6 +6,7 @@
 #include "fusec/Graph/HostTensor.h"
 
 #include <filesystem>
+#include <set>
 
 namespace onnx {
 class SparseTensorProto;
@@ -33,17 +34,22 @@ public:
   /// Reading a message again gives the same elements; its own copy is freed.
   HostTensor read(onnx::TensorProto &proto);
   HostTensor read(onnx::SparseTensorProto &proto);
+  /// The paths of the external data that has been read.
+  SmallVector<StringRef> dataFiles() const {
+    return {files.begin(), files.end()};
+  }
 
 private:
-  HostTensor decode(const onnx::TensorProto &proto) const;
+  HostTensor decode(const onnx::TensorProto &proto);
   HostTensor readExternal(const onnx::TensorProto &proto,
-                          RankedTensorType type) const;
+                          RankedTensorType type);
   std::filesystem::path resolve(const std::filesystem::path &location) const;
 
   MLIRContext *context;
   /// The model's folder, and that of the file to which the model is a link.
   std::filesystem::path folder, linkedFolder;
   DenseMap<const onnx::TensorProto *, HostTensor> decoded;
+  std::set<std::string> files;
 };
 
 } // namespace fusec::importer

@@ -1,1 +1,1 @@
-fusec_library(fusec_tuning LINK fusec_driver fusec_runtime)
+fusec_library(fusec_tuning LINK fusec_trial)

@@ -3,10 +3,7 @@
 // that a drifting machine favours none.
 #include "fusec/Tuning/Tuning.h"
 
-#include "fusec/runtime.h"
-
-#include "llvm/ADT/ScopeExit.h"
-#include "llvm/Support/FileSystem.h"
+#include "fusec/Trial/Trial.h"
 
 #include <chrono>
 
@@ -54,47 +51,22 @@ public:
              schedule});
       return schedule;
     };
-    if (llvm::Error error = compile(options, llvm::nulls()))
+    if (llvm::Error error =
+            Trial::build(options, /*threads=*/1).moveInto(trial))
       return error;
-
-    FusecError error;
-    FusecModel *loaded = nullptr;
-    FusecContext *created = nullptr;
-    FusecContextOptions oneThread{.struct_size = sizeof oneThread,
-                                  .threads = 1};
-    bool failed = fusec_model_load(options.folder.c_str(), &loaded, &error) ||
-                  fusec_context_create(loaded, &oneThread, &created, &error) ||
-                  fusec_context_observe(created, observe, this, &error);
-    model.reset(loaded);
-    context.reset(created);
-    if (failed)
-      return llvm::createStringError("can't tune on this machine: " +
-                                     Twine(error.message));
 
     // Steps without an anchor include those that pack weights, which come later
     // than their place in the run.
-    const FusecVariant &variant = *artifact().variants[0];
+    const FusecVariant &variant = *trial.artifact().variants[0];
     size_t next = 0;
     for (const FusecStepInfo *step :
          ArrayRef(variant.steps, variant.step_count))
       entryOfStep.push_back(StringRef(step->kind) == "map" ? nullptr
                                                            : &entries[next++]);
-    return llvm::Error::success();
+    return trial.observe(observe, this);
   }
 
-  llvm::Error run(ArrayRef<FusecTensor> inputs) {
-    FusecError error;
-    std::vector<FusecOutput> outputs(artifact().output_count);
-    if (fusec_run(context.get(), inputs.data(), inputs.size(), outputs.data(),
-                  outputs.size(), &error))
-      return llvm::createStringError("can't tune: " + Twine(error.message));
-    return llvm::Error::success();
-  }
-
-  const FusecArtifact &artifact() const {
-    return *fusec_model_artifact(model.get());
-  }
-
+  Trial trial;
   std::vector<Entry> entries;
 
 private:
@@ -104,10 +76,6 @@ private:
           std::min(entry->nanoseconds, step->end_ns - step->start_ns);
   }
 
-  std::unique_ptr<FusecModel, decltype(&fusec_model_free)> model{
-      nullptr, fusec_model_free};
-  std::unique_ptr<FusecContext, decltype(&fusec_context_free)> context{
-      nullptr, fusec_context_free};
   std::vector<Entry *> entryOfStep;
 };
 
@@ -154,16 +122,16 @@ private:
   std::vector<std::unique_ptr<void, decltype(&free)>> storage;
 };
 
-void showProgress(llvm::raw_ostream &out, StringRef stage, double fraction) {
+void showProgress(const CompileOptions &options, StringRef stage,
+                  double fraction) {
   constexpr size_t Width = 30;
   size_t done = std::min(size_t(fraction * Width), Width);
-  if (out.is_displayed())
-    out << "\rTuning: " << stage << " [" << std::string(done, '#')
-        << std::string(Width - done, '.') << ']';
+  if (options.progress)
+    options.progress("tuning: " + stage.str() + " [" + std::string(done, '#') +
+                     std::string(Width - done, '.') + ']');
 }
 
-void keepWinners(ArrayRef<Round> rounds, TuningFile &file,
-                 llvm::raw_ostream &progress) {
+std::string keepWinners(ArrayRef<Round> rounds, TuningFile &file) {
   // Kernels that share a key share a schedule, so their times add up.
   std::map<std::string, std::array<double, Rounds>> totals;
   std::map<std::string, size_t> places;
@@ -182,50 +150,37 @@ void keepWinners(ArrayRef<Round> rounds, TuningFile &file,
     before += times[0];
     after += times[best];
   }
-  progress << (progress.is_displayed() ? "\r\033[K" : "")
-           << llvm::formatv("Tuned {0} kinds of kernel, from {1:F3} ms to "
-                            "{2:F3} ms on one thread\n",
-                            totals.size(), before / 1e6, after / 1e6);
+  return llvm::formatv(
+      "Tuned {0} kinds of kernel, from {1:F3} ms to {2:F3} ms on one thread",
+      totals.size(), before / 1e6, after / 1e6);
 }
 
 } // namespace
 
-llvm::Error tune(const CompileOptions &options,
-                 const std::map<std::string, int64_t> &sizes, TuningFile &file,
-                 llvm::raw_ostream &progress) {
-  SmallString<128> folder;
-  if (std::error_code code =
-          llvm::sys::fs::createUniqueDirectory("fusec-tune", folder))
-    return llvm::createStringError("can't create a temporary folder: " +
-                                   code.message());
-  llvm::scope_exit cleanUp(
-      [&] { std::ignore = llvm::sys::fs::remove_directories(folder); });
-
+llvm::Expected<std::string> tune(const CompileOptions &options,
+                                 const std::map<std::string, int64_t> &sizes,
+                                 TuningFile &file) {
   // The variant that this machine would load.
-  const Cpu *host = Cpu::host();
-  auto runs = llvm::find_if(options.cpus, [&](const Cpu *cpu) {
-    return host && cpu->triple == host->triple && cpu >= host;
-  });
+  auto runs = llvm::find_if(options.cpus,
+                            [](const Cpu *cpu) { return runsHere(*cpu); });
   if (runs == options.cpus.end())
     return llvm::createStringError(
         "--tune needs a --cpu that this machine can run");
   CompileOptions trial = options;
-  trial.folder = folder.str();
-  trial.isStatic = false;
   trial.cpus = {*runs};
   trial.gpus.clear();
+  trial.progress = nullptr;
   // A chain would be timed as one step.
   trial.pipeline.chains = false;
-  trial.stage = Stage::Artifact;
 
   std::array<Round, Rounds> rounds;
   Inputs inputs;
   for (auto [number, round] : llvm::enumerate(rounds)) {
-    showProgress(progress, "compiling", double(number) / Rounds);
+    showProgress(options, "compiling", double(number) / Rounds);
     if (llvm::Error error = round.build(trial, number))
       return error;
     if (llvm::Error error = number ? llvm::Error::success()
-                                   : inputs.make(round.artifact(), sizes))
+                                   : inputs.make(round.trial.artifact(), sizes))
       return error;
   }
 
@@ -234,15 +189,16 @@ llvm::Error tune(const CompileOptions &options,
   for (size_t run = 1; done < 1; ++run) {
     // Twice, since the other rounds have just emptied the caches.
     for (size_t turn : llvm::seq(2 * Rounds))
-      if (llvm::Error error = rounds[turn / 2].run(inputs.tensors))
-        return error;
+      if (llvm::Error error =
+              rounds[turn / 2].trial.run(inputs.tensors).takeError())
+        return llvm::createStringError("can't tune: " +
+                                       toString(std::move(error)));
     std::chrono::duration<double> spent =
         std::chrono::steady_clock::now() - start;
     done = std::min(double(run) / LeastRuns, spent / TimingBudget);
-    showProgress(progress, "timing   ", done);
+    showProgress(options, "timing   ", done);
   }
-  keepWinners(rounds, file, progress);
-  return llvm::Error::success();
+  return keepWinners(rounds, file);
 }
 
 } // namespace fusec

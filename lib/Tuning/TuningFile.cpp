@@ -1,6 +1,8 @@
 // {"fusec_tuning": 1, "schedules": {KEY: {"algorithm": ..., "rows": ...}}}
 #include "fusec/Tuning/Tuning.h"
 
+#include "fusec/Driver/Files.h"
+
 #include "llvm/Support/FileSystem.h"
 #include "llvm/Support/JSON.h"
 #include "llvm/Support/MemoryBuffer.h"
@@ -62,19 +64,18 @@ llvm::Expected<TuningFile> TuningFile::read(const std::string &path) {
 }
 
 llvm::Error TuningFile::write() const {
-  return llvm::writeToOutput(path, [&](llvm::raw_ostream &out) {
-    llvm::json::Object schedules;
-    for (const auto &[key, schedule] : winners)
-      schedules[key] =
-          llvm::json::Object{{"algorithm", stringifyEnum(schedule.algorithm)},
-                             {"rows", schedule.rows},
-                             {"columns", schedule.columns},
-                             {"band", schedule.band}};
-    out << llvm::formatv("{0:2}\n", llvm::json::Value(llvm::json::Object{
-                                        {"fusec_tuning", FormatVersion},
-                                        {"schedules", std::move(schedules)}}));
-    return llvm::Error::success();
-  });
+  llvm::json::Object schedules;
+  for (const auto &[key, schedule] : winners)
+    schedules[key] =
+        llvm::json::Object{{"algorithm", stringifyEnum(schedule.algorithm)},
+                           {"rows", schedule.rows},
+                           {"columns", schedule.columns},
+                           {"band", schedule.band}};
+  return replaceFile(
+      path, llvm::formatv("{0:2}\n", llvm::json::Value(llvm::json::Object{
+                                         {"fusec_tuning", FormatVersion},
+                                         {"schedules", std::move(schedules)}}))
+                .str());
 }
 
 std::string TuningFile::keyOf(FusedOp kernel, const Cpu &cpu) {

@@ -58,24 +58,6 @@ std::optional<Arguments> parse(ArrayRef<char *> words) {
   return arguments.model.empty() ? std::nullopt : std::optional(arguments);
 }
 
-using TypeTable = SmallVector<std::pair<FusecType, Type>>;
-
-TypeTable typeTable(Builder b) {
-  return {{FUSEC_FLOAT16, b.getF16Type()},
-          {FUSEC_BFLOAT16, b.getBF16Type()},
-          {FUSEC_FLOAT32, b.getF32Type()},
-          {FUSEC_FLOAT64, b.getF64Type()},
-          {FUSEC_BOOL, b.getI1Type()},
-          {FUSEC_INT8, b.getI8Type()},
-          {FUSEC_INT16, b.getI16Type()},
-          {FUSEC_INT32, b.getI32Type()},
-          {FUSEC_INT64, b.getI64Type()},
-          {FUSEC_UINT8, b.getIntegerType(8, false)},
-          {FUSEC_UINT16, b.getIntegerType(16, false)},
-          {FUSEC_UINT32, b.getIntegerType(32, false)},
-          {FUSEC_UINT64, b.getIntegerType(64, false)}};
-}
-
 llvm::Error run(const Arguments &arguments) {
   MLIRContext context(MLIRContext::Threading::DISABLED);
   auto module = importModel(context, arguments.model, arguments.options);
@@ -89,18 +71,13 @@ llvm::Error run(const Arguments &arguments) {
   if (arguments.save.empty())
     return llvm::Error::success();
 
-  TypeTable types = typeTable(Builder(&context));
   std::string error;
   SmallVector<HostTensor> inputs;
   for (const std::string &path : arguments.inputs) {
     std::optional<HostArray> array = readNpy(path, error);
     if (!array)
       return llvm::createStringError(Twine(error));
-    auto &[code, shape, data] = *array;
-    Type element =
-        std::ranges::find(types, code, &TypeTable::value_type::first)->second;
-    llvm::copy(data, reinterpret_cast<std::byte *>(
-                         inputs.emplace_back(shape, element).bytes().data()));
+    inputs.push_back(toTensor(context, *array));
   }
   auto outputs = interpret(*(*module)->getOps<func::FuncOp>().begin(), inputs);
   if (!outputs)
@@ -110,10 +87,8 @@ llvm::Error run(const Arguments &arguments) {
   for (auto [index, output] : llvm::enumerate(*outputs)) {
     std::string path =
         arguments.save + "/output_" + std::to_string(index) + ".npy";
-    FusecType code = std::ranges::find(types, output.element(),
-                                       &TypeTable::value_type::second)
-                         ->first;
-    if (!writeNpy(path, code, output.shape(), output.bytes().data(), error))
+    if (!writeNpy(path, abiType(output.element()), output.shape(),
+                  output.bytes().data(), error))
       return llvm::createStringError(Twine(error));
   }
   return llvm::Error::success();

@@ -40,8 +40,20 @@ public:
       return "";
     if (options.model.empty())
       return "no model given";
-    if (options.folder.empty() && options.stage == Stage::Artifact)
+    bool onlyChecks =
+        explain || wantsVerify || !options.requiredFusions.empty();
+    if (options.folder.empty() &&
+        (wantsTuning || (options.stage == Stage::Artifact && !onlyChecks)))
       return "no output folder given: add -o OUT";
+    if (!depfile.empty() && !writesArtifact())
+      return "--depfile needs -o, and does not go with --emit";
+    if (wantsVerify && options.stage != Stage::Artifact)
+      return "--verify does not go with --emit";
+    if (!wantsVerify && (!inputFiles.empty() || !verify.sizes.empty() ||
+                         verify.seed || verify.tolerance))
+      return "-i, --verify-dim, --seed and --tolerance need --verify";
+    if (options.stage == Stage::Graph && onlyChecks)
+      return "--emit=graph stops before there are kernels to explain or check";
     if (options.name.empty())
       options.name = makeIdentifier(llvm::sys::path::stem(options.model));
     if (wantsTuning &&
@@ -96,9 +108,13 @@ private:
     else if (flag == "--version")
       wantsVersion = true;
     else if (flag == "--explain")
-      options.explain = true;
+      explain = ExplainFormat::Text;
     else if (flag == "--static")
       options.isStatic = true;
+    else if (flag == "-q" || flag == "--quiet")
+      isQuiet = true;
+    else if (flag == "--verify")
+      wantsVerify = true;
     else if (flag == "--tune")
       wantsTuning = true;
     else if (flag == "--no-winograd")
@@ -137,12 +153,42 @@ private:
                     "SYMBOL=N");
     if (option == "--shape")
       return expect(parseShape(value), "INPUT=1x3x112x112");
-    if (option == "--const")
-      return expect(parseConstant(value), "INPUT=FILE.npy");
+    if (option == "--const") {
+      auto [input, file] = splitNamedFile(value);
+      constantFiles[input] = file;
+      return expect(!input.empty() && !file.empty(), "INPUT=FILE.npy");
+    }
+    if (option == "-i")
+      return expect(
+          !inputFiles.emplace_back(splitNamedFile(value)).second.empty(),
+          "FILE.npy or INPUT=FILE.npy");
+    if (option == "--verify-dim")
+      return expect(parseDim(value, verify.sizes), "SYMBOL=N");
+    if (option == "--seed")
+      return expect(llvm::to_integer(value, verify.seed, 10), "a whole number");
+    if (option == "--tolerance")
+      return expect(!value.empty() &&
+                        llvm::to_float(value, verify.tolerance.emplace()) &&
+                        *verify.tolerance >= 0,
+                    "a number such as 1e-3");
     if (option == "--prelu-slope")
       return expect(parseWord(value, {"standard", "channel"},
                               options.import.slopesAreChannels),
                     "standard or channel");
+    if (option == "--explain")
+      return expect(
+          parseWord(value, {"text", "json", "dot"}, explain.emplace()),
+          "text, json or dot");
+    if (option == "--require-fused") {
+      for (StringRef type : llvm::split(value, ','))
+        options.requiredFusions.push_back(type.str());
+      return expect(!llvm::is_contained(options.requiredFusions, ""),
+                    "a list of ONNX operators, such as PRelu");
+    }
+    if (option == "--depfile") {
+      depfile = value;
+      return expect(!value.empty(), "a file");
+    }
     if (option == "--messages")
       return expect(parseWord(value, {"text", "json"}, jsonMessages),
                     "text or json");
@@ -223,16 +269,14 @@ private:
             }));
   }
 
-  /// Both a name and a path may hold `=`.
-  bool parseConstant(StringRef value) {
-    size_t at = value.find('=');
-    while (at != value.rfind('=') &&
-           !llvm::sys::fs::exists(value.substr(at + 1)))
-      at = value.find('=', at + 1);
-    if (at == 0 || at >= value.size() - 1 || at == StringRef::npos)
-      return false;
-    constantFiles[value.take_front(at).str()] = value.substr(at + 1);
-    return true;
+  /// Both a name and a path may hold `=`. A path alone has the name "".
+  static std::pair<std::string, std::string> splitNamedFile(StringRef value) {
+    size_t start = 0;
+    while (value.substr(start).contains('=') &&
+           !llvm::sys::fs::exists(value.substr(start)))
+      start = value.find('=', start) + 1;
+    return {value.take_front(start ? start - 1 : 0).str(),
+            value.substr(start).str()};
   }
 
   bool wantsCpu = true, wantsGpu = false;

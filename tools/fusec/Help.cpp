@@ -5,17 +5,26 @@ namespace fusec {
 const StringLiteral Help = R"(usage: fusec MODEL.onnx -o OUT [options]
 
 Compiles an ONNX model to OUT/libNAME.so (code and weights) and OUT/NAME.h.
+Try the library with fusec-run, and load it with the C API or from Python.
 
+  fusec face.onnx -o out                          any size of symbolic axes
+  fusec face.onnx -o out --shape in=1x3x112x112   one size
+  fusec face.onnx --verify --explain              check and show; write nothing
+
+Output:
   -o OUT               the folder to write, created if need be
   --name NAME          a C identifier (default: the model file's stem)
   --static             write OUT/libNAME.a instead, to link into a program
+  --depfile FILE       also write a Make rule with the files that were read
+  -q, --quiet          print no summary and no progress
+  --messages=json      print only errors and warnings, one JSON object a line
+
+Reading the model:
   --dim SYMBOL=N       fix a symbolic extent
   --shape INPUT=1x3x8  fix an input's shape
   --const INPUT=X.npy  fix an input's values; it is then no longer an input
-  --prelu-slope=channel  read a 1-D slope along the channels, as opset 6 did
-  --explain            print each kernel with its algorithm and ONNX nodes
-  --emit STAGE         print instead: graph, fused, loops, llvm, asm, ptx
-  --messages=json      print errors and warnings as JSON, one on each line
+  --prelu-slope=channel
+                       read PRelu's 1-D slope per channel, as opset 6 did
 
 What runs the model (the library picks the best of each list when it is loaded):
   --target LIST        cpu (default), cuda, or cpu,cuda
@@ -35,12 +44,30 @@ Speed on a CPU:
   --tuning FILE        the tuning file, which every compile reads
                        (default: OUT/NAME.tuning.json, if it exists)
 
-For checking and testing:
+Checks, which need no -o; if one fails, nothing is written:
+  --explain[=FORMAT]   print each kernel with its ONNX nodes, and why a fusion
+                       was refused: as text (default), json, or dot for Graphviz
+  --require-fused=OPS  fail unless each node of these operators, such as PRelu,
+                       runs inside another's kernel
+  --verify             compare the compiled model with the reference
+                       interpreter, and name the first kernel that differs
+  -i [INPUT=]X.npy       an input to verify on; the others are random
+  --verify-dim SYMBOL=N  a size for random inputs (default: a small one)
+  --seed N               the seed for random inputs (default: 0)
+  --tolerance X          the error allowed, as a part of an output's largest
+                         magnitude (default: 2e-4 for f32)
+
+Looking for a fault:
+  --emit STAGE         print instead: graph, fused, loops, llvm, asm, ptx
   --no-fuse            one tuned kernel for each operation
   --reference          only plain generic loops: slow, and hard to get wrong
   --tiles-for LEVEL    shape the kernels for that processor's vectors
 
-Exit status: 0 for success, 1 for a bad model, 2 for bad usage.
+  -h, --help           print this text
+  --version            print the version
+
+Exit status: 0 for success; 1 for a bad model, a failed check or a failed write;
+2 for bad usage.
 )";
 
 } // namespace fusec

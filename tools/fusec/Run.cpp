@@ -1,29 +1,31 @@
 #include "Command.h"
 #include "Console.h"
+#include "Depfile.h"
+#include "Explain.h"
 #include "Npy.h"
 
 #include "fusec/Tuning/Tuning.h"
 
+#include "llvm/ADT/SetVector.h"
 #include "llvm/Config/llvm-config.h"
 #include "llvm/Support/FileSystem.h"
 #include "llvm/Support/Path.h"
 
-#include <csignal>
-
 namespace fusec {
 namespace {
 
-llvm::Error execute(const Command &command, Console &console) {
-  CompileOptions options = command.options;
-  options.warn = [&](StringRef text) { console.warn(text); };
-  for (const auto &[input, file] : command.constantFiles) {
-    std::string problem;
-    std::optional<HostArray> array = readNpy(file, problem);
-    if (!array)
-      return llvm::createStringError("--const: " + problem);
-    options.import.constants[input] = std::move(*array);
-  }
+llvm::Error readArray(StringRef option, const std::string &path,
+                      HostArray &array) {
+  std::string problem;
+  std::optional<HostArray> read = readNpy(path, problem);
+  if (!read)
+    return llvm::createStringError(option + ": " + problem);
+  array = std::move(*read);
+  return llvm::Error::success();
+}
 
+llvm::Expected<TuningFile> openTuningFile(const Command &command) {
+  const CompileOptions &options = command.options;
   std::string path = command.tuningFile;
   if (path.empty() && !options.folder.empty())
     path = options.folder + "/" + options.name + ".tuning.json";
@@ -35,23 +37,112 @@ llvm::Error execute(const Command &command, Console &console) {
   if (!home.empty() && home != options.folder &&
       !llvm::sys::fs::is_directory(home))
     return llvm::createStringError("--tuning: there is no folder " + home);
-  llvm::Expected<TuningFile> file = TuningFile::read(path);
-  if (!file)
-    return file.takeError();
-  if (command.wantsTuning)
-    if (llvm::Error error =
-            tune(options, command.tuningSizes, *file, llvm::errs()))
-      return error;
-  options.pipeline.choose = std::bind_front(&TuningFile::choose, &*file);
-  if (llvm::Error error = compile(options, llvm::outs()))
-    return error;
-  llvm::outs().flush();
-  if (std::error_code code = llvm::outs().error()) {
-    llvm::outs().clear_error();
-    return llvm::createStringError("can't print: " + code.message());
-  }
-  return command.wantsTuning ? file->write() : llvm::Error::success();
+  return TuningFile::read(path);
 }
+
+llvm::Error flushOutput() {
+  llvm::outs().flush();
+  std::error_code code = llvm::outs().error();
+  llvm::outs().clear_error();
+  return code ? llvm::createStringError("can't print: " + code.message())
+              : llvm::Error::success();
+}
+
+/// The steps of one command, in order. Each check comes before any file is
+/// written.
+class Job {
+public:
+  Job(const Command &command, Console &console)
+      : command(command), console(console), options(command.options),
+        verification(command.verify) {
+    options.warn = std::bind_front(&Console::warn, &console);
+    // Printed text and the progress line would share a terminal.
+    if (options.stage == Stage::Artifact)
+      options.progress = std::bind_front(&Console::progress, &console);
+    options.pipeline.choose = std::bind_front(&TuningFile::choose, &tuning);
+  }
+
+  llvm::Error run() {
+    for (auto step : {&Job::readFiles, &Job::tune, &Job::verify, &Job::compile,
+                      &Job::writeSideFiles})
+      if (llvm::Error error = (this->*step)())
+        return error;
+    if (command.writesArtifact())
+      console.inform(summarize(report, library()));
+    return llvm::Error::success();
+  }
+
+private:
+  llvm::Error readFiles() {
+    for (const auto &[input, file] : command.constantFiles)
+      if (llvm::Error error =
+              readArray("--const", file, options.import.constants[input]))
+        return error;
+    for (const auto &[input, file] : command.inputFiles)
+      if (llvm::Error error = readArray(
+              "-i", file,
+              verification.inputs.emplace_back(input, HostArray()).second))
+        return error;
+    if (llvm::Error error = checkDepfile(command.depfile))
+      return error;
+    return openTuningFile(command).moveInto(tuning);
+  }
+
+  llvm::Error tune() {
+    return command.wantsTuning
+               ? tell(fusec::tune(options, command.tuningSizes, tuning))
+               : llvm::Error::success();
+  }
+
+  llvm::Error verify() {
+    return command.wantsVerify ? tell(verifyModel(options, verification))
+                               : llvm::Error::success();
+  }
+
+  llvm::Error compile() {
+    if (llvm::Error error =
+            fusec::compile(options, llvm::outs()).moveInto(report))
+      return error;
+    console.progress("");
+    if (command.explain)
+      explain(report, *command.explain, llvm::outs());
+    return flushOutput();
+  }
+
+  llvm::Error writeSideFiles() {
+    if (command.wantsTuning)
+      if (llvm::Error error = tuning.write())
+        return error;
+    if (command.depfile.empty())
+      return llvm::Error::success();
+    llvm::SetVector<StringRef> sources;
+    sources.insert(options.model);
+    sources.insert_range(report.dataFiles);
+    sources.insert_range(llvm::make_second_range(command.constantFiles));
+    if (llvm::sys::fs::exists(tuning.path))
+      sources.insert(tuning.path);
+    return writeDepfile(command.depfile, library(), sources.getArrayRef());
+  }
+
+  llvm::Error tell(llvm::Expected<std::string> outcome) {
+    if (outcome)
+      console.inform(*outcome);
+    return outcome.takeError();
+  }
+
+  std::string library() const {
+    SmallString<128> path(options.folder);
+    llvm::sys::path::append(path, report.signature.libraryFile());
+    return path.str().str();
+  }
+
+  const Command &command;
+  Console &console;
+  CompileOptions options;
+  VerifyOptions verification;
+  TuningFile tuning;
+  Report report;
+};
 
 } // namespace
 
@@ -65,10 +156,8 @@ int run(const Command &command) {
                  << FUSEC_FORMAT_VERSION << ", LLVM " LLVM_VERSION_STRING ")\n";
     return 0;
   }
-  // A file size limit should be a failed write, which is cleaned up after.
-  std::signal(SIGXFSZ, SIG_IGN);
   Console console(command);
-  if (llvm::Error error = execute(command, console)) {
+  if (llvm::Error error = Job(command, console).run()) {
     console.fail(std::move(error));
     return 1;
   }

@@ -1,6 +1,7 @@
 // The one way into the compiler.
 #pragma once
 
+#include "fusec/Driver/Report.h"
 #include "fusec/Import/Import.h"
 #include "fusec/Passes/Passes.h"
 
@@ -16,7 +17,8 @@ struct CompileOptions {
   /// If set, it gives the graph instead, in the form that importModel does. It
   /// is called once for each variant.
   std::function<llvm::Expected<OwningOpRef<ModuleOp>>(MLIRContext &)> build;
-  /// Where the library and its header go. Created if need be.
+  /// Where the library and its header go. Created if need be. Without one, no
+  /// code is generated: there is only the report.
   std::string folder;
   /// A C identifier.
   std::string name;
@@ -36,13 +38,24 @@ struct CompileOptions {
   /// schedules.
   const Cpu *tilesFor = nullptr;
   Stage stage = Stage::Artifact;
-  /// Also print one line for each kernel.
-  bool explain = false;
-  /// If set, it is given each warning, once for each variant.
+  /// ONNX operators that must be part of another's kernel, such as `PRelu`.
+  std::vector<std::string> requiredFusions;
+
+  // Each of these is optional, and is called for every variant.
   std::function<void(StringRef)> warn;
+  /// Is told what starts now, as in `optimizing for x86-64-v3`.
+  std::function<void(StringRef)> progress;
+  /// May read or change `main` before each pass, such as `fc-fuse`.
+  std::function<void(StringRef pass, func::FuncOp)> beforePass;
 };
 
-/// An error's text is the user's whole message after `MODEL: error: `.
-llvm::Error compile(const CompileOptions &options, llvm::raw_ostream &out);
+/// The module that each variant starts from.
+llvm::Expected<OwningOpRef<ModuleOp>> loadGraph(MLIRContext &context,
+                                                const CompileOptions &options);
+
+/// Prints any stage but the last to `out`. An error's text is the user's whole
+/// message after `MODEL: error: `.
+llvm::Expected<Report> compile(const CompileOptions &options,
+                               llvm::raw_ostream &out);
 
 } // namespace fusec

@@ -43,7 +43,14 @@ public:
 llvm::Expected<OwningOpRef<ModuleOp>>
 importModel(MLIRContext &context, StringRef path, const ImportOptions &options);
 
-/// A copy of `array`.
+/// On an imported module: how many nodes its main graph has, and the paths of
+/// the files from which external data was read.
+constexpr llvm::StringLiteral NodeCountAttrName = "fc.nodes",
+                              DataFilesAttrName = "fc.files";
+
+FusecType abiType(Type element);
+// Both copy the elements.
 HostTensor toTensor(MLIRContext &context, const HostArray &array);
+HostArray toArray(const HostTensor &tensor);
 
 } // namespace fusec

@@ -25,9 +25,10 @@ public:
 };
 
 /// Times the likeliest schedules of each kernel on this machine, with the
-/// symbols at `sizes`, and adds the winners to `file`. Reports to `progress`.
-llvm::Error tune(const CompileOptions &options,
-                 const std::map<std::string, int64_t> &sizes, TuningFile &file,
-                 llvm::raw_ostream &progress);
+/// symbols at `sizes`, and adds the winners to `file`. Returns a line for
+/// the user.
+llvm::Expected<std::string> tune(const CompileOptions &options,
+                                 const std::map<std::string, int64_t> &sizes,
+                                 TuningFile &file);
 
 } // namespace fusec

@@ -1,0 +1,57 @@
+// What a compile did, for its user.
+#pragma once
+
+#include "fusec/Artifact/Artifact.h"
+#include "fusec/Graph/Ops.h"
+
+namespace fusec {
+
+/// A tensor that a kernel reads, or that the model gives.
+struct OperandReport {
+  /// For example `float32[N,56,56,64]`.
+  std::string type;
+  /// The model's inputs and the kernels that it comes from, by number. Weights
+  /// have neither, and a concatenation can have several kernels.
+  std::vector<size_t> inputs, kernels;
+};
+
+struct KernelReport {
+  Step step;
+  /// Each like `Conv 'stem'`.
+  std::vector<std::string> nodes;
+  std::vector<OperandReport> operands;
+  /// Their types.
+  std::vector<std::string> results;
+  /// Why it is not part of another kernel, if that was considered.
+  std::string refusal;
+};
+
+struct VariantReport {
+  std::string processor;
+  /// In the order of FusecVariant::steps.
+  std::vector<KernelReport> kernels;
+  std::vector<OperandReport> outputs;
+  /// The bytes of the tensors between kernels, at their peak.
+  Dim arenaBytes;
+  int64_t weightBytes = 0;
+};
+
+struct Report {
+  Signature signature;
+  /// In the ONNX file's main graph.
+  int64_t nodeCount = 0;
+  /// Those that hold the model's external data.
+  std::vector<std::string> dataFiles;
+  /// Empty if the compile stopped before it formed kernels.
+  std::vector<VariantReport> variants;
+};
+
+Signature signatureOf(func::FuncOp model, StringRef name);
+Step stepOf(FusedOp kernel);
+/// `model` has been through buildPipeline().
+VariantReport describeKernels(func::FuncOp model, StringRef processor);
+
+/// `Conv` and `stem`, for `Conv 'stem'`.
+std::pair<StringRef, StringRef> splitNode(StringRef node);
+
+} // namespace fusec

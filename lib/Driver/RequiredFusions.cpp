@@ -1,0 +1,46 @@
+#include "RequiredFusions.h"
+
+#include "llvm/ADT/StringExtras.h"
+
+#include <set>
+
+namespace fusec {
+
+llvm::Error requirePresent(func::FuncOp model, ArrayRef<std::string> types) {
+  if (types.empty())
+    return llvm::Error::success();
+  std::set<StringRef> present;
+  model->getParentOp()->walk([&](Operation *op) {
+    for (StringRef node : nodesOf(op->getLoc()))
+      present.insert(splitNode(node).first);
+  });
+  for (const std::string &type : types)
+    if (!present.contains(type))
+      return llvm::createStringError(
+          "--require-fused: the model computes no " + type +
+          "\n  note: it has " +
+          (present.empty() ? "no operators" : llvm::join(present, ", ")));
+  return llvm::Error::success();
+}
+
+llvm::Error requireFused(const VariantReport &variant,
+                         ArrayRef<std::string> types) {
+  std::string notes;
+  std::set<StringRef> unfused;
+  for (auto [index, kernel] : llvm::enumerate(variant.kernels))
+    for (StringRef node : kernel.nodes)
+      if (kernel.step.kind == "map" &&
+          llvm::is_contained(types, splitNode(node).first) &&
+          unfused.insert(node).second)
+        notes += llvm::formatv(
+            "\n  note: {0} is in kernel {1}, which only maps elements{2}{3}",
+            node, index, kernel.refusal.empty() ? "" : ": ", kernel.refusal);
+  if (unfused.empty())
+    return llvm::Error::success();
+  return llvm::createStringError(
+      "--require-fused: " + Twine(unfused.size()) +
+      (unfused.size() == 1 ? " node is" : " nodes are") + " not fused for " +
+      variant.processor + notes + "\n  help: --explain lists every kernel");
+}
+
+} // namespace fusec

@@ -1,0 +1,1 @@
+fusec_library(fusec_trial LINK fusec_driver fusec_runtime)

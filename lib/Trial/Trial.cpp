@@ -1,0 +1,73 @@
+#include "fusec/Trial/Trial.h"
+
+#include "llvm/ADT/ScopeExit.h"
+#include "llvm/Support/FileSystem.h"
+
+namespace fusec {
+
+static llvm::Error toError(FusecStatus status, const FusecError &error) {
+  return status ? llvm::createStringError(Twine(error.message))
+                : llvm::Error::success();
+}
+
+llvm::Expected<Trial> Trial::build(CompileOptions options, int64_t threads) {
+  SmallString<128> folder;
+  if (std::error_code code =
+          llvm::sys::fs::createUniqueDirectory("fusec-trial", folder))
+    return llvm::createStringError("can't create a temporary folder: " +
+                                   code.message());
+  llvm::scope_exit cleanUp(
+      [&] { std::ignore = llvm::sys::fs::remove_directories(folder); });
+  options.folder = folder.str();
+  options.isStatic = false;
+  options.stage = Stage::Artifact;
+  if (llvm::Error error = compile(options, llvm::nulls()).takeError())
+    return error;
+
+  Trial trial;
+  FusecError error;
+  FusecModel *model = nullptr;
+  FusecContext *context = nullptr;
+  FusecContextOptions settings{.struct_size = sizeof settings,
+                               .threads = threads,
+                               .device = options.gpus.empty() ? "cpu" : "cuda"};
+  FusecStatus status = fusec_model_load(folder.c_str(), &model, &error);
+  if (!status)
+    status = fusec_context_create(model, &settings, &context, &error);
+  trial.model.reset(model);
+  trial.context.reset(context);
+  if (status)
+    return toError(status, error);
+  return trial;
+}
+
+llvm::Error Trial::observe(FusecObserver observer, void *user) {
+  FusecError error;
+  return toError(fusec_context_observe(context.get(), observer, user, &error),
+                 error);
+}
+
+llvm::Expected<std::vector<FusecOutput>>
+Trial::run(ArrayRef<FusecTensor> inputs) {
+  FusecError error;
+  std::vector<FusecOutput> outputs(artifact().output_count);
+  if (FusecStatus status =
+          fusec_run(context.get(), inputs.data(), inputs.size(), outputs.data(),
+                    outputs.size(), &error))
+    return toError(status, error);
+  return outputs;
+}
+
+bool runsHere(const Cpu &cpu) {
+  // Cpu::all() has the highest first.
+  const Cpu *host = Cpu::host();
+  return host && cpu.triple == host->triple && &cpu >= host;
+}
+
+bool runsHere(const Gpu &gpu) {
+  int64_t has = 0, needs = 0;
+  return fusec_cuda_capability(0, &has, nullptr) == FUSEC_OK &&
+         !gpu.name.rsplit('_').second.getAsInteger(10, needs) && has >= needs;
+}
+
+} // namespace fusec

@@ -1,0 +1,1 @@
+fusec_library(fusec_verify LINK fusec_trial)

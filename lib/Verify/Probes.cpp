@@ -1,0 +1,177 @@
+#include "Probes.h"
+
+#include "fusec/Graph/Builder.h"
+
+#include "llvm/ADT/MapVector.h"
+
+namespace fusec::verification {
+namespace {
+
+/// On a kernel, while it is scheduled: the number of each result's value.
+constexpr StringLiteral ValuesAttrName = "fc.values";
+
+/// The merge that `result` is a part of, or else itself.
+Value wholeOf(Value result) {
+  auto merge =
+      result.hasOneUse() ? dyn_cast<MergeOp>(*result.user_begin()) : nullptr;
+  return merge ? merge.getResult() : result;
+}
+
+void addOutputs(func::FuncOp model, ValueRange values) {
+  Operation *end = model.front().getTerminator();
+  end->insertOperands(end->getNumOperands(), values);
+  Builder builder(model);
+  DictionaryAttr name = builder.getDictionaryAttr(
+      builder.getNamedAttr(NameAttrName, builder.getStringAttr("probe")));
+  for (Type type : values.getTypes())
+    std::ignore = model.insertResult(model.getNumResults(), type, name);
+}
+
+/// A kernel may store in half precision what it computes in `f32`.
+Value convert(GraphBuilder &builder, Value tensor, Value like) {
+  Type from = elementOf(tensor), to = elementOf(like);
+  if (from == to)
+    return tensor;
+  return builder.map(shapeOf(tensor), to, tensor, [&](ValueRange x) -> Value {
+    if (byteWidth(from) < byteWidth(to))
+      return arith::ExtFOp::create(builder, to, x[0]);
+    return arith::TruncFOp::create(builder, to, x[0]);
+  });
+}
+
+/// Replaces kernels and merges with the primitives that they stand for.
+void dissolveKernels(func::FuncOp model) {
+  for (Operation &op : llvm::make_early_inc_range(model.front())) {
+    GraphBuilder builder(&op);
+    SmallVector<Value> results;
+    if (auto kernel = dyn_cast<FusedOp>(op)) {
+      IRMapping inner;
+      for (auto [argument, input] :
+           llvm::zip(kernel.getBody().getArguments(), kernel.getInputs()))
+        inner.map(argument, convert(builder, input, argument));
+      for (Operation &part : kernel.getBody().without_terminator())
+        builder.clone(part, inner);
+      for (auto [value, result] :
+           llvm::zip(kernel.getYielded(), kernel.getOutputs()))
+        results.push_back(convert(builder, inner.lookup(value), result));
+    } else if (isa<MergeOp>(op)) {
+      Value &sum = results.emplace_back(op.getOperand(0));
+      for (Value part : op.getOperands().drop_front())
+        sum = elementOf(part).isFloat() ? builder.map<arith::AddFOp>(sum, part)
+                                        : builder.map<arith::OrIOp>(sum, part);
+    } else {
+      continue;
+    }
+    op.replaceAllUsesWith(results);
+    op.erase();
+  }
+}
+
+/// The part of a merge that `result` fills.
+SmallVector<Span> boxOf(OpResult result, const Inputs &inputs) {
+  if (wholeOf(result) == result)
+    return {};
+  auto view = cast<FusedOp>(result.getOwner())
+                  .getStages()
+                  .back()
+                  .getYielded()[result.getResultNumber()]
+                  .getDefiningOp<ViewOp>();
+  SmallVector<Span> box;
+  for (auto [axis, start] : llvm::zip(view.getAxes(), view.getStarts()))
+    box.push_back({inputs.resolve(-start).value_or(0),
+                   inputs.resolve(shapeOf(view.getSource())[axis] - start)
+                       .value_or(INT64_MAX)});
+  return box;
+}
+
+} // namespace
+
+llvm::Expected<SmallVector<HostTensor>>
+interpretStage(func::FuncOp model, const Inputs &inputs, MLIRContext &context) {
+  // In the module, where the functions that it calls are.
+  OwningOpRef<func::FuncOp> copy =
+      cast<func::FuncOp>(OpBuilder(model).clone(*model));
+  dissolveKernels(*copy);
+  auto outputs = interpret(*copy, inputs);
+  if (outputs)
+    for (HostTensor &output : *outputs)
+      output = toTensor(context, toArray(output));
+  return outputs;
+}
+
+bool keepsInterpretable(StringRef pass) {
+  return !pass.starts_with("fc-schedule") && pass != "fc-plan-memory";
+}
+
+void Probes::beforePass(StringRef pass, func::FuncOp model) {
+  if (!keepsInterpretable(pass) && !std::exchange(hasInterpreted, true))
+    interpretKernels(model);
+  if (pass == "fc-plan-memory")
+    exposeResults(model);
+}
+
+void Probes::interpretKernels(func::FuncOp model) {
+  outputCount = model.getNumResults();
+  IRMapping copies;
+  OwningOpRef<func::FuncOp> copy =
+      cast<func::FuncOp>(OpBuilder(model).clone(*model, copies));
+  llvm::MapVector<Value, int64_t> wanted;
+  for (FusedOp kernel : model.getOps<FusedOp>()) {
+    SmallVector<int64_t> numbers;
+    for (Value result : kernel.getOutputs())
+      numbers.push_back(wanted
+                            .try_emplace(copies.lookup(wholeOf(result)),
+                                         outputCount + wanted.size())
+                            .first->second);
+    kernel->setAttr(ValuesAttrName,
+                    DenseI64ArrayAttr::get(model.getContext(), numbers));
+  }
+  addOutputs(*copy, llvm::to_vector(wanted.keys()));
+  if (llvm::Error error =
+          interpretStage(*copy, inputs, context).moveInto(values))
+    failure = toString(std::move(error));
+}
+
+void Probes::exposeResults(func::FuncOp model) {
+  DenseMap<Value, size_t> outputOf;
+  for (OpOperand &output : model.front().back().getOpOperands())
+    outputOf[bufferOf(output.get())] = output.getOperandNumber();
+  SmallVector<Value> added;
+  for (auto [index, kernel] : llvm::enumerate(model.getOps<FusedOp>())) {
+    // A kernel that packs weights has none, and a chain has its last stage's.
+    auto numbers = kernel.getStages().back()->getAttrOfType<DenseI64ArrayAttr>(
+        ValuesAttrName);
+    for (FusedOp stage : kernel.getStages())
+      stage->removeAttr(ValuesAttrName);
+    if (!numbers)
+      continue;
+    Step step = stepOf(kernel);
+    for (auto [result, number] :
+         llvm::zip(kernel->getResults(), numbers.asArrayRef())) {
+      auto [entry, isNew] = outputOf.try_emplace(
+          bufferOf(result), model.getNumResults() + added.size());
+      if (isNew)
+        added.push_back(wholeOf(result));
+      probes.push_back(
+          {llvm::formatv("kernel {0} ({1}, {2}) is the first that differs: "
+                         "{3}\n  note: its result {4} is wrong",
+                         index, step.kind, step.algorithm, step.nodes,
+                         result.getResultNumber()),
+           entry->second, size_t(number), boxOf(result, inputs)});
+    }
+  }
+  addOutputs(model, added);
+}
+
+std::string Probes::findWrongKernel(ArrayRef<HostTensor> actual,
+                                    double tolerance) const {
+  for (const Probe &probe : probes) {
+    Comparison comparison = compare(actual[probe.output], values[probe.value],
+                                    tolerance, probe.box);
+    if (!comparison.difference.empty())
+      return probe.subject + ": " + comparison.difference;
+  }
+  return "";
+}
+
+} // namespace fusec::verification

@@ -1,0 +1,225 @@
+// Only the outputs decide whether a model passes. If one is wrong, further
+// compiles look for the cause.
+#include "fusec/Verify/Verify.h"
+
+#include "Probes.h"
+
+#include "fusec/Trial/Trial.h"
+
+namespace fusec {
+namespace verification {
+namespace {
+
+using Tensors = SmallVector<HostTensor>;
+
+double defaultTolerance(ModuleOp module, Precision precision) {
+  constexpr double Single = 2e-4, Half = 1e-2, Bfloat = 5e-2;
+  double tolerance = precision == Precision::F32    ? Single
+                     : precision == Precision::Bf16 ? Bfloat
+                                                    : Half;
+  module.walk([&](Operation *op) {
+    for (Type type : op->getResultTypes())
+      if (auto tensor = dyn_cast<RankedTensorType>(type))
+        tolerance =
+            std::max(tolerance, tensor.getElementType().isBF16()  ? Bfloat
+                                : tensor.getElementType().isF16() ? Half
+                                                                  : Single);
+  });
+  return tolerance;
+}
+
+/// `options`, with `hook` called ahead of any that it has.
+template <typename Hook>
+CompileOptions watched(CompileOptions options, Hook hook) {
+  options.beforePass = [hook, next = options.beforePass](StringRef pass,
+                                                         func::FuncOp model) {
+    hook(pass, model);
+    if (next)
+      next(pass, model);
+  };
+  return options;
+}
+
+class Verifier {
+public:
+  Verifier() : context(MLIRContext::Threading::DISABLED) {
+    // The compiles report the same warnings.
+    context.getDiagEngine().registerHandler([](Diagnostic &) {});
+  }
+
+  llvm::Error runReference(const CompileOptions &options,
+                           const VerifyOptions &settings) {
+    auto module = loadGraph(context, options);
+    if (!module)
+      return module.takeError();
+    auto model = (*module)->lookupSymbol<func::FuncOp>("main");
+    signature = signatureOf(model, options.name);
+    tolerance = settings.tolerance.value_or(
+        defaultTolerance(**module, options.pipeline.precision));
+    if (llvm::Error error = gatherInputs(model, settings).moveInto(inputs))
+      return error;
+    if (options.progress)
+      options.progress("running the reference interpreter");
+    if (llvm::Error error = interpret(model, inputs).moveInto(expected))
+      return llvm::createStringError(
+          "--verify: the reference interpreter stopped: " +
+          toString(std::move(error)) + "\n  note: it ran on " +
+          inputs.description +
+          "\n  help: give inputs that suit the model with -i");
+    return llvm::Error::success();
+  }
+
+  /// `variant` has only `processor`. Returns a line for the user.
+  llvm::Expected<std::string> check(const CompileOptions &variant,
+                                    StringRef processor) {
+    llvm::Expected<Tensors> actual = execute(variant);
+    if (!actual)
+      return actual.takeError();
+    Comparison comparison = compareOutputs(*actual);
+    if (comparison.difference.empty())
+      return llvm::formatv("  {0}: the largest error is {1:e1}, of {2:e1} "
+                           "allowed",
+                           processor, comparison.largestError, tolerance);
+    llvm::Expected<std::string> cause = findCause(variant);
+    return llvm::createStringError(llvm::formatv(
+        "--verify failed for {0}: {1}\n  note: {2}\n"
+        "  note: it ran on {3}, with a tolerance of {4:e1}\n"
+        "  help: --no-winograd, --no-fuse or --reference may avoid a fault of "
+        "fusec's; --tolerance allows for a model that magnifies rounding",
+        processor,
+        cause ? *cause
+              : "the search for the cause stopped: " +
+                    toString(cause.takeError()),
+        comparison.difference, inputs.description, tolerance));
+  }
+
+  StringRef describeInputs() const { return inputs.description; }
+
+private:
+  llvm::Expected<Tensors> execute(const CompileOptions &variant) {
+    llvm::Expected<Trial> trial = Trial::build(variant, /*threads=*/0);
+    if (!trial)
+      return trial.takeError();
+    auto outputs = trial->run(
+        llvm::map_to_vector(inputs.arrays, [](const HostArray &array) {
+          return FusecTensor{array.type, std::ssize(array.shape),
+                             array.shape.data(), array.data.data()};
+        }));
+    if (!outputs)
+      return llvm::createStringError(
+          "--verify: the reference interpreter ran, but the compiled model "
+          "stopped: " +
+          toString(outputs.takeError()));
+    return llvm::map_to_vector(*outputs, [&](const FusecOutput &output) {
+      const FusecTensor &tensor = output.tensor;
+      const auto *data = static_cast<const std::byte *>(tensor.data);
+      return toTensor(context, {FusecType(tensor.type),
+                                {tensor.dims, tensor.dims + tensor.rank},
+                                {data, data + output.size}});
+    });
+  }
+
+  Comparison compareOutputs(ArrayRef<HostTensor> actual) const {
+    Comparison all;
+    for (auto [output, got, want] :
+         llvm::zip(signature.outputs, actual, expected)) {
+      Comparison one = compare(got, want, tolerance);
+      if (got.shape() != want.shape() && one.difference.empty())
+        one.difference = "its shape is " + toString(Shape(got.shape()));
+      if (!one.difference.empty())
+        return {"output '" + output.name + "' is wrong: " + one.difference};
+      all.largestError = std::max(all.largestError, one.largestError);
+    }
+    return all;
+  }
+
+  llvm::Expected<std::string> findCause(const CompileOptions &variant) {
+    Probes probes(inputs, context);
+    llvm::Expected<Tensors> actual =
+        execute(watched(variant, [&](StringRef pass, func::FuncOp model) {
+          probes.beforePass(pass, model);
+        }));
+    if (!actual)
+      return actual.takeError();
+    if (!probes.failure.empty() ||
+        !compareOutputs(probes.outputs()).difference.empty())
+      return findWrongPass(variant);
+    std::string kernel = probes.findWrongKernel(*actual, tolerance);
+    if (!kernel.empty())
+      return kernel;
+    return compareOutputs(*actual).difference.empty()
+               ? "every kernel is right when no memory is reused"
+               : "no one kernel is beyond the tolerance, but their errors add "
+                 "up";
+  }
+
+  /// For a graph that was wrong before it had any code.
+  llvm::Expected<std::string> findWrongPass(const CompileOptions &variant) {
+    std::string last, culprit;
+    auto look = [&](StringRef pass, func::FuncOp model) {
+      if (culprit.empty() && !last.empty()) {
+        auto outputs =
+            llvm::expectedToStdOptional(interpretStage(model, inputs, context));
+        if (!outputs || !compareOutputs(*outputs).difference.empty() ||
+            !keepsInterpretable(pass))
+          culprit = last;
+      }
+      last = pass;
+    };
+    CompileOptions planOnly = watched(variant, look);
+    planOnly.folder.clear();
+    if (llvm::Error error = compile(planOnly, llvm::nulls()).takeError())
+      return error;
+    return "the pass " + culprit + " changes what the graph computes";
+  }
+
+  MLIRContext context;
+  Signature signature;
+  Inputs inputs;
+  Tensors expected;
+  double tolerance = 0;
+};
+
+} // namespace
+} // namespace verification
+
+llvm::Expected<std::string> verifyModel(const CompileOptions &options,
+                                        const VerifyOptions &settings) {
+  std::vector<std::pair<StringRef, CompileOptions>> variants;
+  std::string absent;
+  auto add = [&](const auto *processor, auto list) {
+    if (!runsHere(*processor)) {
+      absent += (absent.empty() ? "" : ", ") + processor->name.str();
+      return;
+    }
+    CompileOptions &one =
+        variants.emplace_back(processor->name, options).second;
+    one.cpus.clear();
+    one.gpus.clear();
+    (one.*list).push_back(processor);
+  };
+  for (const Gpu *gpu : options.gpus)
+    add(gpu, &CompileOptions::gpus);
+  for (const Cpu *cpu : options.cpus)
+    add(cpu, &CompileOptions::cpus);
+  if (variants.empty())
+    return llvm::createStringError("--verify: this machine can't run " +
+                                   absent);
+  if (!absent.empty() && options.warn)
+    options.warn("not verified, since this machine can't run it: " + absent);
+
+  verification::Verifier verifier;
+  if (llvm::Error error = verifier.runReference(options, settings))
+    return error;
+  std::string text = "Verified against the reference interpreter on " +
+                     verifier.describeInputs().str();
+  for (const auto &[processor, variant] : variants) {
+    llvm::Expected<std::string> line = verifier.check(variant, processor);
+    if (!line)
+      return line.takeError();
+    text += "\n" + *line;
+  }
+  return text;
+}
+
+} // namespace fusec

@@ -1,0 +1,197 @@
+#include "Explain.h"
+
+#include "Text.h"
+
+#include "llvm/Support/FileSystem.h"
+
+namespace fusec {
+namespace {
+
+void explainAsText(const Report &report, llvm::raw_ostream &out) {
+  for (const VariantReport &variant : report.variants) {
+    out << "Kernels for " << variant.processor << ":\n";
+    for (auto [index, kernel] : llvm::enumerate(variant.kernels)) {
+      const Step &step = kernel.step;
+      out << llvm::formatv("{0,4}  {1,-6}  {2,-18}  {3,-18}  {4}", index,
+                           step.kind, step.algorithm, toLine(step.shape),
+                           step.nodes);
+      if (!kernel.refusal.empty())
+        out << "  (not fused: " << kernel.refusal << ")";
+      out << '\n';
+    }
+  }
+}
+
+class JsonWriter : llvm::json::OStream {
+public:
+  explicit JsonWriter(llvm::raw_ostream &out) : OStream(out, 2) {}
+
+  void write(const Report &report) {
+    object([&] {
+      attribute("fusec_explain", 1);
+      attribute("nodes", report.nodeCount);
+      list("inputs", report.signature.inputs);
+      list("outputs", report.signature.outputs);
+      list("variants", report.variants);
+    });
+    flush();
+  }
+
+private:
+  void text(StringRef key, StringRef value) { attribute(key, toUtf8(value)); }
+
+  template <typename Item>
+  void list(StringRef key, const std::vector<Item> &items) {
+    attributeArray(key, [&] {
+      for (const Item &item : items)
+        object([&] { fields(item); });
+    });
+  }
+
+  void fields(const Signature::Tensor &tensor) {
+    text("name", tensor.name);
+    text("type", tensor.describe());
+  }
+
+  void fields(const VariantReport &variant) {
+    text("processor", variant.processor);
+    list("kernels", variant.kernels);
+    list("outputs", variant.outputs);
+  }
+
+  void fields(const KernelReport &kernel) {
+    text("kind", kernel.step.kind);
+    text("algorithm", kernel.step.algorithm);
+    text("shape", kernel.step.shape);
+    attributeArray("nodes", [&] {
+      for (auto [type, name] : llvm::map_range(kernel.nodes, splitNode))
+        value(llvm::json::Object{{"op", toUtf8(type)}, {"name", toUtf8(name)}});
+    });
+    list("operands", kernel.operands);
+    attribute("results",
+              llvm::json::Array(llvm::map_range(kernel.results, toUtf8)));
+    if (!kernel.refusal.empty())
+      text("not_fused", kernel.refusal);
+  }
+
+  void fields(const OperandReport &operand) {
+    text("type", operand.type);
+    attribute("inputs", llvm::json::Array(operand.inputs));
+    attribute("kernels", llvm::json::Array(operand.kernels));
+  }
+};
+
+/// A quoted Graphviz string.
+std::string label(ArrayRef<std::string> lines) {
+  std::string text;
+  for (const std::string &line : lines) {
+    text += text.empty() ? "" : "\\n";
+    for (char c : toLine(line))
+      text += c == '&'                ? "&amp;"
+              : c == '"' || c == '\\' ? std::string{'\\', c}
+                                      : std::string{c};
+  }
+  return "label=\"" + text + '"';
+}
+
+/// `prefix` keeps its nodes apart from those of other variants.
+void drawVariant(const Signature &signature, const VariantReport &variant,
+                 StringRef prefix, llvm::raw_ostream &out) {
+  auto id = [&](StringRef kind, size_t index) {
+    return (prefix + "_" + kind + Twine(index)).str();
+  };
+  auto connect = [&](const OperandReport &operand, StringRef reader) {
+    auto edges = [&](StringRef kind, ArrayRef<size_t> sources) {
+      for (size_t source : sources)
+        out << "    " << id(kind, source) << " -> " << reader << " ["
+            << label(operand.type) << "];\n";
+    };
+    edges("input", operand.inputs);
+    edges("kernel", operand.kernels);
+  };
+  auto ends = [&](StringRef kind, ArrayRef<Signature::Tensor> tensors) {
+    for (auto [index, tensor] : llvm::enumerate(tensors))
+      out << "    " << id(kind, index) << " [shape=ellipse, "
+          << label(tensor.name) << "];\n";
+  };
+
+  out << "  subgraph cluster_" << prefix << " {\n    "
+      << label(variant.processor) << ";\n";
+  ends("input", signature.inputs);
+  ends("output", signature.outputs);
+  for (auto [index, kernel] : llvm::enumerate(variant.kernels)) {
+    std::vector<std::string> lines{llvm::formatv(
+        "{0}: {1}, {2}", index, kernel.step.kind, kernel.step.algorithm)};
+    llvm::append_range(lines, kernel.nodes);
+    if (!kernel.refusal.empty())
+      lines.push_back("not fused: " + kernel.refusal);
+    out << "    " << id("kernel", index) << " [" << label(lines)
+        << (kernel.refusal.empty() ? "" : ", style=filled, fillcolor=moccasin")
+        << "];\n";
+    for (const OperandReport &operand : kernel.operands)
+      connect(operand, id("kernel", index));
+  }
+  for (auto [index, output] : llvm::enumerate(variant.outputs))
+    connect(output, id("output", index));
+  out << "  }\n";
+}
+
+std::string formatBytes(int64_t bytes) {
+  if (bytes < 1000)
+    return std::to_string(bytes) + " B";
+  double size = double(bytes) / 1000;
+  StringRef units = "kMGTPE";
+  for (; size >= 1000; size /= 1000)
+    units = units.drop_front();
+  return llvm::formatv("{0:F1} {1}B", size, units.front());
+}
+
+std::string count(size_t number, StringRef noun) {
+  return llvm::formatv("{0} {1}{2}", number, noun, number == 1 ? "" : "s");
+}
+
+} // namespace
+
+void explain(const Report &report, ExplainFormat format,
+             llvm::raw_ostream &out) {
+  if (format == ExplainFormat::Text)
+    return explainAsText(report, out);
+  if (format == ExplainFormat::Json) {
+    JsonWriter(out).write(report);
+    out << '\n';
+    return;
+  }
+  out << "digraph kernels {\n  node [shape=box];\n";
+  for (auto [index, variant] : llvm::enumerate(report.variants))
+    drawVariant(report.signature, variant, "v" + std::to_string(index), out);
+  out << "}\n";
+}
+
+std::string summarize(const Report &report, StringRef path) {
+  constexpr size_t MostListed = 8;
+  std::string text = "Wrote " + path.str();
+  if (uint64_t bytes = 0; !llvm::sys::fs::file_size(path, bytes))
+    text += ", " + formatBytes(int64_t(bytes));
+  auto list = [&](StringRef kind, ArrayRef<Signature::Tensor> tensors) {
+    for (const Signature::Tensor &tensor : tensors.take_front(MostListed))
+      text += llvm::formatv("\n  {0,-6}  {1}: {2}", kind, toLine(tensor.name),
+                            toLine(tensor.describe()));
+    if (tensors.size() > MostListed)
+      text += llvm::formatv("\n  {0,-6}  and {1} more", "",
+                            tensors.size() - MostListed);
+  };
+  list("input", report.signature.inputs);
+  list("output", report.signature.outputs);
+  for (const VariantReport &variant : report.variants) {
+    text += llvm::formatv("\n  {0}: {1} in {2}, {3} of weights",
+                          variant.processor, count(report.nodeCount, "node"),
+                          count(variant.kernels.size(), "kernel"),
+                          formatBytes(variant.weightBytes));
+    if (variant.arenaBytes.isConstant())
+      text += ", " + formatBytes(variant.arenaBytes.constant()) +
+              " between kernels";
+  }
+  return text;
+}
+
+} // namespace fusec

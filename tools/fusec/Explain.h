@@ -1,0 +1,14 @@
+// A compile's report, as people and their programs read it.
+#pragma once
+
+#include "Command.h"
+
+namespace fusec {
+
+void explain(const Report &report, ExplainFormat format,
+             llvm::raw_ostream &out);
+
+/// A few lines on the model, and on the library that was written at `path`.
+std::string summarize(const Report &report, StringRef path);
+
+} // namespace fusec
