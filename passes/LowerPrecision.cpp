@@ -9,24 +9,34 @@ namespace fusec {
 
 namespace {
 
-/// Whether `use` is by a kernel whose anchor is one of `Ops` and reads it.
-template <typename... Ops> bool feeds(OpOperand &use) {
-  auto kernel = dyn_cast<FusedOp>(use.getOwner());
-  if (!kernel || !isa_and_present<Ops...>(kernel.getAnchor()))
-    return false;
+template <typename... Ops> bool isKernelOf(Operation *op) {
+  auto kernel = dyn_cast<FusedOp>(op);
+  return kernel && isa_and_present<Ops...>(kernel.getAnchor());
+}
+
+bool multiplies(FusedOp kernel) {
+  return isKernelOf<ConvOp, CorrelateOp, ContractOp>(kernel);
+}
+
+/// Whether the product in `kernel` reads its input `use`.
+bool isFactor(FusedOp kernel, OpOperand &use) {
   Value argument = kernel.getBody().getArgument(use.getOperandNumber());
   return llvm::any_of(kernel.getAnchor()->getOperands(), [&](Value operand) {
-    Operation *view = operand.getDefiningOp();
-    return (view ? view->getOperand(0) : operand) == argument;
+    return originOf(operand) == argument;
   });
 }
 
 bool needsFullPrecision(Value value) {
-  return llvm::any_of(value.getUses(), [](OpOperand &use) {
-    Operation *user = use.getOwner();
-    return isa<func::ReturnOp>(user) || feeds<ReduceOp>(use) ||
+  return llvm::any_of(value.getUsers(), [](Operation *user) {
+    return isBarrier(user) || isKernelOf<ReduceOp>(user) ||
            (isa<ReshapeOp>(user) && needsFullPrecision(user->getResult(0)));
   });
+}
+
+/// Whether `result` of `kernel` has been reduced, and may need the range.
+bool isReduced(FusedOp kernel, Value result) {
+  return isKernelOf<ReduceOp>(kernel) &&
+         product(shapeOf(result)) == product(kernel.getDomain());
 }
 
 void retype(Value value, Type element) {
@@ -62,12 +72,13 @@ struct LowerPrecision : impl::LowerPrecisionPassBase<LowerPrecision> {
     DenseMap<Value, Value> copies;
 
     for (FusedOp kernel : llvm::to_vector(model.getOps<FusedOp>())) {
-      bool isData = isa_and_present<ConvOp, ContractOp>(kernel.getAnchor()) ||
+      bool isData = multiplies(kernel) ||
                     llvm::any_of(kernel.getInputs(), [&](Value input) {
                       return data.contains(storageOf(input));
                     });
       for (OpOperand &use : kernel->getOpOperands()) {
-        if (!elementOf(use.get()).isF32() || !feeds<ConvOp, ContractOp>(use))
+        if (!elementOf(use.get()).isF32() || !multiplies(kernel) ||
+            !isFactor(kernel, use))
           continue;
         Value &copy = copies[use.get()];
         if (!copy)
@@ -79,7 +90,7 @@ struct LowerPrecision : impl::LowerPrecisionPassBase<LowerPrecision> {
       for (Value result : kernel.getOutputs()) {
         data.insert(result);
         if (elementOf(result).isF32() && !needsFullPrecision(result) &&
-            !isa_and_present<ReduceOp>(kernel.getAnchor()))
+            !isReduced(kernel, result))
           retype(result, half);
       }
     }

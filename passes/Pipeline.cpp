@@ -5,7 +5,8 @@
 namespace fusec {
 
 /// Leaves only kernels, which every processor shares.
-static void formKernels(OpPassManager &passes, Optimization level) {
+static void formKernels(OpPassManager &passes, const PipelineOptions &options) {
+  Optimization level = options.level;
   passes.addPass(createFoldConstantsPass());
   if (level != Optimization::Reference) {
     passes.addPass(createLayoutPass());
@@ -17,13 +18,17 @@ static void formKernels(OpPassManager &passes, Optimization level) {
                                                : createFusePass({.maxOps = 0}));
   }
   passes.addPass(createOutlinePass());
+  if (options.precision == Precision::F16 ||
+      options.precision == Precision::Bf16)
+    passes.addPass(createLowerPrecisionPass(
+        {.bfloat = options.precision == Precision::Bf16}));
+  if (level == Optimization::Full)
+    passes.addPass(createPlaceConcatsPass());
 }
 
 void buildPipeline(OpPassManager &passes, const PipelineOptions &options,
                    const Cpu &cpu) {
-  formKernels(passes, options.level);
-  if (options.level == Optimization::Full)
-    passes.addPass(createPlaceConcatsPass());
+  formKernels(passes, options);
   if (options.level != Optimization::Reference)
     passes.addPass(createScheduleCpuPass(
         {.cpuName = cpu.name.str(), .winograd = options.winograd},
@@ -35,16 +40,11 @@ void buildPipeline(OpPassManager &passes, const PipelineOptions &options,
 
 void buildPipeline(OpPassManager &passes, const PipelineOptions &options,
                    const Gpu &gpu) {
-  Precision precision = options.precision;
-  formKernels(passes, options.level);
-  if (precision == Precision::F16 || precision == Precision::Bf16)
-    passes.addPass(
-        createLowerPrecisionPass({.bfloat = precision == Precision::Bf16}));
-  if (options.level == Optimization::Full)
-    passes.addPass(createPlaceConcatsPass());
+  formKernels(passes, options);
   if (options.level != Optimization::Reference)
-    passes.addPass(createScheduleGpuPass(
-        {.gpuName = gpu.name.str(), .tf32 = precision == Precision::Tf32}));
+    passes.addPass(
+        createScheduleGpuPass({.gpuName = gpu.name.str(),
+                               .tf32 = options.precision == Precision::Tf32}));
   passes.addPass(createPlanMemoryPass());
 }
 

@@ -12,11 +12,11 @@ llvm::ArrayRef<Cpu> Cpu::all() {
   constexpr llvm::StringLiteral X86 = "x86_64-unknown-linux-gnu";
   constexpr llvm::StringLiteral Arm = "aarch64-unknown-linux-gnu";
   static constexpr Cpu Cpus[] = {
-      {"x86-64-v4", X86, "x86-64-v4", 64, 32, 1024 << 10, true},
-      {"x86-64-v3", X86, "x86-64-v3", 32, 16, 512 << 10, false},
-      {"x86-64-v2", X86, "x86-64-v2", 16, 16, 256 << 10, false},
-      {"x86-64", X86, "x86-64", 16, 16, 256 << 10, false},
-      {"armv8-a", Arm, "generic", 16, 32, 512 << 10, false},
+      {"x86-64-v4", X86, "x86-64-v4", 64, 32, 1024 << 10, true, true},
+      {"x86-64-v3", X86, "x86-64-v3", 32, 16, 512 << 10, false, true},
+      {"x86-64-v2", X86, "x86-64-v2", 16, 16, 256 << 10, false, false},
+      {"x86-64", X86, "x86-64", 16, 16, 256 << 10, false, false},
+      {"armv8-a", Arm, "generic", 16, 32, 512 << 10, false, true},
   };
   return Cpus;
 }

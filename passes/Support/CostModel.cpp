@@ -1,6 +1,7 @@
 #include "CostModel.h"
 
 #include "ConstantFolder.h"
+#include "Reductions.h"
 #include "fusec/Graph/Winograd.h"
 
 #include <map>
@@ -25,6 +26,13 @@ double stepCycles(int64_t rows, int64_t columns) {
          0.05 * double(rows) + 0.15 * double(columns);
 }
 
+/// Whether neighbouring elements of the result are far apart in some tensor.
+bool transposes(FusedOp kernel) {
+  return llvm::any_of(kernel.getBody().getOps<ViewOp>(), [](ViewOp view) {
+    return view.getAxes().back() != rankOf(view) - 1;
+  });
+}
+
 class Ranking {
 public:
   explicit Ranking(const Cpu &cpu)
@@ -35,9 +43,14 @@ public:
     return {schedules.begin(), schedules.end()};
   }
 
-  void addLoops(Operation *anchor) {
-    candidates.emplace(INFINITY,
-                       Schedule{.lanes = vectorizes(anchor) ? lanes : 1});
+  void addLoops(FusedOp kernel) {
+    Operation *anchor = kernel.getAnchor();
+    // One cache line: the lines of a longer band would compete for cache sets.
+    constexpr int64_t TransposedBand = 16;
+    candidates.emplace(
+        INFINITY,
+        Schedule{.lanes = vectorizes(anchor) ? lanes : 1,
+                 .band = !anchor && transposes(kernel) ? TransposedBand : 1});
   }
 
   void addSliding(Value source, const WindowAxis &axis) {
@@ -59,33 +72,57 @@ public:
   }
 
   void addDirect(const Product &p) {
-    // Streamed weights come in once per band, so their bands are as long as can
-    // be. Otherwise short ones leave room for the output.
-    int64_t bytes = cpu.cacheBytes / (isStreamed(p.weightBytes) ? 2 : 8);
-    int64_t band = std::clamp<int64_t>(bytes / p.bytesPerPixel, 48, 1024);
-    addTiles({.algorithm = Algorithm::Tiled, .band = band}, p, 1, 0);
-    if (p.allowsNarrow)
-      addTiles({.algorithm = Algorithm::Narrow, .band = band}, p, 1, 0);
+    addTiles({.algorithm = Algorithm::Tiled, .band = bandOf(p)}, p, 1, 0);
   }
 
-  void addWinograd(Algorithm algorithm, ConvOp conv, Product p) {
+  /// With as many vectors of channels as hide an FMA's latency behind the two
+  /// loads that each needs.
+  void addDepthwiseCorrelation() {
+    candidates.emplace(
+        0, Schedule{Algorithm::Sliding, lanes, 1, int64_t(FmaLatency)});
+  }
+
+  void addNarrow(const Product &p) {
+    addTiles({.algorithm = Algorithm::Narrow, .band = bandOf(p)}, p, 1, 0);
+  }
+
+  /// `steps` is the length of the reduction.
+  void addBlocked(Product p, Dim steps) {
+    constexpr int64_t MaxDepth = 256, Band = 576;
+    int64_t depth = MaxDepth;
+    if (steps.isConstant())
+      depth = llvm::divideCeilSigned(
+          p.channels, llvm::divideCeilSigned(p.channels, MaxDepth));
+    // Packed a slice at a time, the right operand is always in cache.
+    p.weightBytes = 0;
+    addTiles({.algorithm = Algorithm::Tiled, .band = Band, .depth = depth}, p,
+             1, 0);
+  }
+
+  void addWinograd(Algorithm algorithm, ConvOp conv, Product p,
+                   bool hasConstantWeights) {
     Winograd winograd(algorithm);
     int64_t points = winograd.inputs() * winograd.inputs();
     Shape result = shapeOf(conv.getResult());
-    Dim patches = ceilDiv(result[1], winograd.outputs()) *
-                  ceilDiv(result[2], winograd.outputs());
+    Dim patches = 1;
+    for (auto [axis, dilation] : llvm::enumerate(conv.getDilations()))
+      patches = patches * dilation *
+                ceilDiv(result[axis + 1], winograd.outputs() * dilation);
     p.pixels = result[0] * patches;
     p.fewestPixels = estimate(result[0].isConstant() ? p.pixels : patches);
     p.taps = 1;
-    p.weightBytes = p.weightBytes / 9 * points;
+    p.weightBytes = points * p.channels * p.outputs * 4;
     int64_t bytes = cpu.cacheBytes / (isStreamed(p.weightBytes) ? 2 : 8);
     int64_t band =
         std::clamp<int64_t>(bytes / (points * p.channels * 4), 18, 48);
     int64_t vectors = llvm::divideCeilSigned(p.channels, lanes) +
                       llvm::divideCeilSigned(p.outputs, lanes);
-    constexpr double CyclesPerPoint = 3.5;
+    constexpr double CyclesPerPoint = 3.5, TransformedBytesPerCycle = 2.5;
     addTiles({.algorithm = algorithm, .band = band}, p, points,
-             double(vectors * points) * CyclesPerPoint);
+             double(vectors * points) * CyclesPerPoint,
+             hasConstantWeights
+                 ? 0
+                 : double(p.weightBytes) / TransformedBytesPerCycle);
   }
 
 private:
@@ -93,10 +130,17 @@ private:
     return weightBytes > cpu.cacheBytes / 2;
   }
 
+  /// Streamed weights come in once per band, so their bands are as long as can
+  /// be. Otherwise short ones leave room for the output.
+  int64_t bandOf(const Product &p) const {
+    int64_t bytes = cpu.cacheBytes / (isStreamed(p.weightBytes) ? 2 : 8);
+    return std::clamp<int64_t>(bytes / p.bytesPerPixel, 48, 1024);
+  }
+
   /// Adds every register tile for `repeats` products like `p`, with `extra`
-  /// cycles for each of its pixels.
+  /// cycles for each of its pixels and `setUp` for each run.
   void addTiles(Schedule schedule, const Product &p, int64_t repeats,
-                double extra) {
+                double extra, double setUp = 0) {
     schedule.lanes = lanes;
     for (schedule.columns = 1; schedule.columns <= MaxColumns;
          ++schedule.columns)
@@ -118,7 +162,8 @@ private:
           double compute = tile * double(llvm::divideCeilSigned(pixels, rows)) +
                            extra * double(pixels);
           // Prefetching hides most of the shorter of the two.
-          return (std::max(compute, memory) + std::min(compute, memory) / 4) *
+          return (std::max(compute, memory) + std::min(compute, memory) / 4 +
+                  setUp) *
                  double(p.fewestPixels) / double(pixels);
         };
         // Latency at batch 1 counts for more than throughput.
@@ -155,17 +200,66 @@ private:
   std::multimap<double, Schedule> candidates;
 };
 
-bool suitsWinograd(FusedOp kernel, ConvOp conv) {
+bool suitsWinograd(ConvOp conv) {
   Window window = conv.getWindow();
   return window.size() == 2 && conv.getGroups() == 1 &&
-         isConstant(anchorInput(kernel, 1)) &&
          llvm::all_of(window,
                       [](const WindowAxis &axis) {
                         return axis.size == 3 && axis.stride == 1 &&
-                               axis.dilation == 1 && axis.spread == 1;
+                               axis.spread == 1;
                       }) &&
          // With a few channels, the transforms cost more than they save.
          shapeOf(conv.getSource()).back().constant() >= 8;
+}
+
+void addProduct(Ranking &ranking, FusedOp kernel, bool allowsWinograd) {
+  Operation *anchor = kernel.getAnchor();
+  Product p = describeProduct(anchor);
+  Value weights = anchorInput(kernel, 1);
+  p.weightBytes = p.weightBytes / 4 * byteWidth(elementOf(weights));
+  auto conv = dyn_cast<ConvOp>(anchor);
+  if (conv || isConstant(weights))
+    ranking.addDirect(p);
+  else
+    ranking.addBlocked(p, shapeOf(anchor->getOperand(0)).back());
+  // Packing these on each run pays only where tiles would be mostly empty.
+  if (p.allowsNarrow && (conv || isConstant(weights) || p.outputs <= 4))
+    ranking.addNarrow(p);
+  if (allowsWinograd && conv && suitsWinograd(conv))
+    for (Algorithm algorithm : {Algorithm::Winograd2, Algorithm::Winograd4})
+      ranking.addWinograd(algorithm, conv, p, isConstant(weights));
+}
+
+void addCorrelation(Ranking &ranking, CorrelateOp op) {
+  Shape result = shapeOf(op.getResult());
+  Dim rows = product(ArrayRef(result).drop_back());
+  Dim steps = product(ArrayRef(shapeOf(op.getFactors())).drop_back());
+  ranking.addBlocked(
+      {.pixels = rows,
+       .fewestPixels = estimate(rows),
+       .channels = estimate(steps),
+       .outputs = estimate(floorDiv(result.back(), int64_t(op.getGroups())))},
+      steps);
+}
+
+void addTuned(Ranking &ranking, FusedOp kernel, bool allowsWinograd) {
+  Operation *anchor = kernel.getAnchor();
+  auto conv = dyn_cast<ConvOp>(anchor);
+  auto pool = dyn_cast<WindowOp>(anchor);
+  if (pool || (conv && isDepthwise(conv))) {
+    Window window = conv ? conv.getWindow() : pool.getWindow();
+    if (window.back().size <= MaxSlidingTaps &&
+        llvm::all_of(window,
+                     [](const WindowAxis &axis) { return axis.spread == 1; }))
+      ranking.addSliding(anchor->getOperand(0), window.back());
+  } else if (auto correlation = dyn_cast<CorrelateOp>(anchor)) {
+    if (isDepthwise(correlation))
+      ranking.addDepthwiseCorrelation();
+    else
+      addCorrelation(ranking, correlation);
+  } else if (hasTiledForm(anchor)) {
+    addProduct(ranking, kernel, allowsWinograd);
+  }
 }
 
 } // namespace
@@ -174,24 +268,12 @@ std::vector<Schedule> rankSchedules(FusedOp kernel, const Cpu &cpu,
                                     bool allowsWinograd) {
   Ranking ranking(cpu);
   Operation *anchor = kernel.getAnchor();
-  auto conv = dyn_cast_if_present<ConvOp>(anchor);
-  auto pool = dyn_cast_if_present<WindowOp>(anchor);
-  bool isTuned = isa_and_present<ConvOp, ContractOp, WindowOp>(anchor) &&
-                 storedType(kernel).isF32();
-  if (isTuned && (pool || (conv && isDepthwise(conv)))) {
-    Window window = conv ? conv.getWindow() : pool.getWindow();
-    if (window.back().size <= MaxSlidingTaps &&
-        llvm::all_of(window,
-                     [](const WindowAxis &axis) { return axis.spread == 1; }))
-      ranking.addSliding(anchor->getOperand(0), window.back());
-  } else if (isTuned && hasTiledForm(anchor)) {
-    Product p = describeProduct(anchor);
-    ranking.addDirect(p);
-    if (allowsWinograd && conv && suitsWinograd(kernel, conv))
-      for (Algorithm algorithm : {Algorithm::Winograd2, Algorithm::Winograd4})
-        ranking.addWinograd(algorithm, conv, p);
-  }
-  ranking.addLoops(anchor);
+  if (isa_and_present<ReduceOp>(anchor))
+    return {scheduleReductions(kernel, cpu.vectorBytes / 4)};
+  if (isa_and_present<ConvOp, CorrelateOp, ContractOp, WindowOp>(anchor) &&
+      isa<Float32Type, Float16Type, BFloat16Type>(storedType(kernel)))
+    addTuned(ranking, kernel, allowsWinograd);
+  ranking.addLoops(kernel);
   return ranking.sorted();
 }
 

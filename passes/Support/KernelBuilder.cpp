@@ -12,8 +12,7 @@ bool readsInPlace(OpOperand &use, ViewOp view) {
   if (isa<MapOp>(reader))
     return true;
   // Weights get packed.
-  if (view.getFill() ||
-      (isa<ConvOp, ContractOp>(reader) && use.getOperandNumber() == 1))
+  if (view.getFill() || (isa<ConvOp>(reader) && use.getOperandNumber() == 1))
     return false;
   // These load each vector of channels once per tap.
   auto conv = dyn_cast<ConvOp>(reader);

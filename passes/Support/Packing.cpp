@@ -11,9 +11,10 @@ static Value padLastAxis(GraphBuilder &builder, Value value, int64_t unit) {
   return builder.view(value, axes, builder.getZeroAttr(elementOf(value)));
 }
 
-/// G g G', as [points, channels, outputs]. The row of G for a point p is
-/// (1, p, p*p) over the product of p's distances to the other finite points.
-static Value transformWeights(GraphBuilder &builder, Value weights,
+/// G g G' for each block of `packed`, which is [1, blocks, 9 * channels,
+/// width]. The row of G for a point p is (1, p, p*p) over the product of p's
+/// distances to the other finite points.
+static Value transformWeights(GraphBuilder &builder, Value packed,
                               const Winograd &winograd) {
   SmallVector<double> points{0};
   for (double p : winograd.pairs)
@@ -34,20 +35,27 @@ static Value transformWeights(GraphBuilder &builder, Value weights,
         for (double b : across)
           both.push_back(a * b);
   int64_t count = winograd.inputs() * winograd.inputs();
-  HostTensor matrix({count, 9}, elementOf(weights));
+  Type single = builder.getF32Type();
+  HostTensor matrix({1, count, 9}, single);
   matrix.write(0, both);
-  Shape shape = shapeOf(weights);
-  Value taps = builder.reshape(weights, {9, shape[2] * shape[3]});
+
+  Shape shape = shapeOf(packed);
+  Dim channels = floorDiv(shape[2], 9);
+  Value taps = builder.reshape(packed, {shape[1], 9, channels * shape[3]});
+  // The output transform would magnify the roundings to half precision.
+  if (elementOf(taps) != single)
+    taps = builder.map(shapeOf(taps), single, taps, [&](ValueRange x) {
+      return arith::ExtFOp::create(builder, single, x[0]);
+    });
+  shape[2] = channels * count;
   return builder.reshape(builder.contract(builder.constant(matrix), taps),
-                         {count, shape[2], shape[3]});
+                         shape);
 }
 
 Value packWeights(GraphBuilder &builder, Value weights, Operation *anchor,
                   ScheduleAttr schedule) {
   auto conv = dyn_cast<ConvOp>(anchor);
   Algorithm algorithm = schedule.getAlgorithm();
-  if (isWinograd(algorithm))
-    weights = transformWeights(builder, weights, Winograd(algorithm));
   Shape shape = shapeOf(weights);
   Dim outputs = shape.pop_back_val(), channels = shape.pop_back_val();
   Dim taps = conv ? product(shape) : 1;
@@ -83,7 +91,10 @@ Value packWeights(GraphBuilder &builder, Value weights, Operation *anchor,
       padded, withBatch({depth, groups, ceilDiv(perGroup, width), width}));
   auto order = llvm::to_vector(llvm::seq(rankOf(blocks)));
   std::rotate(order.end() - 4, order.end() - 3, order.end() - 1);
-  return builder.transpose(blocks, order);
+  Value packed = builder.transpose(blocks, order);
+  return isWinograd(algorithm)
+             ? transformWeights(builder, packed, Winograd(algorithm))
+             : packed;
 }
 
 } // namespace fusec

@@ -5,9 +5,11 @@
 
 namespace fusec {
 
-inline bool packsWeights(Algorithm algorithm) {
-  return !llvm::is_contained(
-      {Algorithm::Loops, Algorithm::Sliding, Algorithm::Warp}, algorithm);
+inline bool packsWeights(const Schedule &schedule) {
+  return schedule.depth == 0 &&
+         !llvm::is_contained(
+             {Algorithm::Loops, Algorithm::Sliding, Algorithm::Warp},
+             schedule.algorithm);
 }
 
 /// Ops that give `weights`, the second operand of the convolution or

@@ -15,7 +15,7 @@ public:
   void schedule(FusedOp kernel) {
     Schedule chosen = choose(kernel);
     kernel.setScheduleAttr(ScheduleAttr::get(kernel.getContext(), chosen));
-    if (packsWeights(chosen.algorithm))
+    if (packsWeights(chosen))
       pack(kernel);
   }
 
@@ -24,39 +24,50 @@ private:
   /// by kernels of their own.
   void pack(FusedOp kernel) {
     Operation *anchor = kernel.getAnchor();
-    auto argument = cast<BlockArgument>(anchor->getOperand(1));
-    Value weights = kernel.getInputs()[argument.getArgNumber()];
+    Value unpacked = anchor->getOperand(1), weights = anchorInput(kernel, 1);
+    auto view = unpacked.getDefiningOp<ViewOp>();
+    auto argument = cast<BlockArgument>(view ? view.getSource() : unpacked);
     GraphBuilder builder(anchor->getLoc(), kernel);
+    if (view)
+      weights = builder.view(weights, GraphBuilder::axesOf(view));
     Value packed = materialize(folder.foldNew(
         packWeights(builder, weights, anchor, kernel.getScheduleAttr())));
 
     kernel.getInputsMutable().append(packed);
     builder.setInsertionPoint(anchor);
-    anchor->setOperand(1, UnpackOp::create(builder, argument.getType(),
-                                           kernel.getBody().addArgument(
-                                               tensorType(shapeOf(packed),
-                                                          elementOf(argument)),
-                                               packed.getLoc())));
+    anchor->setOperand(
+        1, UnpackOp::create(builder, unpacked.getType(),
+                            kernel.getBody().addArgument(packed.getType(),
+                                                         packed.getLoc())));
+    if (view && view->use_empty())
+      view.erase();
     if (argument.use_empty()) {
+      Value input = kernel.getInputs()[argument.getArgNumber()];
       kernel.getInputsMutable().erase(argument.getArgNumber());
       kernel.getBody().eraseArgument(argument.getArgNumber());
-      folder.eraseIfDead(weights.getDefiningOp());
+      folder.eraseIfDead(input.getDefiningOp());
     }
   }
 
-  /// `value`, with a copying kernel for each view that it is made from.
+  /// `value`, with a kernel for each step of packing that it is made from.
   Value materialize(Value value) {
     Operation *op = value.getDefiningOp();
-    if (!isa_and_present<ViewOp, ReshapeOp>(op))
+    if (!isa_and_present<ViewOp, ReshapeOp, MapOp, ContractOp>(op))
       return value;
-    op->setOperand(0, materialize(op->getOperand(0)));
+    for (OpOperand &operand : op->getOpOperands())
+      operand.set(materialize(operand.get()));
     if (isa<ReshapeOp>(op))
       return value;
-    FusedOp copy = buildCopy(value, op);
-    op->replaceAllUsesWith(copy);
-    op->erase();
-    schedule(copy);
-    return copy.getResult(0);
+    FusedOp kernel;
+    if (isa<ViewOp>(op)) {
+      kernel = buildCopy(value, op);
+      op->replaceAllUsesWith(kernel);
+      op->erase();
+    } else {
+      kernel = buildKernel(op, op, Views::Leave);
+    }
+    schedule(kernel);
+    return kernel.getResult(0);
   }
 
   ConstantFolder folder;
@@ -111,12 +122,6 @@ Product describeProduct(Operation *anchor) {
   p.allowsNarrow = sharesWeights && isStatic(matrix) &&
                    (!view || view.hasContiguousLastAxis());
   return p;
-}
-
-bool isDepthwise(ConvOp conv) {
-  auto groups = int64_t(conv.getGroups());
-  return shapeOf(conv.getSource()).back() == groups &&
-         shapeOf(conv.getResult()).back() == groups && groups > 1;
 }
 
 bool hasTiledForm(Operation *anchor) {

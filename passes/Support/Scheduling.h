@@ -23,7 +23,12 @@ struct Product {
 
 Product describeProduct(Operation *anchor);
 
-bool isDepthwise(ConvOp conv);
+/// For a convolution or a correlation.
+template <typename Op> bool isDepthwise(Op op) {
+  auto groups = int64_t(op.getGroups());
+  return shapeOf(op.getSource()).back() == groups &&
+         shapeOf(op.getResult()).back() == groups && groups > 1;
+}
 /// Whether the emitters of tiles can take this convolution or matrix product.
 bool hasTiledForm(Operation *anchor);
 /// Whether the generic loops can take the anchor's last axis a vector at a

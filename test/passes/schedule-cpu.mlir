@@ -35,7 +35,7 @@ func.func @depthwise(%x: tensor<1x56x56x32xf32>) -> (tensor<1x56x56x32xf32>) {
   return %y : tensor<1x56x56x32xf32>
 }
 
-// Only single precision has tiles.
+// Double precision has no tiles.
 // CHECK-LABEL: @double(
 // CHECK: <loops, lanes = 1>
 func.func @double(%x: tensor<1x56x56x8xf64>) -> (tensor<1x56x56x8xf64>) {
@@ -45,14 +45,41 @@ func.func @double(%x: tensor<1x56x56x8xf64>) -> (tensor<1x56x56x8xf64>) {
   return %y : tensor<1x56x56x8xf64>
 }
 
+// CHECK-LABEL: @half(
+// CHECK: fc.constant {{.*}} : tensor<1x4x32x16xf16>
+// CHECK: <tiled,
+func.func @half(%x: tensor<60x32xf16>) -> (tensor<60x64xf16>) {
+  %w = fc.constant dense<1.0> : tensor<32x64xf16>
+  %y = fc.contract %x, %w
+      : (tensor<60x32xf16>, tensor<32x64xf16>) -> tensor<60x64xf16>
+  return %y : tensor<60x64xf16>
+}
+
 // A kernel packs them on each run.
 // CHECK-LABEL: @weights_are_an_input(
 // CHECK: %[[PACKED:.*]] = fc.fused({{.*}}<loops
 // CHECK: fc.fused(%arg0, %[[PACKED]]){{.*}}<tiled
-func.func @weights_are_an_input(%x: tensor<60x32xf32>, %w: tensor<32x64xf32>) -> (tensor<60x64xf32>) {
-  %y = fc.contract %x, %w
-      : (tensor<60x32xf32>, tensor<32x64xf32>) -> tensor<60x64xf32>
-  return %y : tensor<60x64xf32>
+func.func @weights_are_an_input(%x: tensor<1x60x32xf32>, %w: tensor<1x32x64xf32>) -> (tensor<1x60x64xf32>) {
+  %y = fc.conv %x, %w {strides = array<i64: 1>, dilations = array<i64: 1>, spreads = array<i64: 1>, pads = #fc.dims<0, 0>, groups = 1}
+      : (tensor<1x60x32xf32>, tensor<1x32x64xf32>) -> tensor<1x60x64xf32>
+  return %y : tensor<1x60x64xf32>
+}
+
+// CHECK-LABEL: @filter_gradient(
+// CHECK-NEXT: fc.fused(%arg0, %arg1){{.*}}<tiled, lanes = 8, rows = 6, columns = 2, {{.*}}depth =
+// CHECK-NOT: fc.unpack
+func.func @filter_gradient(%x: tensor<?x14x14x64xf32, #fc.dims<N>>, %dy: tensor<?x14x14x64xf32, #fc.dims<N>>) -> (tensor<3x3x64x64xf32>) {
+  %dw = fc.correlate %x, %dy {strides = array<i64: 1, 1>, dilations = array<i64: 1, 1>, pads = #fc.dims<1, 1, 1, 1>, groups = 1}
+      : (tensor<?x14x14x64xf32, #fc.dims<N>>, tensor<?x14x14x64xf32, #fc.dims<N>>) -> tensor<3x3x64x64xf32>
+  return %dw : tensor<3x3x64x64xf32>
+}
+
+// CHECK-LABEL: @depthwise_filter_gradient(
+// CHECK: <sliding, lanes = 8, columns = 4>
+func.func @depthwise_filter_gradient(%x: tensor<2x14x14x64xf32>, %dy: tensor<2x14x14x64xf32>) -> (tensor<3x3x1x64xf32>) {
+  %dw = fc.correlate %x, %dy {strides = array<i64: 1, 1>, dilations = array<i64: 1, 1>, pads = #fc.dims<1, 1, 1, 1>, groups = 64}
+      : (tensor<2x14x14x64xf32>, tensor<2x14x14x64xf32>) -> tensor<3x3x1x64xf32>
+  return %dw : tensor<3x3x1x64xf32>
 }
 
 // CHECK-LABEL: @one_row(
@@ -65,7 +92,7 @@ func.func @one_row(%x: tensor<1x64xf32>) -> (tensor<1x128xf32>) {
 }
 
 // CHECK-LABEL: @reduction_along_lanes(
-// CHECK: <loops, lanes = 1>
+// CHECK: <loops, lanes = 8
 func.func @reduction_along_lanes(%x: tensor<4x64xf32>) -> (tensor<4x1xf32>) {
   %y = fc.reduce add %x {axes = array<i64: 1>}
       : (tensor<4x64xf32>) -> tensor<4x1xf32>

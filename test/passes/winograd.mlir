@@ -48,3 +48,52 @@ func.func @five_taps(%x: tensor<1x56x56x32xf32>) -> (tensor<1x56x56x32xf32>) {
       : (tensor<1x56x56x32xf32>, tensor<5x5x32x32xf32>) -> tensor<1x56x56x32xf32>
   return %y : tensor<1x56x56x32xf32>
 }
+
+// CHECK-LABEL: @dilated(
+// CHECK: <winograd4,
+func.func @dilated(%x: tensor<1x56x56x32xf32>) -> (tensor<1x56x56x32xf32>) {
+  %w = fc.constant dense<1.0> : tensor<3x3x32x32xf32>
+  %y = fc.conv %x, %w {strides = array<i64: 1, 1>, dilations = array<i64: 2, 2>, spreads = array<i64: 1, 1>, pads = #fc.dims<2, 2, 2, 2>, groups = 1}
+      : (tensor<1x56x56x32xf32>, tensor<3x3x32x32xf32>) -> tensor<1x56x56x32xf32>
+  return %y : tensor<1x56x56x32xf32>
+}
+
+// Most of each patch would lie outside the image.
+// CHECK-LABEL: @dilated_past_the_edge(
+// CHECK: <tiled,
+func.func @dilated_past_the_edge(%x: tensor<1x16x16x32xf32>) -> (tensor<1x16x16x32xf32>) {
+  %w = fc.constant dense<1.0> : tensor<3x3x32x32xf32>
+  %y = fc.conv %x, %w {strides = array<i64: 1, 1>, dilations = array<i64: 16, 16>, spreads = array<i64: 1, 1>, pads = #fc.dims<16, 16, 16, 16>, groups = 1}
+      : (tensor<1x16x16x32xf32>, tensor<3x3x32x32xf32>) -> tensor<1x16x16x32xf32>
+  return %y : tensor<1x16x16x32xf32>
+}
+
+// CHECK-LABEL: @half(
+// CHECK: fc.constant {{.*}} : tensor<1x4x2304x16xf32>
+// CHECK: <winograd4,
+func.func @half(%x: tensor<1x56x56x64xf16>) -> (tensor<1x56x56x64xf16>) {
+  %w = fc.constant dense<1.0> : tensor<3x3x64x64xf16>
+  %y = fc.conv %x, %w {strides = array<i64: 1, 1>, dilations = array<i64: 1, 1>, spreads = array<i64: 1, 1>, pads = #fc.dims<1, 1, 1, 1>, groups = 1}
+      : (tensor<1x56x56x64xf16>, tensor<3x3x64x64xf16>) -> tensor<1x56x56x64xf16>
+  return %y : tensor<1x56x56x64xf16>
+}
+
+// One kernel packs them, and one transforms them.
+// CHECK-LABEL: @weights_are_an_input(
+// CHECK: <loops,
+// CHECK: <tiled, {{.*}}depth = 9>
+// CHECK: <winograd4,
+func.func @weights_are_an_input(%x: tensor<1x56x56x64xf32>, %w: tensor<3x3x64x64xf32>) -> (tensor<1x56x56x64xf32>) {
+  %y = fc.conv %x, %w {strides = array<i64: 1, 1>, dilations = array<i64: 1, 1>, spreads = array<i64: 1, 1>, pads = #fc.dims<1, 1, 1, 1>, groups = 1}
+      : (tensor<1x56x56x64xf32>, tensor<3x3x64x64xf32>) -> tensor<1x56x56x64xf32>
+  return %y : tensor<1x56x56x64xf32>
+}
+
+// CHECK-LABEL: @transform_costs_too_much(
+// CHECK-NOT: <winograd
+// CHECK: return
+func.func @transform_costs_too_much(%x: tensor<1x4x4x256xf32>, %w: tensor<3x3x256x256xf32>) -> (tensor<1x4x4x256xf32>) {
+  %y = fc.conv %x, %w {strides = array<i64: 1, 1>, dilations = array<i64: 1, 1>, spreads = array<i64: 1, 1>, pads = #fc.dims<1, 1, 1, 1>, groups = 1}
+      : (tensor<1x4x4x256xf32>, tensor<3x3x256x256xf32>) -> tensor<1x4x4x256xf32>
+  return %y : tensor<1x4x4x256xf32>
+}

@@ -189,9 +189,10 @@ def total_work(layers, sizes):
 
 
 def draw_3x3(rng, rank, cin):
-    """What Winograd takes, with any padding."""
+    """What Winograd takes, with any padding and dilation."""
     pads = rng.choice([[1] * 4, [1] * 4, [0] * 4, [rng.randint(0, 3) for _ in range(4)]])
-    axes = [Axis(3, 1, 1, *pads[2 * axis : 2 * axis + 2]) for axis in range(rank)]
+    dilations = rng.choice([[1, 1], [1, 1], [2, 2], [rng.randint(1, 4) for _ in range(2)]])
+    axes = [Axis(3, 1, dilations[a], *pads[2 * a : 2 * a + 2]) for a in range(rank)]
     return Layer("Conv", axes, cin, rng.choice(WIDE))
 
 

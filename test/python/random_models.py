@@ -14,6 +14,8 @@ from helpers import GraphBuilder
 
 # Rough multiply-adds in a case's largest run. The upper ones reach cache blocking and threads.
 BUDGETS = (5e4, 1e6, 4e6, 1e7, 3e7)
+# Twenty roundings to the type's mantissa, relative to the largest output.
+ROUNDING = {"f16": 20 * 2**-11, "tf32": 20 * 2**-11, "bf16": 20 * 2**-8}
 
 
 class Case(NamedTuple):
@@ -349,11 +351,70 @@ def dense_network(rng):
     return net.finish(x)
 
 
+# Products of two activations, as in attention.
+
+
+def viewed_input(net, shapes, scale):
+    """A tensor of `shapes` that is a transposed or sliced view of an input."""
+    rank = len(shapes[0])
+    order = net.rng.choice(
+        [list(range(rank)), swap_last_axes(rank), net.rng.sample(range(rank), rank)]
+    )
+    stored = [[shape[order.index(axis)] for axis in range(rank)] for shape in shapes]
+    # Slicing a symbolic axis would give it an extent that the other operand doesn't share.
+    fixed = [axis for axis in range(rank) if len({shape[axis] for shape in stored}) == 1]
+    if not fixed or net.chance(0.5):
+        return net.transpose(net.input(stored, scale), order)
+    axis, start, step = net.rng.choice(fixed), net.rng.randint(0, 9), net.rng.choice([1, 1, 2])
+    end = start + stored[0][axis] * step
+    whole = net.input([(*shape[:axis], end + 2, *shape[axis + 1 :]) for shape in stored], scale)
+    bounds = (net.graph.constant([value], np.int64) for value in (start, end, axis, step))
+    return net.transpose(Tensor(net.graph.op("Slice", whole.name, *bounds), stored), order)
+
+
+def attention_network(rng):
+    # Around a tile, a strip of tiles, a slice of the reduction, a group of columns and a band.
+    sizes = (1, 3, 8, 17, 32, 49, 64, 130, 197, 256, 257, 530, 700)
+    batch = [rng.randint(1, 3) for _ in range(rng.choice([0, 1, 1, 2]))]
+    extents = [*batch, *rng.choices(sizes, k=3)]
+    while math.prod(extents) > BUDGETS[-1]:
+        extents[rng.randrange(len(batch), len(extents))] = rng.choice(sizes[:7])
+    runs = [extents]
+    varies = [rng.random() < 0.6 for _ in extents]
+    if any(varies) and rng.random() < 0.7:
+        for other in ([1] * len(extents), [rng.randint(1, 2 + size // 2) for size in extents]):
+            choices = zip(extents, other, varies, strict=True)
+            runs.append([new if vary else old for old, new, vary in choices])
+
+    net = Network(rng, len(runs))
+    # For each batch axis, the operand that is broadcast along it, if any.
+    shared = [rng.choice([None, None, "left", "right"]) for _ in batch]
+
+    def operand(side, rows, columns, scale):
+        shapes = [
+            (
+                *(1 if lacks == side else run[a] for a, lacks in enumerate(shared)),
+                run[rows],
+                run[columns],
+            )
+            for run in runs
+        ]
+        return viewed_input(net, shapes, scale)
+
+    left, right = operand("left", -3, -2, 1), operand("right", -2, -1, extents[-2] ** -0.5)
+    shapes = [(*run[:-2], run[-1]) for run in runs]
+    y = Tensor(net.graph.op("MatMul", left.name, right.name), shapes)
+    if batch or not varies[-1]:  # A BatchNorm needs a fixed number of channels.
+        y = epilogue(net, y, y.rank - 1, lambda: net.input(shapes))
+    return net.finish(net.transpose(y, rng.sample(range(y.rank), y.rank)) if net.chance(0.4) else y)
+
+
 FAMILIES = {
     "conv": lambda rng: window_network(rng, geometry.draw_conv),
     "transposed": lambda rng: window_network(rng, geometry.draw_conv_transpose),
     "pool": lambda rng: window_network(rng, geometry.draw_pool),
     "matmul": dense_network,
+    "attention": attention_network,
     "3x3": winograd_network,
     "separable": separable_network,
 }
@@ -361,3 +422,25 @@ FAMILIES = {
 
 def draw_case(family, seed):
     return FAMILIES[family](random.Random(f"{family} {seed}"))
+
+
+def in_half_precision(model, precision):
+    """A copy of `model` that computes in "f16" or "bf16", between casts from and to f32."""
+    half = {"f16": onnx.TensorProto.FLOAT16, "bf16": onnx.TensorProto.BFLOAT16}[precision]
+    copy = onnx.ModelProto()
+    copy.CopyFrom(model)
+    copy.opset_import[0].version = 22  # The first whose convolutions take bf16.
+    copy.ir_version = 10
+    graph, single = copy.graph, onnx.TensorProto.FLOAT
+    floats = [weight for weight in graph.initializer if weight.data_type == single]
+    casts = []
+    for value in [*graph.input, *floats]:
+        casts.append(onnx.helper.make_node("Cast", [f"{value.name}.f32"], [value.name], to=half))
+        value.name += ".f32"
+    nodes = [*casts, *model.graph.node]
+    for value in graph.output:
+        nodes.append(onnx.helper.make_node("Cast", [value.name], [f"{value.name}.f32"], to=single))
+        value.name += ".f32"
+    del graph.node[:]
+    graph.node.extend(nodes)
+    return copy

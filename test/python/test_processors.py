@@ -10,9 +10,10 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from onnx import TensorProto
 
 from helpers import ROOT, TIMEOUT_SECONDS, GraphBuilder, Tools, assert_close, run_onnxruntime
-from random_models import FAMILIES, draw_case
+from random_models import FAMILIES, ROUNDING, draw_case, in_half_precision
 
 ON_ARM = platform.machine() == "aarch64"
 ARM = "aarch64-linux-gnu"
@@ -150,3 +151,42 @@ def test_random_network_on_arm(tools, arm, family, seed):
     for inputs in case.runs:
         expected = run_onnxruntime(case.model, inputs)
         assert_close(arm.run(artifact, inputs, threads=2), expected, floor=1)
+
+
+@pytest.fixture(params=["x86-64", *LEVELS, pytest.param("armv8-a", marks=pytest.mark.slow)])
+def processor(request, tools):
+    """The flags that compile for each processor, and tools that run its code."""
+    if request.param == "armv8-a":
+        return ["--triple", ARM], request.getfixturevalue("arm")
+    if ON_ARM or request.param not in ["x86-64", *host_levels()]:
+        pytest.skip(f"this machine lacks {request.param}")
+    return ["--cpu", request.param], tools
+
+
+def test_every_f16_converts_exactly(tools, processor):
+    flags, runner = processor
+    halves = np.arange(2**16, dtype=np.uint16).view(np.float16)
+    finite = np.sort(halves[np.isfinite(halves)]).astype(np.float32)
+    ties = np.concatenate([(finite[1:] + finite[:-1]) / 2, np.float32([-65520, 65520])])
+    near = [np.nextafter(ties, np.float32(side)) for side in (-np.inf, np.inf)]
+    singles = np.concatenate([finite, ties, *near, np.float32([1e30, -np.inf, np.nan, 1e-30, 1])])
+    graph = GraphBuilder()
+    wide = graph.op("Cast", graph.input(halves.shape, np.float16), to=TensorProto.FLOAT)
+    narrow = graph.op("Cast", graph.input(singles.shape), to=TensorProto.FLOAT16)
+    outputs = runner.run(tools.compile(graph.model(wide, narrow), *flags), [halves, singles])
+    with np.errstate(over="ignore", invalid="ignore"):
+        expected = [halves.astype(np.float32), singles.astype(np.float16)]
+    for got, want in zip(outputs, expected, strict=True):
+        np.testing.assert_array_equal(got, want)
+        np.testing.assert_array_equal(np.signbit(got), np.signbit(want))
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("precision", ["f16", "bf16"])
+@pytest.mark.parametrize("family", FAMILIES)
+def test_half_precision(tools, processor, family, precision):
+    flags, runner = processor
+    case = draw_case(family, precision)
+    model, inputs = in_half_precision(case.model, precision), case.runs[-1]
+    outputs = runner.run(tools.compile(model, *flags), inputs, threads=2)
+    assert_close(outputs, tools.interpret(model, inputs), ROUNDING[precision], floor=1)

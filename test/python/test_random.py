@@ -9,22 +9,20 @@ import onnx
 import pytest
 
 from helpers import assert_close, assert_same_bits, run_onnxruntime
-from random_models import draw_case
+from random_models import ROUNDING, draw_case
 
 COUNT = int(os.environ.get("FUSEC_RANDOM_CASES", "200"))
 QUICK_COUNT = 30
 # The lengths of these three share no factor, so that every family meets every tiling.
 FAMILIES = [
-    *["conv", "matmul", "conv", "transposed", "3x3", "conv"],
-    *["matmul", "conv", "pool", "transposed", "separable"],
+    *["conv", "matmul", "conv", "transposed", "3x3", "attention", "conv"],
+    *["matmul", "conv", "pool", "transposed", "separable", "attention"],
 ]
 TILINGS = [None, "x86-64-v2", "x86-64-v3", "x86-64-v4", "armv8-a"]
 GPUS = [
     *[(arch, precision) for arch in ("sm_75", "sm_80", "sm_90") for precision in ("f16", "bf16")],
     ("sm_80", "tf32"),
 ]
-# Twenty roundings to the type's mantissa, relative to the largest output.
-ROUNDING = {"f16": 20 * 2**-11, "tf32": 20 * 2**-11, "bf16": 20 * 2**-8}
 
 
 def without_weights(model):

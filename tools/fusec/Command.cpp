@@ -69,8 +69,8 @@ public:
 
 private:
   std::string settleGpus() {
-    if (!wantsGpu && options.pipeline.precision != Precision::F32)
-      return "--precision needs --target cuda";
+    if (!wantsGpu && options.pipeline.precision == Precision::Tf32)
+      return "--precision tf32 needs --target cuda";
     if (!wantsGpu && (!options.gpus.empty() || options.stage == Stage::Ptx))
       return "--arch and --emit=ptx need --target cuda";
     if (wantsGpu && options.gpus.empty())

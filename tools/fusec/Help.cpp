@@ -33,8 +33,8 @@ What runs the model (the library picks the best of each list when it is loaded):
   --triple TRIPLE      x86_64-linux-gnu or aarch64-linux-gnu (default: this one)
   --arch LIST          of sm_75, sm_80, sm_90; each also runs on later cards
                        (default: sm_75,sm_80)
-  --precision TYPE     on a GPU: f32 (default); tf32, for tensor cores on f32
-                       tensors; f16 or bf16, which also store tensors that way
+  --precision TYPE     f32 (default); f16 or bf16, which store tensors that way
+                       and sum in f32; tf32, for a GPU's tensor cores on f32
 
 Speed on a CPU:
   --no-winograd        compute 3x3 convolutions directly: slower, but closer

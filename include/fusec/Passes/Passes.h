@@ -24,7 +24,7 @@ enum class Optimization : uint8_t {
   Reference,
 };
 
-/// What a GPU may do with a model's `f32` tensors.
+/// What may be done with a model's `f32` tensors. On a CPU, `Tf32` is `F32`.
 enum class Precision : uint8_t { F32, Tf32, F16, Bf16 };
 
 /// Picks a kernel's schedule, given those that can run it, the likeliest first.
@@ -41,7 +41,6 @@ struct PipelineOptions {
   bool chains = true;
   /// On a CPU: overrules the cost model, if set.
   ScheduleChooser choose;
-  /// On a GPU.
   Precision precision = Precision::F32;
 };
 

@@ -19,6 +19,8 @@ struct Cpu {
   int64_t cacheBytes;
   /// Whether a masked store costs no more than a whole one.
   bool fastMaskedStores;
+  /// Whether it has instructions that convert between `f16` and `f32`.
+  bool convertsHalves;
 
   /// The least processor of the same architecture.
   const Cpu &baseline() const { return *baselineOf(triple); }

@@ -17,8 +17,8 @@ Dim emitChain(Emitter &e, FusedOp chain, ValueRange addresses, const Task &task,
   WindowAxis axis = TypeSwitch<Operation *, WindowAxis>(consumer.getAnchor())
                         .Case<ConvOp, WindowOp>(
                             [](auto op) { return op.getWindow().front(); });
-  Dim lineBytes =
-      product(ArrayRef(between).drop_front(2)) * int64_t(sizeof(float));
+  Dim lineBytes = product(ArrayRef(between).drop_front(2)) *
+                  byteWidth(elementOf(producer.getResult(0)));
   Dim linePixels = product(ArrayRef(result).drop_back().drop_front(2));
   Dim longest =
       min(max(floorDiv(chain.getScheduleAttr().getBand(), linePixels), 1),

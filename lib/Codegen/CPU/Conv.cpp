@@ -25,6 +25,7 @@ public:
         outputs(weights.back().constant() / groups),
         tiler(kernel, product(ArrayRef(weights).drop_back(2)), channels,
               outputs) {
+    isStaged = !kernel.operand(0).at({}).element.isF32();
     bool transposed = false;
     for (auto [a, axis] : llvm::enumerate(op.getWindow())) {
       axes.emplace_back(axis, kernel.domain[a + 1]);
@@ -209,17 +210,19 @@ private:
           Pointer base = pixels + start;
           rows.push_back(base + e.loadIndex(entry(row)));
         }
-        tiler.emitTile(
-            rows, block, depth, loops, {tile / height, share, blockDepth},
-            [&](size_t row, Index channel, Lanes lanes, Value value) {
-              Position at{Indices(source.size()), lanes};
-              at.coordinates.back() = group * outputs + block.first + channel;
-              if (!pixelAxis)
-                return finishListed(entry(row), phase, at, value);
-              at.coordinates[*pixelAxis] =
-                  first + min(tile + int64_t(row), count - 1);
-              kernel.finish(at, value);
-            });
+        Values sums = tiler.multiply(rows, block, depth, loops,
+                                     {tile / height, share, blockDepth});
+        tiler.store(sums, block,
+                    [&](size_t row, Index channel, Lanes lanes, Value value) {
+                      Position at{Indices(source.size()), lanes};
+                      at.coordinates.back() =
+                          group * outputs + block.first + channel;
+                      if (!pixelAxis)
+                        return finishListed(entry(row), phase, at, value);
+                      at.coordinates[*pixelAxis] =
+                          first + min(tile + int64_t(row), count - 1);
+                      kernel.finish(at, value);
+                    });
       });
     });
   }
@@ -251,7 +254,7 @@ private:
   std::optional<size_t> pixelAxis;
 
   /// Tiles read `pixels`, with `strides`: the stage, or else the source itself.
-  bool isStaged = false;
+  bool isStaged;
   SmallVector<size_t> stageOrder;
   Shape strides;
   Pointer pixels, list;

@@ -44,6 +44,7 @@ Dim emitReductions(const Kernel &kernel, const Task &task);
 Dim emitSliding(const Kernel &kernel, const Task &task);
 Dim emitMatmul(const Kernel &kernel, const Task &task);
 Dim emitConv(const Kernel &kernel, const Task &task);
+Dim emitCorrelation(const Kernel &kernel, const Task &task);
 Dim emitWinograd(const Kernel &kernel, const Task &task);
 /// `emitStage(kernel, addresses, task)` emits either of the chain's kernels.
 Dim emitChain(Emitter &e, FusedOp chain, ValueRange addresses, const Task &task,

@@ -1,6 +1,7 @@
 // Runs each kernel as a task on the caller's threads.
 #include "../Common/Host.h"
 #include "Emitters.h"
+#include "Halves.h"
 
 #include "fusec/abi.h"
 
@@ -37,6 +38,9 @@ Dim termsOf(FusedOp op) {
       })
       .Case(
           [](ContractOp contract) { return shapeOf(contract.getLhs()).back(); })
+      .Case([](CorrelateOp correlation) {
+        return product(ArrayRef(shapeOf(correlation.getFactors())).drop_back());
+      })
       .Case([](WindowOp pool) { return llvm::product_of(pool.getSizes()); })
       .Case([](ReduceOp reduce) {
         Dim count = 1;
@@ -61,7 +65,8 @@ Dim workOf(FusedOp op) {
 
 /// As FusecCall::after_step counts them.
 Dim operationsOf(FusedOp op) {
-  int64_t perTerm = isa_and_present<ConvOp, ContractOp>(op.getAnchor()) ? 2 : 1;
+  int64_t perTerm =
+      isa_and_present<ConvOp, CorrelateOp, ContractOp>(op.getAnchor()) ? 2 : 1;
   return product(op.getDomain()) * (termsOf(op) * perTerm + scalarOpsOf(op));
 }
 
@@ -73,7 +78,11 @@ Dim bytesOf(FusedOp op) {
 }
 
 Dim emitBody(const Kernel &kernel, const Task &task) {
-  switch (kernel.schedule ? kernel.schedule.getAlgorithm() : Algorithm::Loops) {
+  Algorithm algorithm =
+      kernel.schedule ? kernel.schedule.getAlgorithm() : Algorithm::Loops;
+  if (algorithm != Algorithm::Loops && isa<CorrelateOp>(kernel.anchor))
+    return emitCorrelation(kernel, task);
+  switch (algorithm) {
   case Algorithm::Loops:
     return emitLoops(kernel, task);
   case Algorithm::Sliding:
@@ -249,5 +258,7 @@ private:
 } // namespace fusec::codegen
 
 fusec::Program fusec::emitProgram(func::FuncOp model, const Cpu &cpu) {
-  return codegen::CpuEmitter(model, cpu).emit();
+  Program program = codegen::CpuEmitter(model, cpu).emit();
+  codegen::emulateHalves(*program.host, cpu);
+  return program;
 }

@@ -4,6 +4,7 @@
 // few at its ends go one by one. Both leave out taps by shortening their loops,
 // so nothing is padded or copied.
 #include "Emitters.h"
+#include "Staging.h"
 
 #include <map>
 
@@ -122,13 +123,16 @@ private:
     }
     const Access &input = kernel.operand(0);
     Pointer first = input.at(from);
-    return e.load(first + e.index(input.stride(window.size()) * pixelsOn),
-                  at.lanes, e.index(input.stride(window.size() + 1)));
+    return loadSingle(e,
+                      first + e.index(input.stride(window.size()) * pixelsOn),
+                      at.lanes, e.index(input.stride(window.size() + 1)));
   }
 
   Value weight(const Position &at, Indices tap) {
     tap.append({0, at.coordinates.back()});
-    return pool ? Value() : kernel.operand(1).load({tap, at.lanes});
+    if (pool)
+      return {};
+    return convert(e, kernel.operand(1).load({tap, at.lanes}), e.getF32Type());
   }
 
   Value step(Value sum, Value value, Value weight) {

@@ -1,20 +1,44 @@
-// Copies a box of a tensor into scratch, with zeros where it overhangs.
+// Copies parts of tensors into scratch, in the order and type that tiles read.
 #pragma once
 
 #include "../Common/Emitter.h"
 
 namespace fusec::codegen {
 
-/// Position `i` of the copy's `extent` is position `first + i` of the source's
-/// `available`.
+/// Emitter::load, as `f32` whichever floating-point type is stored.
+Value loadSingle(Emitter &e, Pointer from, Lanes lanes, Index stride = 1);
+
+/// Elements in memory, with any strides.
+struct Matrix {
+  Pointer first;
+  Index rowStride, columnStride;
+
+  Matrix from(Index row, Index column) const {
+    Pointer line = first + row * rowStride;
+    return {line + column * columnStride, rowStride, columnStride};
+  }
+};
+
+/// Copies `rows` by `columns` elements to rows that start `pitch` apart. It
+/// writes whole vectors of `lanes`, so each row spills up to the end of one.
+void stageRows(Emitter &e, const Matrix &from, Index rows, Index columns,
+               Pointer to, Index pitch, int64_t lanes);
+
+/// Position `i` of the copy's `extent` is position `first + i*step` of the
+/// source's `available`.
 struct StagedAxis {
   Index extent, first, available;
   Dim stride, sourceStride;
   /// Whether the copy holds exactly the source's positions.
   bool isWhole = false;
+  int64_t step = 1;
+
+  /// The positions of the copy that the source has: [first, second).
+  std::pair<Index, Index> present() const;
 };
 
-/// `axes` are in the copy's order, which is dense; `lanes` is the vector width.
+/// Copies a box, with zeros where it overhangs. `axes` are in the copy's order,
+/// which is dense, except that the last axis may be padded to whole vectors.
 void stage(Emitter &e, ArrayRef<StagedAxis> axes, Pointer to, Pointer from,
            int64_t lanes);
 

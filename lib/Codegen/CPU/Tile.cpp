@@ -1,5 +1,7 @@
 #include "Tile.h"
 
+#include "Staging.h"
+
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
 
 namespace fusec::codegen {
@@ -85,30 +87,35 @@ Tiler::Tiler(const Kernel &kernel, Dim taps, Dim channels, Dim outputs)
     : kernel(kernel), e(kernel.e), taps(taps), channels(channels),
       outputs(outputs),
       narrow(kernel.schedule.getAlgorithm() == Algorithm::Narrow),
-      lanes(kernel.schedule.getLanes()),
-      width(kernel.schedule.getColumns() * (narrow ? 1 : lanes)) {}
+      lanes(kernel.schedule.getLanes()), unit(narrow ? 1 : lanes),
+      width(kernel.schedule.getColumns() * unit) {}
 
 void Tiler::withBlock(Index matrix, Index number,
                       function_ref<void(const Block &)> body) const {
   Dim depth = taps * (narrow ? roundUp(channels, lanes) : channels);
   Index start = matrix * e.index(narrow ? outputs : roundUp(outputs, width));
-  Index first = number * width;
-  Pointer weights = kernel.operand(1).at({}) + (start + first) * e.index(depth);
+  Index first = start + number * width;
+  withPanel(kernel.operand(1).at({}) + first * e.index(depth), number, body);
+}
 
+void Tiler::withPanel(Pointer panel, Index number,
+                      function_ref<void(const Block &)> body) const {
   Index whole = e.index(floorDiv(outputs, width));
   Index rest = e.index(outputs) - whole * width;
   Index isWhole = rest.is(0) ? 1 : whole.is(0) ? 0 : number < whole;
   e.when(
-      isWhole, [&] { body({weights, first, width}); },
-      [&] { body({weights, whole * width, rest}); });
+      isWhole, [&] { body({panel, number * width, width}); },
+      [&] { body({panel, whole * width, rest}); });
 }
 
-void Tiler::emitTile(ArrayRef<Pointer> rows, const Block &block, Index depth,
-                     SmallVector<Reduction> loops, Prefetch prefetch,
-                     Store store) const {
-  int64_t unit = narrow ? 1 : lanes;
-  int64_t columns = llvm::divideCeilSigned(
+int64_t Tiler::columnsOf(const Block &block) const {
+  return llvm::divideCeilSigned(
       block.count.isConstant() ? block.count.constant() : width, unit);
+}
+
+Values Tiler::multiply(ArrayRef<Pointer> rows, const Block &block, Index depth,
+                       SmallVector<Reduction> loops, Prefetch prefetch) const {
+  int64_t columns = columnsOf(block);
   Values sums(rows.size() * columns, e.zero(e.getF32Type(), lanes));
 
   /// sums[row][column] += input(row) * weight(column)
@@ -116,7 +123,7 @@ void Tiler::emitTile(ArrayRef<Pointer> rows, const Block &block, Index depth,
                     function_ref<Pointer(int64_t)> weight) {
     Values weights;
     for (int64_t column : llvm::seq(columns))
-      weights.push_back(e.load(weight(column), lanes));
+      weights.push_back(loadSingle(e, weight(column), lanes));
     Value *sum = tile.begin();
     for (Pointer row : rows) {
       Value x = input(row);
@@ -169,13 +176,18 @@ void Tiler::emitTile(ArrayRef<Pointer> rows, const Block &block, Index depth,
               [&](int64_t column) { return weights + column * lanes; });
         });
   }
+  return sums;
+}
 
+void Tiler::store(const Values &sums, const Block &block,
+                  function_ref<void(size_t, Index, Lanes, Value)> body) const {
+  int64_t columns = columnsOf(block);
   for (auto [index, sum] : llvm::enumerate(sums)) {
     int64_t skipped = int64_t(index) % columns * unit;
     Index active = min(block.count - skipped, unit);
     e.when(0 < active, [&] {
-      store(index / columns, skipped, {unit, active},
-            narrow ? sumLanes(e, sum) : sum);
+      body(index / columns, skipped, {unit, active},
+           narrow ? sumLanes(e, sum) : sum);
     });
   }
 }

@@ -39,14 +39,18 @@ public:
   /// for whole blocks, and once more if the last one is smaller.
   void withBlock(Index matrix, Index number,
                  function_ref<void(const Block &)> body) const;
+  /// The same for a block whose weights are at `panel`.
+  void withPanel(Pointer panel, Index number,
+                 function_ref<void(const Block &)> body) const;
 
-  /// `store(row, channel within the block, lanes, value)`.
-  using Store = function_ref<void(size_t, Index, Lanes, Value)>;
-  /// Multiplies the pixels at `rows` by `block`. `loops` are outermost first
-  /// and end with the channels; they start at row `depth` of the weights.
-  void emitTile(ArrayRef<Pointer> rows, const Block &block, Index depth,
-                SmallVector<Reduction> loops, Prefetch prefetch,
-                Store store) const;
+  /// The sums of the `f32` pixels at `rows` times `block`. `loops` are
+  /// outermost first and end with the channels; they start at row `depth` of
+  /// the weights.
+  Values multiply(ArrayRef<Pointer> rows, const Block &block, Index depth,
+                  SmallVector<Reduction> loops, Prefetch prefetch = {}) const;
+  /// Calls `body(row, channel within the block, lanes, value)` for each result.
+  void store(const Values &sums, const Block &block,
+             function_ref<void(size_t, Index, Lanes, Value)> body) const;
   /// The elements of each row of weights that fall to one of `tiles`.
   Index prefetchShare(Index tiles) const {
     return ceilDiv(Index(width), tiles);
@@ -59,11 +63,15 @@ public:
                    function_ref<void(Index, Index, Index, Index)> body) const;
 
 private:
+  /// The sums in each row of a tile.
+  int64_t columnsOf(const Block &block) const;
+
   const Kernel &kernel;
   Emitter &e;
   Dim taps, channels, outputs;
   bool narrow;
-  int64_t lanes, width;
+  /// A sum holds `unit` outputs, and a block `width`.
+  int64_t lanes, unit, width;
 };
 
 } // namespace fusec::codegen

@@ -1,9 +1,11 @@
 // 3x3 convolution as Y = A' [(G g G') * (B' d B)] A, summed over channels.
 //
-// A patch is m x m outputs, from n x n inputs. For each band of patches, a task
-// transforms the inputs into scratch. Then, for one block of output channels at
-// a time, it runs the n*n matrix products and transforms their results back,
-// with the epilogue. Nothing but the band's own data is ever stored.
+// A patch is m x m outputs, from n x n inputs, all a dilation apart, so that
+// the patches of a dilated convolution interleave. For each band of patches, a
+// task transforms the inputs into scratch. Then, for one block of output
+// channels at a time, it runs the n*n matrix products and transforms their
+// results back, with the epilogue. Nothing but the band's own data is ever
+// stored.
 #include "Staging.h"
 #include "Tile.h"
 
@@ -96,8 +98,7 @@ public:
         width(kernel.schedule.getColumns() * lanes),
         channels(source.back().constant()),
         depth(roundUp(channels, lanes).constant()),
-        patchAxes{source[0], ceilDiv(kernel.domain[1], m),
-                  ceilDiv(kernel.domain[2], m)},
+        patchAxes{source[0], patchesAlong(1), patchesAlong(2)},
         tiler(kernel, n * n, channels, kernel.domain.back()) {}
 
   Dim emit() {
@@ -110,7 +111,7 @@ public:
     inputs = allocate(tiles * height * inputStride());
     products = allocate(tiles * height * productStride());
     halfway = allocate(n * n * lanes);
-    border = allocate(n * n * depth);
+    border = allocate(n * n * depth).as(kernel.operand(0).at({}).element);
 
     Index patches = e.index(product(patchAxes));
     tiler.forEachBand(
@@ -140,6 +141,16 @@ private:
   int64_t inputStride() const { return n * n * depth + Spare; }
   int64_t productStride() const { return n * n * width + Spare; }
 
+  int64_t dilation(size_t axis) const { return window[axis - 1].dilation; }
+  Dim patchesAlong(size_t axis) const {
+    return ceilDiv(kernel.domain[axis], m * dilation(axis)) * dilation(axis);
+  }
+  Index cornerOf(Index patch, size_t axis) const {
+    int64_t apart = dilation(axis);
+    Index start = patch / apart * (m * apart);
+    return start + patch % apart;
+  }
+
   /// `body(number within the band, coordinates of its first output)`.
   void forEachPatch(Index first, Index end,
                     function_ref<void(Index, const Indices &)> body) {
@@ -147,24 +158,29 @@ private:
     e.forEachStretch(
         first, end, extents, [&](Indices line, Index from, Index to) {
           Index before = (line[0] * extents[1] + line[1]) * extents[2] - first;
+          Index top = cornerOf(line[1], 1);
           e.loop(from, to, [&](Index x) {
-            body(before + x, {line[0], line[1] * m, x * m});
+            Index number = before + x;
+            body(number, {line[0], top, cornerOf(x, 2)});
           });
         });
   }
 
   void transformInput(const Indices &corner, Pointer to) {
-    // A patch that overhangs the image is first copied, with its zeros.
+    // A patch that overhangs the image, or whose channels lie apart, is first
+    // copied, with its zeros.
     const Access &input = kernel.operand(0);
     SmallVector<StagedAxis> box;
-    Index inside = input.stride(3) == 1 && input.stride(2) == channels;
+    Index inside = input.stride(3) == 1;
+    int64_t pitch =
+        input.stride(2) * dilation(2) == channels ? channels : depth;
     for (size_t axis : {1, 2}) {
       Index first = corner[axis] - e.index(window[axis - 1].before);
       Index extent = e.index(source[axis]);
-      for (Index test : {0 <= first, first + n <= extent})
+      for (Index test : {0 <= first, first + (n - 1) * dilation(axis) < extent})
         inside = inside & test;
-      box.push_back({n, first, extent, axis == 1 ? n * channels : channels,
-                     input.stride(axis)});
+      box.push_back({n, first, extent, axis == 1 ? n * pitch : pitch,
+                     input.stride(axis), false, dilation(axis)});
     }
     box.push_back({channels, 0, channels, 1, input.stride(3), true});
     e.when(inside < 1,
@@ -172,13 +188,17 @@ private:
     Value direct = input.at({corner[0], box[0].first, box[1].first}).address;
     Pointer from = e.pointer(
         LLVM::SelectOp::create(e, e.condition(inside), direct, border.address),
-        e.getF32Type());
-    Index lineStride = select(inside, e.index(input.stride(1)), n * channels);
+        border.element);
+    auto strideOf = [&](size_t axis) {
+      return select(inside, e.index(input.stride(axis) * dilation(axis)),
+                    e.index(box[axis - 1].stride));
+    };
+    Index lineStride = strideOf(1), pixelStride = strideOf(2);
 
     e.coverWithVectors(channels, lanes, [&](Index channel, Lanes active) {
       e.loop(0, n, [&](Index y) {
         Pointer line = from + (y * lineStride + channel);
-        save(transforms.input(load(line, channels, active)),
+        save(transforms.input(load(line, pixelStride, active)),
              halfway + y * lanes, n * lanes);
       });
       e.loop(0, n, [&](Index x) {
@@ -203,10 +223,11 @@ private:
           rows.push_back(top + row * inputStride());
         Pointer first =
             products + (tile * (height * productStride()) + point * width);
-        tiler.emitTile(
-            rows, block, point * channels, {{channels, 1, 1}},
-            {tile, share, channels},
-            [&](size_t row, Index channel, Lanes, Value sum) {
+        Values sums =
+            tiler.multiply(rows, block, point * channels, {{channels, 1, 1}},
+                           {tile, share, channels});
+        tiler.store(
+            sums, block, [&](size_t row, Index channel, Lanes, Value sum) {
               e.store(sum, first + (int64_t(row) * productStride() + channel),
                       lanes);
             });
@@ -218,7 +239,10 @@ private:
                        const Block &block) {
     auto count = [&](size_t axis) {
       Dim extent = kernel.domain[axis];
-      return isMultiple(extent, m) ? m : min(e.index(extent) - corner[axis], m);
+      if (isMultiple(extent, m * dilation(axis)))
+        return Index(m);
+      // A corner lies less than a dilation beyond the end.
+      return min(ceilDiv(e.index(extent) - corner[axis], dilation(axis)), m);
     };
     Index lines = count(1), pixels = count(2);
     e.forEachVector(0, block.count, lanes, [&](Index channel, Lanes active) {
@@ -231,19 +255,20 @@ private:
         Values line =
             transforms.output(load(halfway + y * (n * lanes), lanes, lanes));
         for (auto [x, value] : llvm::enumerate(line))
-          e.when(x == 0 ? 1 : int64_t(x) < pixels, [&] {
-            kernel.finish({{corner[0], corner[1] + y, corner[2] + int64_t(x),
-                            block.first + channel},
-                           active},
-                          value);
+          e.when(x == 0 && dilation(2) == 1 ? 1 : int64_t(x) < pixels, [&] {
+            kernel.finish(
+                {{corner[0], corner[1] + y * dilation(1),
+                  corner[2] + int64_t(x) * dilation(2), block.first + channel},
+                 active},
+                value);
           });
       });
     });
   }
 
-  Values load(Pointer from, int64_t stride, Lanes active) {
+  Values load(Pointer from, Index stride, Lanes active) {
     return llvm::map_to_vector<12>(llvm::seq(n), [&](int64_t i) {
-      return e.load(from + i * stride, active);
+      return loadSingle(e, from + i * stride, active);
     });
   }
 

@@ -1,0 +1,44 @@
+// RUN: fusec-opt %s --fc-fuse --fc-outline --fc-schedule-cpu | FileCheck %s
+// RUN: fusec-opt %s --fc-fuse --fc-outline --fc-schedule-gpu | FileCheck %s --check-prefix=GPU
+
+!heads = tensor<3x?x64xf32, #fc.dims<S>>
+!keys = tensor<3x64x?xf32, #fc.dims<S>>
+!scores = tensor<3x?x?xf32, #fc.dims<S, S>>
+
+// One kernel, which packs the keys as it goes. A GPU packs them as they lie.
+// CHECK-LABEL: @scores(
+// CHECK-NEXT: fc.fused(%arg0, %arg1){{.*}}<tiled, {{.*}}depth = 64>
+// CHECK: fc.view
+// CHECK-NOT: fc.unpack
+// CHECK-NOT: fc.fused
+// CHECK: return
+// GPU-LABEL: @scores(
+// GPU-NEXT: fc.fused(%arg0, %arg1){{.*}}<shared
+// GPU-NOT: fc.view
+// GPU: fc.unpack
+func.func @scores(%q: !heads, %k: !heads) -> !scores {
+  %t = fc.view %k {axes = array<i64: 0, 2, 1>, starts = #fc.dims<0, 0, 0>, steps = array<i64: 1, 1, 1>} : (!heads) -> !keys
+  %y = fc.contract %q, %t : (!heads, !keys) -> !scores
+  return %y : !scores
+}
+
+// CHECK-LABEL: @symbolic_reduction(
+// CHECK-NEXT: fc.fused(%arg0, %arg1){{.*}}<tiled, {{.*}}depth = 256>
+func.func @symbolic_reduction(%p: !scores, %v: !heads) -> !heads {
+  %y = fc.contract %p, %v : (!scores, !heads) -> !heads
+  return %y : !heads
+}
+
+// CHECK-LABEL: @even_slices(
+// CHECK: depth = 150>
+func.func @even_slices(%x: tensor<60x300xf32>, %w: tensor<300x64xf32>) -> tensor<60x64xf32> {
+  %y = fc.contract %x, %w : (tensor<60x300xf32>, tensor<300x64xf32>) -> tensor<60x64xf32>
+  return %y : tensor<60x64xf32>
+}
+
+// CHECK-LABEL: @one_column(
+// CHECK: <narrow,
+func.func @one_column(%x: tensor<60x300xf32>, %w: tensor<300x1xf32>) -> tensor<60x1xf32> {
+  %y = fc.contract %x, %w : (tensor<60x300xf32>, tensor<300x1xf32>) -> tensor<60x1xf32>
+  return %y : tensor<60x1xf32>
+}

@@ -1,0 +1,55 @@
+"""f16 and bf16 on the CPU: tensors of those types, and `--precision`."""
+
+import numpy as np
+import pytest
+
+from helpers import GraphBuilder, assert_close, assert_same_bits
+from random_models import FAMILIES, ROUNDING, draw_case, in_half_precision
+
+TILINGS = ["x86-64-v3", "x86-64-v4", "armv8-a"]
+
+
+@pytest.mark.parametrize(
+    "seed", [0, *(pytest.param(seed, marks=pytest.mark.slow) for seed in (1, 2))]
+)
+@pytest.mark.parametrize("precision", ["f16", "bf16"])
+@pytest.mark.parametrize("family", FAMILIES)
+def test_random_network(tools, family, precision, seed):
+    case = draw_case(family, f"{precision} {seed}")
+    tiling = f"--tiles-for={TILINGS[seed]}"
+    halved = in_half_precision(case.model, precision)
+    for model, flags in [(halved, []), (case.model, [f"--precision={precision}"])]:
+        artifact, kernels = tools.explain(model, tiling, *flags)
+        products = [kernel.line for kernel in kernels if kernel.anchor == "matmul"]
+        assert not any(" loops " in line for line in products)
+        for inputs in case.runs:
+            outputs = tools.run(artifact, inputs, threads=1)
+            assert_close(outputs, tools.interpret(model, inputs), ROUNDING[precision], floor=1)
+            assert_same_bits(tools.run(artifact, inputs, threads=3), outputs)
+
+
+@pytest.mark.parametrize("weights_are_an_input", [False, True])
+@pytest.mark.parametrize("op_type", ["MatMul", "Conv"])
+def test_sums_are_kept_in_single_precision(tools, op_type, weights_are_an_input):
+    """In f16, a sum of ones would stop at 2048."""
+    shapes = {"MatMul": [(9, 4608), (4608, 24)], "Conv": [(1, 512, 6, 6), (24, 512, 3, 3)]}
+    x, w = (np.ones(shape, np.float16) for shape in shapes[op_type])
+    graph = GraphBuilder()
+    source = graph.input(x.shape, np.float16)
+    weights = graph.input(w.shape, w.dtype) if weights_are_an_input else graph.constant(w, w.dtype)
+    artifact, kernels = tools.explain(graph.model(graph.op(op_type, source, weights)))
+    assert " loops " not in kernels[-1].line
+    [y] = tools.run(artifact, [x, w] if weights_are_an_input else [x])
+    assert y.dtype == np.float16
+    assert np.all(y == 4608)
+
+
+def test_precision_halves_the_weights(tools):
+    graph = GraphBuilder()
+    weights = graph.constant(np.random.default_rng(0).standard_normal((1024, 1024)))
+    model = graph.model(graph.op("MatMul", graph.input([1, 1024]), weights))
+    full, half = (
+        next(tools.compile(model, f"--precision={precision}").glob("*.so")).stat().st_size
+        for precision in ("f32", "f16")
+    )
+    assert full - half == 2 * 1024 * 1024
