@@ -86,8 +86,7 @@ class InferenceSession:
             device = device or "cpu"
             flags, why_no_gpu = choose_target(device)
             for name, shape in sorted((shapes or {}).items()):
-                if len(shape):  # A scalar has no axis to fix.
-                    flags.append(f"--shape={name}={'x'.join(map(str, shape))}")
+                flags.append(f"--shape={name}={'x'.join(map(str, shape))}")
             if prelu_slope:
                 flags.append(f"--prelu-slope={prelu_slope}")
             files = {name: _npy(value) for name, value in sorted((constants or {}).items())}
