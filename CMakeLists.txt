@@ -1,9 +1,14 @@
 cmake_minimum_required(VERSION 3.25)
-project(fusec VERSION 0.1.0 LANGUAGES C CXX)
 
 option(FUSEC_BUILD_COMPILER "Build the compiler, which needs LLVM, MLIR and Protobuf" ON)
-option(FUSEC_BUILD_PYTHON "Build the Python package, which needs nanobind" ON)
-option(FUSEC_BUILD_TESTS "Build the tests, which need GoogleTest" ON)
+option(FUSEC_BUILD_PYTHON "Build the Python package, which needs nanobind" ${FUSEC_BUILD_COMPILER})
+option(FUSEC_BUILD_TESTS "Build the tests, which need GoogleTest" ${FUSEC_BUILD_COMPILER})
+option(FUSEC_STATIC_LLVM "Link LLVM and Protobuf into the programs, as the wheel does" OFF)
+
+if(FUSEC_BUILD_COMPILER)
+  include(cmake/Toolchain.cmake)
+endif()
+project(fusec VERSION 0.1.0 LANGUAGES C CXX)
 
 set(CMAKE_CXX_STANDARD 20)
 set(CMAKE_CXX_STANDARD_REQUIRED ON)
@@ -36,3 +41,4 @@ endif()
 if(FUSEC_BUILD_TESTS)
   add_subdirectory(test)
 endif()
+include(cmake/Install.cmake)

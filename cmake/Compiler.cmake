@@ -1,8 +1,14 @@
 # What every target that uses LLVM and MLIR shares.
 
+if(FUSEC_STATIC_LLVM)
+  list(PREPEND CMAKE_FIND_LIBRARY_SUFFIXES .a)
+endif()
 find_package(LLVM 22.1 REQUIRED CONFIG)
 find_package(MLIR REQUIRED CONFIG HINTS ${LLVM_LIBRARY_DIR}/cmake/mlir)
 find_package(LLD REQUIRED CONFIG HINTS ${LLVM_LIBRARY_DIR}/cmake/lld)
+if(FUSEC_STATIC_LLVM)
+  include(${CMAKE_CURRENT_LIST_DIR}/StaticLlvm.cmake)
+endif()
 
 add_library(fusec_llvm INTERFACE)
 target_include_directories(fusec_llvm SYSTEM INTERFACE

@@ -19,6 +19,10 @@ set_target_properties(fusec_python PROPERTIES
   LIBRARY_OUTPUT_DIRECTORY ${package}
 )
 
+if(SKBUILD)
+  set_target_properties(fusec_python PROPERTIES INSTALL_RPATH $ORIGIN/lib)
+endif()
+
 # The package looks for the compiler in its own bin/.
 file(MAKE_DIRECTORY ${package}/bin)
 file(CREATE_LINK ${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/fusec ${package}/bin/fusec SYMBOLIC)

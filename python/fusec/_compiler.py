@@ -12,8 +12,9 @@ from typing import NamedTuple
 
 from . import _cache, _runtime
 from ._errors import CompileError, Error
+from ._tools import PREFIX
 
-_COMPILER = Path(__file__).parent / "bin" / "fusec"
+_COMPILER = PREFIX / "bin" / "fusec"
 
 # How protobuf writes a tensor's external_data entry {key: "location", value: PATH}, up to PATH's
 # length. A chance match among the weights only adds a file to the key.

@@ -1,18 +1,21 @@
 """fusec.InferenceSession."""
 
+import ctypes
 import gc
 import sys
 import tempfile
 import threading
 import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
+import ml_dtypes
 import numpy as np
 import onnx
 import pytest
 
 import fusec
-from helpers import GraphBuilder, assert_same_bits
+from helpers import GraphBuilder, assert_close, assert_same_bits
 
 
 def expected(x0, x1):
@@ -191,7 +194,6 @@ def test_opens_a_folder_again_after_a_recompile(tools, tmp_path):
 
 
 def test_passes_scalars_and_other_types(tools):
-    ml_dtypes = pytest.importorskip("ml_dtypes")
     values = [np.int64(-5), np.array([True, False]), np.array([1.5], ml_dtypes.bfloat16)]
     graph = GraphBuilder()
     copies = [graph.op("Identity", graph.input(value.shape, value.dtype)) for value in values]
@@ -210,3 +212,98 @@ def test_reports_what_it_cannot_open(model_path, tmp_path):
             fusec.InferenceSession(tmp_path / name)
     with pytest.raises(ValueError, match="threads is 0"):
         fusec.InferenceSession(model_path, threads=0)
+
+
+class Foreign:
+    """Lends an array through DLPack alone, as another library would, with fields overwritten."""
+
+    def __init__(self, array, type_code=None, device_type=None):
+        self.array, self.changes = array, {20: type_code, 8: device_type}  # Offsets in DLTensor.
+
+    def __dlpack__(self, **_):
+        capsule = self.array.__dlpack__()
+        get_pointer = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)
+        address = get_pointer(("PyCapsule_GetPointer", ctypes.pythonapi))(capsule, b"dltensor")
+        for offset, value in self.changes.items():
+            if value is not None:
+                ctypes.c_uint8.from_address(address + offset).value = value
+        return capsule
+
+
+def test_reads_and_writes_dlpack_tensors(session):
+    feed = draw(5)
+    lent = {"x0": Foreign(feed["x0"]), "x1": Foreign(np.asfortranarray(feed["x1"]))}
+    assert_same_bits(session.run(None, lent), expected(**feed))
+    total, product = np.zeros((2, 5, 3), np.float32)
+    out = [Foreign(product), total]
+    assert list(map(id, session.run(["mul1", "add0"], lent, out=out))) == list(map(id, out))
+    assert_same_bits([total, product], expected(**feed))
+
+
+def test_takes_bfloat16_through_dlpack(tools):
+    graph = GraphBuilder()
+    doubled = graph.op("Add", *[graph.input([2], ml_dtypes.bfloat16)] * 2)
+    bits, result = np.uint16([0x3F80, 0xC000]), np.zeros(2, np.uint16)
+    doubler = fusec.InferenceSession(tools.save(graph.model(doubled)))
+    doubler.run(None, {"x0": Foreign(bits, type_code=4)}, out=[Foreign(result, type_code=4)])
+    assert result.view(ml_dtypes.bfloat16).tolist() == [2, -4]
+
+
+def test_refuses_tensors_that_it_cannot_use(session):
+    feed, good = draw(2), np.zeros((2, 3), np.float32)
+    for x1, message in [
+        (Foreign(np.zeros((2, 3))), "input 'x1' is float64, but must be float32"),
+        (Foreign(good, device_type=2), "is on cuda:0, but the model runs on cpu"),
+        (Foreign(good, device_type=8), "DLPack's device type 8"),
+    ]:
+        with pytest.raises(fusec.InputError, match=message):
+            session.run(None, feed | {"x1": x1})
+    for out, message in [
+        ([good[:1]], r"shape \(1, 3\), but the result's is \(2, 3\)"),
+        ([Foreign(good[:1])], r"shape \(1, 3\)"),
+        ([good.astype(np.int32)], "is int32, but must be float32"),
+        ([np.asfortranarray(good)], "C-contiguous"),
+        ([np.frombuffer(bytes(24), np.float32).reshape(2, 3)], "writable"),
+        ([good.tolist()], "is a list"),
+        ([good, good], "a tensor for each of 1"),
+    ]:
+        with pytest.raises(fusec.InputError, match=message):
+            session.run(["add0"], feed, out=out)
+    with pytest.raises(fusec.Error, match="overlaps input 'x0'"):
+        session.run(["add0"], feed, out=[feed["x0"]])
+
+
+def test_binds_constants():
+    graph = GraphBuilder(opset=18)
+    total = graph.op("ReduceSum", graph.input([2, 3]), graph.input([1], np.int64), keepdims=0)
+    model, x = graph.model(total).SerializeToString(), draw(2)["x0"]
+    with pytest.raises(fusec.CompileError) as refusal:
+        fusec.InferenceSession(model)
+    assert refusal.value.needs_constant == "x1"
+    for axis in (0, 1):
+        bound = fusec.InferenceSession(model, constants={"x1": [axis]})
+        assert_close(bound.run(None, {"x0": x}), [x.sum(axis)])
+
+
+def test_takes_its_device_from_the_environment_or_providers(model_path, monkeypatch):
+    monkeypatch.setenv("FUSEC_DEVICE", "cuda:99")
+    with pytest.raises(fusec.NoDeviceError, match="cuda:99"):
+        fusec.InferenceSession(model_path)
+    for choice in ({"device": "cpu"}, {"providers": ["CPUExecutionProvider"]}):
+        chosen = fusec.InferenceSession(model_path, **choice)
+        assert chosen.get_providers() == ["CPUExecutionProvider"]
+    with pytest.raises(ValueError, match="TensorrtExecutionProvider"):
+        fusec.InferenceSession(model_path, providers=["TensorrtExecutionProvider"])
+    monkeypatch.setenv("FUSEC_DEVICE", "gpu")
+    with pytest.raises(ValueError, match="FUSEC_DEVICE is 'gpu'"):
+        fusec.InferenceSession(model_path)
+    monkeypatch.setenv("FUSEC_DEVICE", "reference")
+    feed = draw(2)
+    assert_same_bits(fusec.InferenceSession(model_path).run(None, feed), expected(**feed))
+
+
+def test_default_sessions_share_their_threads(model_path):
+    sessions = [fusec.InferenceSession(model_path)]
+    threads = set(Path("/proc/self/task").iterdir())
+    sessions += [fusec.InferenceSession(model_path) for _ in range(3)]
+    assert set(Path("/proc/self/task").iterdir()) <= threads

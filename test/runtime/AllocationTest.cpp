@@ -113,6 +113,20 @@ TEST(Allocation, IsOverBeforeTheFirstRunIfShapesAreFixed) {
   EXPECT_EQ(requests, before);
 }
 
+TEST(Allocation, NeverHappensInTheApplicationsWorkspace) {
+  alignas(FUSEC_WORKSPACE_ALIGNMENT) static std::byte memory[2 << 20];
+  ModelPointer model = makeModel();
+  ContextPointer context = makeContext(model, 3);
+  Problem fits(600, 500), tooLarge(600, 1000);
+  int64_t before = requests;
+  EXPECT_EQ(fusec_context_set_workspace(context.get(), memory, sizeof memory,
+                                        nullptr),
+            FUSEC_OK);
+  EXPECT_EQ(fits.run(context).status, FUSEC_OK);
+  EXPECT_EQ(tooLarge.run(context).status, FUSEC_BAD_ARGUMENT);
+  EXPECT_EQ(requests, before);
+}
+
 TEST(Allocation, FailingToGrowKeepsTheArena) {
   ModelPointer model = makeModel();
   ContextPointer context = makeContext(model, 1);

@@ -17,10 +17,13 @@ add_executable(fusec-runtime-test
   affine.c
   embed.c
   AllocationTest.cpp
+  CppTest.cpp
   LoaderTest.cpp
   ObserverTest.cpp
   RunTest.cpp
   ThreadPoolTest.cpp
+  WorkersTest.cpp
+  WorkspaceTest.cpp
   # The library does not export its pool.
   ${PROJECT_SOURCE_DIR}/runtime/Processor.cpp
   ${PROJECT_SOURCE_DIR}/runtime/ThreadPool.cpp
@@ -37,6 +40,10 @@ add_test_library(twice SCALE=2)
 add_test_library(thrice SCALE=3)
 add_test_library(foreign NO_NOTE)
 add_test_library(cpu_and_cuda WITH_CUDA)
+
+# test_robustness.py gives it compiled models.
+add_executable(fusec-stress Stress.cpp)
+target_link_libraries(fusec-stress PRIVATE fusec_npy fusec_runtime Threads::Threads)
 
 add_executable(fusec-cuda-test affine.c CudaTest.cpp $<TARGET_OBJECTS:fusec_runtime>)
 target_include_directories(fusec-cuda-test PRIVATE ${PROJECT_SOURCE_DIR}/runtime)

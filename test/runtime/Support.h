@@ -23,6 +23,7 @@ namespace fusec::test {
 
 struct Deleter {
   void operator()(FusecModel *model) const { fusec_model_free(model); }
+  void operator()(FusecPool *pool) const { fusec_pool_free(pool); }
   void operator()(FusecContext *context) const { fusec_context_free(context); }
 };
 using ModelPointer = std::unique_ptr<FusecModel, Deleter>;
@@ -57,12 +58,17 @@ makeModel(const FusecArtifact *artifact = fusec_affine_artifact()) {
   return ModelPointer(model);
 }
 
-inline ContextPointer makeContext(const ModelPointer &model, int64_t threads) {
-  FusecContextOptions options = {sizeof options, threads};
+inline ContextPointer makeContext(const ModelPointer &model,
+                                  FusecContextOptions options) {
+  options.struct_size = sizeof options;
   FusecContext *context = nullptr;
   EXPECT_TRUE(
       attempt(fusec_context_create, model.get(), &options, &context).ok());
   return ContextPointer(context);
+}
+
+inline ContextPointer makeContext(const ModelPointer &model, int64_t threads) {
+  return makeContext(model, {.threads = threads});
 }
 
 inline Outcome wait(const ContextPointer &context) {

@@ -1,0 +1,42 @@
+# Links the programs with LLVM's archives, so that they run where no LLVM is installed. It changes
+# no compiler flag.
+#
+# In a distribution's packages, MLIR and lld name the shared libLLVM, and LLVM's archives name
+# libraries that fusec never calls. So this rewrites what the imported targets link.
+
+set(backends AArch64 NVPTX X86)
+llvm_map_components_to_libnames(archives ${backends}
+  DebugInfoDWARF DTLTO FrontendOpenMP IRPrinter IRReader LTO ObjCopy Option Passes)
+add_library(fusec_llvm_archives INTERFACE)
+
+get_directory_property(imported IMPORTED_TARGETS)
+foreach(target IN LISTS imported)
+  get_target_property(links ${target} INTERFACE_LINK_LIBRARIES)
+  if(links)
+    list(FILTER links EXCLUDE REGEX "libz3|^Polly$")
+    list(TRANSFORM links REPLACE "^LLVM$" fusec_llvm_archives)
+    if(TARGET zstd::libzstd_static)
+      list(TRANSFORM links REPLACE "^zstd::libzstd_shared$" zstd::libzstd_static)
+    endif()
+    set_target_properties(${target} PROPERTIES INTERFACE_LINK_LIBRARIES "${links}")
+  endif()
+endforeach()
+set(LLVM_LINK_LLVM_DYLIB OFF)
+
+# lld registers every backend, and Polly, for link-time optimization, which fusec never asks of it.
+# Empty functions in their place halve the compiler's size.
+set(stubs "void _Z18getPollyPluginInfov(void) { __builtin_trap(); }\n")
+foreach(backend IN LISTS LLVM_TARGETS_TO_BUILD)
+  if(NOT backend IN_LIST backends)
+    foreach(part TargetInfo Target TargetMC AsmPrinter AsmParser)
+      string(APPEND stubs "void LLVMInitialize${backend}${part}(void) {}\n")
+    endforeach()
+  endif()
+endforeach()
+file(CONFIGURE OUTPUT ${PROJECT_BINARY_DIR}/unused_llvm.c CONTENT "${stubs}")
+add_library(fusec_unused_llvm STATIC ${PROJECT_BINARY_DIR}/unused_llvm.c)
+set_property(TARGET LLVMExtensions APPEND PROPERTY INTERFACE_LINK_LIBRARIES fusec_unused_llvm)
+
+list(TRANSFORM archives REPLACE ".+" "$<LINK_ONLY:\\0>")
+target_link_libraries(fusec_llvm_archives INTERFACE ${archives})
+target_link_options(fusec_llvm_archives INTERFACE LINKER:--gc-sections)

@@ -1,0 +1,299 @@
+// runtime.h for C++20: owners that free what they hold, spans, and exceptions.
+//
+//   fusec::Model model("out");
+//   fusec::Context context(model);
+//   auto outputs = context.run({{image, {1, 3, 112, 112}}});
+//   std::span<const float> embedding = outputs[0].values<float>();
+//
+// Each owner's get() gives its handle, for the rest of the C API.
+#ifndef FUSEC_RUNTIME_HPP
+#define FUSEC_RUNTIME_HPP
+
+#include "fusec/runtime.h"
+
+#include <algorithm>
+#include <array>
+#include <cstddef>
+#include <filesystem>
+#include <initializer_list>
+#include <memory>
+#include <optional>
+#include <ranges>
+#include <span>
+#include <stdexcept>
+#include <string>
+#include <type_traits>
+#include <vector>
+
+namespace fusec {
+// Keeps these names apart from those inside the static runtime.
+inline namespace v1 {
+
+class Error : public std::runtime_error {
+public:
+  Error(FusecStatus status, const std::string &message)
+      : std::runtime_error(message), code(status) {}
+
+  FusecStatus status() const noexcept { return code; }
+
+private:
+  FusecStatus code;
+};
+
+/// Calls a function of the C API, without its last argument, and throws if it
+/// fails.
+template <typename Function, typename... Arguments>
+void call(Function function, Arguments... arguments) {
+  FusecError error;
+  if (FusecStatus status = function(arguments..., &error))
+    throw Error(status, error.message);
+}
+
+/// The element type that a C++ type holds.
+template <typename T> consteval FusecType typeOf() {
+  static_assert(std::is_arithmetic_v<T> && sizeof(T) <= 8);
+  constexpr bool Signed = std::is_signed_v<T>;
+  if (std::is_same_v<T, bool>)
+    return FUSEC_BOOL;
+  if (std::is_floating_point_v<T>)
+    return sizeof(T) == 8   ? FUSEC_FLOAT64
+           : sizeof(T) == 4 ? FUSEC_FLOAT32
+                            : FUSEC_FLOAT16;
+  return sizeof(T) == 8   ? (Signed ? FUSEC_INT64 : FUSEC_UINT64)
+         : sizeof(T) == 4 ? (Signed ? FUSEC_INT32 : FUSEC_UINT32)
+         : sizeof(T) == 2 ? (Signed ? FUSEC_INT16 : FUSEC_UINT16)
+                          : (Signed ? FUSEC_INT8 : FUSEC_UINT8);
+}
+
+/// A tensor's extents, held without allocating.
+class Shape {
+public:
+  static constexpr size_t MaxRank = 16;
+
+  Shape() = default;
+  Shape(std::initializer_list<int64_t> extents) : Shape(std::span(extents)) {}
+  Shape(std::span<const int64_t> extents) : rank(extents.size()) {
+    if (rank > MaxRank)
+      throw Error(FUSEC_BAD_ARGUMENT,
+                  "a shape of over 16 axes needs runtime.h");
+    std::ranges::copy(extents, dims.begin());
+  }
+
+  size_t size() const noexcept { return rank; }
+  const int64_t *begin() const noexcept { return dims.data(); }
+  const int64_t *end() const noexcept { return dims.data() + rank; }
+  int64_t operator[](size_t axis) const noexcept { return dims[axis]; }
+  bool operator==(const Shape &) const = default;
+
+private:
+  std::array<int64_t, MaxRank> dims = {};
+  size_t rank = 0;
+};
+
+/// A view of a dense, row-major tensor. It does not own the elements.
+class Tensor {
+public:
+  /// For example `{pixels, {1, 3, height, width}}`, from a vector or a span.
+  template <std::ranges::contiguous_range Range>
+  Tensor(const Range &values, const Shape &shape)
+      : Tensor(typeOf<std::ranges::range_value_t<Range>>(),
+               std::as_bytes(std::span(values)), shape) {}
+
+  /// For any type, such as FUSEC_BFLOAT16.
+  Tensor(FusecType type, std::span<const std::byte> bytes, const Shape &shape)
+      : elementType(type), contents(bytes), extents(shape) {
+    // The runtime refuses a shape that is negative or large enough to wrap.
+    size_t needed = fusec_type_size(type);
+    for (int64_t extent : shape)
+      needed *= static_cast<size_t>(extent);
+    if (needed != bytes.size())
+      throw Error(FUSEC_BAD_INPUT,
+                  "a tensor has " + std::to_string(bytes.size()) +
+                      " bytes, but its shape needs " + std::to_string(needed));
+  }
+
+  FusecType type() const noexcept { return elementType; }
+  const Shape &shape() const noexcept { return extents; }
+  std::span<const std::byte> bytes() const noexcept { return contents; }
+
+  /// Throws unless `T` is the element type.
+  template <typename T> std::span<const T> values() const {
+    if (typeOf<T>() != elementType)
+      throw Error(FUSEC_BAD_ARGUMENT, std::string("the tensor holds ") +
+                                          fusec_type_name(elementType) +
+                                          ", not " +
+                                          fusec_type_name(typeOf<T>()));
+    return {reinterpret_cast<const T *>(contents.data()),
+            contents.size() / sizeof(T)};
+  }
+
+private:
+  FusecType elementType;
+  std::span<const std::byte> contents;
+  Shape extents;
+};
+
+/// The application's memory for an output, or by default the context's.
+struct Buffer {
+  Buffer() = default;
+  template <std::ranges::contiguous_range Range>
+  Buffer(Range &&memory) : bytes(std::as_writable_bytes(std::span(memory))) {}
+
+  std::span<std::byte> bytes;
+};
+
+/// An argument that is a braced list, or any array of `T`.
+template <typename T> struct List : std::span<const T> {
+  List() = default;
+  List(std::initializer_list<T> items)
+      : std::span<const T>(items.begin(), items.size()) {}
+  template <std::convertible_to<std::span<const T>> Range>
+  List(const Range &items) : std::span<const T>(items) {}
+};
+
+/// An immutable model, which its copies and its contexts share.
+class Model {
+public:
+  /// Loads a library, or the one in a folder.
+  explicit Model(const std::filesystem::path &path)
+      : Model(fusec_model_load, path.c_str()) {}
+  /// Takes fusec_artifact_NAME() of a model that is linked in.
+  explicit Model(const FusecArtifact *artifact)
+      : Model(fusec_model_from_artifact, artifact) {}
+
+  std::span<const FusecTensorInfo *const> inputs() const noexcept {
+    const FusecArtifact &artifact = *fusec_model_artifact(get());
+    return {artifact.inputs, static_cast<size_t>(artifact.input_count)};
+  }
+  std::span<const FusecTensorInfo *const> outputs() const noexcept {
+    const FusecArtifact &artifact = *fusec_model_artifact(get());
+    return {artifact.outputs, static_cast<size_t>(artifact.output_count)};
+  }
+  const FusecModel *get() const noexcept { return handle.get(); }
+
+private:
+  template <typename Function, typename Source>
+  Model(Function create, Source source) {
+    FusecModel *model = nullptr;
+    call(create, source, &model);
+    handle.reset(model, fusec_model_free);
+  }
+
+  std::shared_ptr<FusecModel> handle;
+};
+
+/// Threads, which its copies and its contexts share.
+class Pool {
+public:
+  /// `threads` includes the caller. Zero means one for each CPU.
+  explicit Pool(int64_t threads = 0) {
+    FusecPool *pool = nullptr;
+    call(fusec_pool_create, threads, &pool);
+    handle.reset(pool, fusec_pool_free);
+  }
+
+  FusecPool *get() const noexcept { return handle.get(); }
+
+private:
+  std::shared_ptr<FusecPool> handle;
+};
+
+/// As in FusecContextOptions.
+struct Options {
+  int64_t threads = 0;
+  const char *device = nullptr;
+  std::optional<Pool> pool = {};
+  FusecParallelFor parallelFor = nullptr;
+  void *parallelForUser = nullptr;
+};
+
+/// One caller's memory and threads. It keeps its model and pool alive.
+class Context {
+public:
+  explicit Context(const Model &model, const Options &options = {})
+      : owner(std::make_unique<Owner>(model, options.pool)),
+        outputViews(model.outputs().size()) {
+    const FusecContextOptions settings = {
+        sizeof settings,     options.threads,
+        options.device,      options.pool ? options.pool->get() : nullptr,
+        options.parallelFor, options.parallelForUser};
+    call(fusec_context_create, model.get(), &settings, &owner->handle);
+    inputViews.reserve(model.inputs().size());
+    results.reserve(outputViews.size());
+  }
+
+  /// Runs the model, and allocates no more than fusec_run does. `buffers` are
+  /// for the first outputs. The results last until the context's next run.
+  std::span<const Tensor> run(List<Tensor> inputs, List<Buffer> buffers = {}) {
+    bind(inputs, buffers);
+    call(fusec_run, get(), inputViews.data(), inputViews.size(),
+         outputViews.data(), outputViews.size());
+    results.clear();
+    for (const FusecOutput &output : outputViews) {
+      const FusecTensor &tensor = output.tensor;
+      results.emplace_back(
+          static_cast<FusecType>(tensor.type),
+          std::span(static_cast<const std::byte *>(tensor.data), output.size),
+          Shape(std::span(tensor.dims, static_cast<size_t>(tensor.rank))));
+    }
+    return results;
+  }
+
+  /// The bytes of workspace that `run` needs for these arguments.
+  size_t workspaceSize(List<Tensor> inputs, List<Buffer> buffers = {}) {
+    bind(inputs, buffers);
+    size_t size = 0;
+    call(fusec_workspace_size, get(), inputViews.data(), inputViews.size(),
+         outputViews.data(), outputViews.size(), &size);
+    return size;
+  }
+
+  /// See fusec_context_set_workspace.
+  void setWorkspace(std::span<std::byte> memory) {
+    call(fusec_context_set_workspace, get(), memory.data(), memory.size());
+  }
+
+  const FusecPlacement &placement() const noexcept {
+    return *fusec_context_placement(get());
+  }
+  FusecContext *get() const noexcept { return owner->handle; }
+
+private:
+  /// One object, so that an assignment too frees the context before its model.
+  struct Owner {
+    Owner(Model used, std::optional<Pool> threads)
+        : model(std::move(used)), pool(std::move(threads)) {}
+    Owner(const Owner &) = delete;
+    Owner &operator=(const Owner &) = delete;
+    ~Owner() { fusec_context_free(handle); }
+
+    Model model;
+    std::optional<Pool> pool;
+    FusecContext *handle = nullptr;
+  };
+
+  void bind(List<Tensor> inputs, List<Buffer> buffers) {
+    if (buffers.size() > outputViews.size())
+      throw Error(FUSEC_BAD_ARGUMENT, "there are more buffers than outputs");
+    inputViews.clear();
+    for (const Tensor &input : inputs)
+      inputViews.push_back({input.type(),
+                            static_cast<int64_t>(input.shape().size()),
+                            input.shape().begin(), input.bytes().data()});
+    std::ranges::fill(outputViews, FusecOutput{});
+    for (size_t index = 0; index < buffers.size(); ++index) {
+      outputViews[index].buffer = buffers[index].bytes.data();
+      outputViews[index].buffer_size = buffers[index].bytes.size();
+    }
+  }
+
+  std::unique_ptr<Owner> owner;
+  std::vector<FusecTensor> inputViews;
+  std::vector<FusecOutput> outputViews;
+  std::vector<Tensor> results;
+};
+
+} // namespace v1
+} // namespace fusec
+
+#endif // FUSEC_RUNTIME_HPP

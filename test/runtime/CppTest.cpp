@@ -1,0 +1,84 @@
+// runtime.hpp.
+#include "Support.h"
+#include "fusec/runtime.hpp"
+
+namespace fusec::test {
+namespace {
+
+static_assert(typeOf<float>() == FUSEC_FLOAT32 &&
+              typeOf<double>() == FUSEC_FLOAT64 &&
+              typeOf<bool>() == FUSEC_BOOL && typeOf<int8_t>() == FUSEC_INT8 &&
+              typeOf<uint16_t>() == FUSEC_UINT16 &&
+              typeOf<int32_t>() == FUSEC_INT32 &&
+              typeOf<long long>() == FUSEC_INT64);
+
+template <typename Action> std::string messageOf(Action action) {
+  try {
+    action();
+  } catch (const Error &error) {
+    return std::to_string(error.status()) + ": " + error.what();
+  }
+  return "";
+}
+
+std::vector<float> copy(const Tensor &tensor) {
+  std::span values = tensor.values<float>();
+  return {values.begin(), values.end()};
+}
+
+class Cpp : public testing::Test {
+protected:
+  const std::vector<float> x = {1, 2, 3, 4, 5, 6};
+  const float bias[2] = {10, 20};
+  Model model{fusec_affine_artifact()};
+  Context context{model, {.threads = 2}};
+};
+
+TEST_F(Cpp, RunsSpans) {
+  EXPECT_STREQ(model.inputs()[1]->name, "bias");
+  std::span outputs = context.run({{x, {2, 3}}, {bias, {2, 1}}});
+  ASSERT_EQ(outputs.size(), model.outputs().size());
+  EXPECT_EQ(outputs[0].shape(), Shape({2, 3}));
+  EXPECT_EQ(copy(outputs[1]), std::vector<float>({42, 90}));
+
+  // One context's result is another's input.
+  const Tensor inputs[] = {outputs[0], {bias, {2, 1}}};
+  EXPECT_EQ(copy(Context(model).run(inputs)[1]),
+            std::vector<float>({114, 240}));
+}
+
+TEST_F(Cpp, UsesTheApplicationsMemory) {
+  const std::vector<Tensor> inputs = {{x, {2, 3}}, {bias, {2, 1}}};
+  std::vector<float> sums(2);
+  alignas(FUSEC_WORKSPACE_ALIGNMENT) std::byte memory[128];
+  ASSERT_EQ(context.workspaceSize(inputs, {{}, sums}), sizeof memory);
+  context.setWorkspace(memory);
+  EXPECT_EQ(context.run(inputs, {{}, sums})[0].bytes().data(), memory + 64);
+  EXPECT_EQ(sums, std::vector<float>({42, 90}));
+}
+
+TEST_F(Cpp, KeepsItsModelAndPoolAlive) {
+  for (const char *library : {"/libtwice.so", "/libthrice.so"})
+    context = Context(Model(std::string(TEST_LIBRARIES) + library),
+                      {.pool = Pool(2)});
+  EXPECT_STREQ(context.placement().device, "cpu");
+  EXPECT_EQ(copy(context.run({{x, {2, 3}}, {bias, {2, 1}}})[1]),
+            std::vector<float>({48, 105}));
+}
+
+TEST_F(Cpp, ThrowsWithTheCause) {
+  EXPECT_EQ(messageOf([] { Model missing("no such file"); }),
+            "3: no such file: No such file or directory");
+  EXPECT_EQ(messageOf([&] { Tensor tooFew(x, {2, 4}); }),
+            "2: a tensor has 24 bytes, but its shape needs 32");
+  EXPECT_EQ(messageOf([&] { Tensor(x, {6}).values<int32_t>(); }),
+            "1: the tensor holds float32, not int32");
+  EXPECT_EQ(
+      messageOf([&] { context.run({{x, {6}}, {bias, {2, 1}}}); }),
+      "2: input 'x' is float32[6], but the model takes float32[rows,cols]");
+  EXPECT_EQ(messageOf([&] { context.run({}, {{}, {}, {}}); }),
+            "1: there are more buffers than outputs");
+}
+
+} // namespace
+} // namespace fusec::test
