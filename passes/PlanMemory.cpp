@@ -1,7 +1,6 @@
+#include "fusec/Graph/Control.h"
 #include "fusec/Passes/Passes.h"
 #include "fusec/abi.h"
-
-#include "llvm/ADT/MapVector.h"
 
 namespace fusec {
 
@@ -54,41 +53,70 @@ private:
   std::vector<size_t> free;
 };
 
+bool isCarried(Value value) {
+  auto loop = value.getDefiningOp<LoopOp>();
+  return loop && cast<OpResult>(value).getResultNumber() < loop.getCarried();
+}
+
+/// For each buffer, the last op that may read it.
+DenseMap<Value, Operation *> findLastReaders(Block &body) {
+  DenseMap<Value, Operation *> readers;
+  auto note = [&](Value tensor, Operation *op) {
+    Operation *&reader = readers[bufferOf(tensor)];
+    if (!reader || reader->isBeforeInBlock(op))
+      reader = op;
+  };
+  for (Operation &op : llvm::reverse(body)) {
+    if (isa<ReshapeOp, MergeOp>(op))
+      continue;
+    for (Value operand : op.getOperands())
+      note(operand, &op);
+    for (Value result : op.getResults())
+      note(result, &op);
+    // A loop that doesn't run gives back its inputs.
+    for (auto [input, result] : llvm::zip(op.getOperands(), op.getResults()))
+      if (isCarried(result))
+        note(input, readers.at(result));
+  }
+  return readers;
+}
+
 struct PlanMemory : impl::PlanMemoryPassBase<PlanMemory> {
   void runOnOperation() override {
     func::FuncOp model = getOperation();
-    DenseMap<Value, Operation *> lastReader;
-    for (Operation &op : model.front())
-      for (Value operand : op.getOperands()) {
-        Operation *&reader = lastReader[bufferOf(operand)];
-        if (!isa<ReshapeOp, MergeOp>(op))
-          reader = &op;
-      }
+    Bounds bounds(model);
+    auto roomFor = [&](Value result) {
+      Dim bytes = bounds.largest(byteSize(result));
+      return isCarried(result) ? 2 * roundUp(bytes, FUSEC_WORKSPACE_ALIGNMENT)
+                               : bytes;
+    };
+    auto writes = llvm::IsaPred<FusedOp, IfOp, LoopOp>;
+    DenseMap<Value, Operation *> lastReader = findLastReaders(model.front());
 
     Slots slots;
     DenseMap<Value, size_t> slotOf;
-    for (FusedOp kernel : model.getOps<FusedOp>()) {
-      for (Value result : llvm::map_range(kernel.getOutputs(), bufferOf))
-        if (!slotOf.contains(result) &&
-            !isa_and_present<func::ReturnOp>(lastReader.lookup(result)))
-          slotOf[result] = slots.take(byteSize(result));
-      // Only now, since no kernel may write where it reads.
-      for (Value input : kernel.getInputs()) {
-        Value storage = bufferOf(input);
-        if (slotOf.contains(storage) && lastReader.lookup(storage) == kernel) {
-          slots.release(slotOf[storage]);
-          lastReader.erase(storage);
+    DenseMap<Operation *, SmallVector<Value, 4>> endsAt;
+    for (Operation &op : model.front()) {
+      for (Value result : llvm::map_range(op.getResults(), bufferOf))
+        if (writes(&op) && !slotOf.contains(result) &&
+            !isa<func::ReturnOp>(lastReader.at(result))) {
+          slotOf[result] = slots.take(roomFor(result));
+          endsAt[lastReader.at(result)].push_back(result);
         }
-      }
+      // Only now, since nothing may write where it reads.
+      for (Value buffer : endsAt.lookup(&op))
+        slots.release(slotOf[buffer]);
     }
 
     Shape starts = slots.offsets();
-    for (FusedOp kernel : model.getOps<FusedOp>()) {
+    for (Operation &op : model.front()) {
+      if (!writes(&op))
+        continue;
       Shape offsets;
-      for (Value result : llvm::map_range(kernel.getOutputs(), bufferOf))
+      for (Value result : llvm::map_range(op.getResults(), bufferOf))
         offsets.push_back(slotOf.contains(result) ? starts[slotOf[result]]
                                                   : -1);
-      kernel.setOffsets(ArrayRef(offsets));
+      op.setAttr("offsets", DimsAttr::get(&getContext(), offsets));
     }
     model->setAttr(ArenaAttrName, DimsAttr::get(&getContext(), starts.back()));
   }

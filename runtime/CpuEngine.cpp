@@ -122,7 +122,8 @@ FusecStatus CpuEngine::execute(const Run &run, FusecError *error) {
                           .parallel_for = Workers::Shift::parallelFor,
                           .pool = &shift,
                           .after_step = observer ? afterStep : nullptr,
-                          .observer = this};
+                          .observer = this,
+                          .output_dims = run.sizes.extents()};
   if (observer)
     stepStartNs = nowNs();
   const char *problem = variant->run(&call, variant->weights);
@@ -130,6 +131,7 @@ FusecStatus CpuEngine::execute(const Run &run, FusecError *error) {
     return failed;
   if (problem)
     return Failure(error, FUSEC_RUN_FAILED) << problem;
+  Shapes::settle(run.outputs);
   return FUSEC_OK;
 }
 

@@ -218,14 +218,20 @@ void Engine::compute(Calls &call, const Run &run, Handle stream) {
                    .outputs = addresses.data() + run.inputs.size(),
                    .workspace = workspace.data,
                    .threads = 1,
-                   .failure = static_cast<int64_t *>(slot.staging.data)},
+                   .failure = static_cast<int64_t *>(slot.staging.data),
+                   .output_dims = run.sizes.extents()},
                   stream, slot.stream);
   call(cuEventRecord, slot.computed, stream);
+  Shapes::settle(run.outputs);
+  for (size_t index = 0; Transfer &output : outputsOf(slot))
+    output.size = run.outputs[index++].size;
 }
 
 void Engine::copyOut(Calls &call, const Slot &slot, Handle stream) const {
   for (const Transfer &output : outputsOf(slot)) {
     const std::byte *staged = slot.staging.at(output.offset);
+    if (output.size == 0)
+      continue;
     if (output.route == Transfer::Realigned)
       call(cuMemcpyDtoDAsync, output.callers, staged, output.size, stream);
     if (output.route == Transfer::Pinned)

@@ -6,6 +6,40 @@
 #include <span>
 
 namespace fusec::cuda {
+namespace {
+
+/// What a variant's host code calls.
+struct Queue {
+  void launch(int64_t kernel, int64_t blocks, int64_t threads,
+              void **parameters) {
+    if (blocks == 0)
+      return;
+    if (blocks > INT32_MAX)
+      call.fail(FUSEC_BAD_INPUT)
+          << "these shapes need " << blocks << " blocks of kernel "
+          << program.variant->kernel_names[kernel] << ", over a GPU's limit";
+    hasLaunched |= call(cuLaunchKernel, program.kernels[kernel], blocks, 1, 1,
+                        threads, 1, 1, 0, stream, parameters, nullptr);
+  }
+
+  void read(void *to, const void *from, int64_t bytes, int64_t *stopped) {
+    hasRead = true;
+    call(cuMemcpyDtoHAsync, to, from, bytes, stream);
+    if (program.variant->failure_count)
+      call(cuMemcpyDtoHAsync, &failure, failureOnCard, sizeof failure, stream);
+    call.always(cuStreamSynchronize, stream);
+    *stopped = !call.ok() || failure;
+  }
+
+  Calls &call;
+  const Program &program;
+  Handle stream;
+  const int64_t *failureOnCard;
+  int64_t failure = 0;
+  bool hasLaunched = false, hasRead = false;
+};
+
+} // namespace
 
 bool Launcher::init(const FusecArtifact &artifact, const Program &program) {
   this->artifact = &artifact;
@@ -19,8 +53,8 @@ void Launcher::launch(Calls &call, const FusecCall &arguments, Handle stream,
                       Handle spare) {
   Entry &entry = find(call, arguments);
   entry.lastUse = ++clock;
-  if (!entry.hasKernels) {
-    entry.hasKernels = launchEach(call, arguments, stream);
+  if (!entry.isRepeatable) {
+    entry.isRepeatable = launchEach(call, arguments, stream);
     return;
   }
   if (!entry.graph)
@@ -57,32 +91,23 @@ Launcher::Entry &Launcher::find(Calls &call, const FusecCall &arguments) {
   return *oldest;
 }
 
-/// Runs the variant's host code, and returns whether it launched anything.
+/// Runs the variant's host code. Returns whether a graph could do the same.
 bool Launcher::launchEach(Calls &call, FusecCall arguments,
                           Handle stream) const {
-  struct Queue {
-    Calls &call;
-    const Program &program;
-    Handle stream;
-    bool used = false;
-  } queue = {call, *program, stream};
+  Queue queue = {call, *program, stream, arguments.failure};
   arguments.launcher = &queue;
-  arguments.launch = [](void *launcher, int64_t kernel, int64_t blocks,
-                        int64_t threads, void **parameters) {
-    auto &[call, program, stream, used] = *static_cast<Queue *>(launcher);
-    if (blocks == 0)
-      return;
-    if (blocks > INT32_MAX)
-      call.fail(FUSEC_BAD_INPUT)
-          << "these shapes need " << blocks << " blocks of kernel "
-          << program.variant->kernel_names[kernel] << ", over a GPU's limit";
-    used |= call(cuLaunchKernel, program.kernels[kernel], blocks, 1, 1, threads,
-                 1, 1, 0, stream, parameters, nullptr);
+  arguments.launch = [](void *queue, auto... rest) {
+    static_cast<Queue *>(queue)->launch(rest...);
+  };
+  arguments.read = [](void *queue, auto... rest) {
+    static_cast<Queue *>(queue)->read(rest...);
   };
   KernelFloatMode mode;
-  if (const char *problem = program->variant->run(&arguments, program->weights))
+  const char *problem = program->variant->run(&arguments, program->weights);
+  // A kernel's failure is reported with its own message, when the run ends.
+  if (problem && !queue.failure)
     call.fail(FUSEC_RUN_FAILED) << problem;
-  return queue.used;
+  return queue.hasLaunched && !queue.hasRead && !problem;
 }
 
 void Launcher::record(Calls &call, const FusecCall &arguments, Handle stream,

@@ -9,7 +9,8 @@ namespace fusec::cuda {
 ///
 /// A graph fixes its shapes and addresses, and costs several runs' launches to
 /// make. So the first run of its kind is launched kernel by kernel, the second
-/// is recorded, and a caller whose shapes never repeat never pays.
+/// is recorded, and a caller whose shapes never repeat never pays. Nor is a
+/// run recorded whose launches depend on what it reads back from the GPU.
 class Launcher {
 public:
   [[nodiscard]] bool init(const FusecArtifact &artifact,
@@ -26,7 +27,7 @@ private:
 
   struct Entry {
     uint64_t lastUse = 0; ///< Zero for a vacant entry.
-    bool hasKernels = false;
+    bool isRepeatable = false;
     Handle graph = nullptr;
   };
 

@@ -60,6 +60,11 @@ FusecStatus Shapes::infer(std::span<const FusecTensor> inputs,
   return prepare(inputs, outputs, error);
 }
 
+void Shapes::settle(std::span<FusecOutput> outputs) {
+  for (FusecOutput &output : outputs)
+    output.size = byteSize(output.tensor);
+}
+
 FusecStatus Shapes::checkCounts(size_t inputs, size_t outputs,
                                 FusecError *error) const {
   auto check = [&](const char *noun, const FusecTensorInfo *const *tensors,

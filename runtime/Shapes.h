@@ -18,6 +18,10 @@ public:
   FusecStatus infer(std::span<const FusecTensor> inputs,
                     std::span<FusecOutput> outputs, FusecError *error);
 
+  /// Takes in the extents that a run has written to `extents()`.
+  static void settle(std::span<FusecOutput> outputs);
+
+  int64_t *extents() const { return outputDims.data(); }
   const int64_t *symbols() const { return symbolValues.data(); }
   size_t inputBytes(size_t input) const { return inputSizes[input]; }
   size_t workspaceBytes() const { return workspaceSize; }

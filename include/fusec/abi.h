@@ -49,7 +49,8 @@ typedef struct FusecTensorInfo {
   /* The extent of each axis, or -1 where it is known only at run time. */
   const int64_t *dims;
   /* NULL for a fixed axis. Otherwise one of the artifact's symbols for an
-   * input, and a readable formula over them for an output. */
+   * input, and a readable formula for an output, over those and over names for
+   * counts that only a run reveals. */
   const char *const *dim_names;
 } FusecTensorInfo;
 
@@ -79,8 +80,9 @@ typedef struct FusecCall {
 
   /* Queues the variant's kernel number `kernel` behind the earlier ones, on a
    * one-dimensional grid. `arguments` points to each of its parameters, and is
-   * valid only during the call. What is launched depends only on this struct
-   * and the weights' address, so it can be recorded and replayed. */
+   * valid only during the call. Unless the run calls `read`, what is launched
+   * depends only on this struct and the weights' address, so it can be recorded
+   * and replayed. */
   void (*launch)(void *launcher, int64_t kernel, int64_t blocks,
                  int64_t threads_per_block, void **arguments);
   void *launcher;
@@ -94,6 +96,15 @@ typedef struct FusecCall {
   void (*after_step)(void *observer, int64_t step, int64_t operations,
                      int64_t bytes);
   void *observer;
+
+  /* Holds what `prepare` wrote for these symbols. The run replaces each bound
+   * there with the true extent, and leaves the other extents alone. */
+  int64_t *output_dims;
+  /* For GPU variants: waits for the kernels so far, and copies `bytes` from the
+   * device to the host. Sets `*stopped` to 1 if that or any of those kernels
+   * failed, which ends the run, and otherwise to 0. */
+  void (*read)(void *launcher, void *to, const void *from, int64_t bytes,
+               int64_t *stopped);
 } FusecCall;
 
 /* One fused kernel of a run, described for people. */
@@ -116,7 +127,8 @@ typedef struct FusecVariant {
   const char *processor;
   /* Checks that the model accepts these sizes, none of which is negative.
    * Writes the extents of all outputs, one output after another, and the bytes
-   * of workspace that a run with `threads` needs. */
+   * of workspace that a run with `threads` needs. For an extent that depends on
+   * the inputs' elements it writes a bound, for which the output needs room. */
   const char *(*prepare)(const int64_t *symbols, int64_t threads,
                          int64_t *output_dims, int64_t *workspace_bytes);
   /* Only for symbols and threads that `prepare` accepts. */
@@ -131,7 +143,8 @@ typedef struct FusecVariant {
   int64_t failure_count;
   const char *const *failures;
 
-  /* In the order in which they run. */
+  /* The main graph's in the order in which they run, then those of branches and
+   * loop bodies, which may run any number of times. */
   int64_t step_count;
   const FusecStepInfo *const *steps;
 } FusecVariant;

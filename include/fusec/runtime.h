@@ -198,7 +198,9 @@ FUSEC_API FusecStatus fusec_run(FusecContext *context,
  * `stream` is a CUstream or cudaStream_t, and NULL is CUDA's default stream.
  * Tensors in GPU memory are read and written in that stream's order. Inputs in
  * host memory are free when this returns; all other memory must last until the
- * wait. A context on the CPU ignores `stream`, and does the work here. */
+ * wait. A context on the CPU ignores `stream`, and does the work here.
+ * Where the model branches on its data, or takes a size from it, this waits for
+ * the GPU to get there. */
 FUSEC_API FusecStatus fusec_start(FusecContext *context,
                                   const FusecTensor *inputs, size_t input_count,
                                   FusecOutput *outputs, size_t output_count,
@@ -210,7 +212,11 @@ FUSEC_API FusecStatus fusec_wait(FusecContext *context, FusecError *error);
 
 /* Checks the inputs' types and shapes, and gives each output's type, shape and
  * size, without running. It reads neither the inputs' `data` nor the outputs'
- * `buffer`, and never allocates. The shapes last until its next call. */
+ * `buffer`, and never allocates. The shapes last until its next call.
+ *
+ * For a shape that depends on the inputs' elements, as after NonZero, it gives
+ * the largest possible. A buffer must hold that much, and the run then reports
+ * the true shape and size. */
 FUSEC_API FusecStatus fusec_infer_outputs(
     FusecContext *context, const FusecTensor *inputs, size_t input_count,
     FusecOutput *outputs, size_t output_count, FusecError *error);

@@ -3,6 +3,7 @@
 #include "RequiredFusions.h"
 #include "fusec/Codegen/Codegen.h"
 #include "fusec/Driver/Files.h"
+#include "fusec/Graph/Control.h"
 
 #include "mlir/IR/DialectResourceBlobManager.h"
 #include "mlir/IR/Verifier.h"
@@ -62,13 +63,13 @@ public:
     if (llvm::Error error = loadGraph(context, options).moveInto(module))
       return error;
     model = module->lookupSymbol<func::FuncOp>("main");
-    if (failed(verify(model)))
+    if (failed(verify(*module)))
       return internalError();
     if (llvm::Error error = requirePresent(model, options.requiredFusions))
       return error;
     describeSource(report);
     if (options.stage == Stage::Graph)
-      return print(model);
+      return printFunctions();
 
     announce(options, "forming kernels for " + processor());
     auto passes = PassManager::on<func::FuncOp>(&context);
@@ -78,8 +79,9 @@ public:
     else
       buildPipeline(passes, options.pipeline,
                     options.tilesFor ? *options.tilesFor : cpu);
-    if (failed(passes.run(model)))
-      return internalError();
+    for (func::FuncOp function : functionsOf(model))
+      if (failed(passes.run(function)))
+        return internalError();
     report.signature = signatureOf(model, options.name);
     report.signature.isStatic = options.isStatic;
     report.variants.push_back(describeKernels(model, processor()));
@@ -88,7 +90,7 @@ public:
     if (llvm::Error error =
             requireFused(report.variants.back(), options.requiredFusions))
       return error;
-    return options.stage == Stage::Fused ? print(model)
+    return options.stage == Stage::Fused ? printFunctions()
                                          : llvm::Error::success();
   }
 
@@ -168,6 +170,12 @@ private:
   llvm::Error print(Operation *op) {
     op->print(out, OpPrintingFlags().useLocalScope());
     out << '\n';
+    return llvm::Error::success();
+  }
+
+  llvm::Error printFunctions() {
+    for (func::FuncOp function : functionsOf(model))
+      llvm::cantFail(print(function));
     return llvm::Error::success();
   }
 

@@ -1,5 +1,6 @@
 #include "fusec/Driver/Report.h"
 
+#include "fusec/Graph/Control.h"
 #include "fusec/Import/Import.h"
 #include "fusec/Passes/Passes.h"
 
@@ -84,10 +85,9 @@ static OperandReport trace(Value tensor, func::FuncOp model,
 
 VariantReport describeKernels(func::FuncOp model, StringRef processor) {
   VariantReport variant{.processor = processor.str()};
-  variant.arenaBytes =
-      model->getAttrOfType<DimsAttr>(ArenaAttrName).getValue()[0];
+  variant.arenaBytes = stackedArenaOf(model);
   KernelNumbers numbers;
-  for (FusedOp kernel : model.getOps<FusedOp>()) {
+  for (FusedOp kernel : kernelsOf(model)) {
     numbers[kernel] = variant.kernels.size();
     KernelReport &report = variant.kernels.emplace_back();
     report.step = stepOf(kernel);

@@ -1,5 +1,5 @@
 // Registers the dialect, and reads and writes symbolic extents.
-#include "fusec/Graph/Ops.h"
+#include "fusec/Graph/Control.h"
 
 #include "mlir/IR/DialectImplementation.h"
 #include "llvm/ADT/TypeSwitch.h"
@@ -10,6 +10,8 @@
 #include "fusec/Graph/Attributes.cpp.inc"
 #define GET_OP_CLASSES
 #include "fusec/Graph/Ops.cpp.inc"
+#define GET_OP_CLASSES
+#include "fusec/Graph/Control.cpp.inc"
 
 namespace fusec {
 namespace {
@@ -79,6 +81,7 @@ void FcDialect::initialize() {
 #define GET_OP_LIST
 #include "fusec/Graph/Ops.cpp.inc"
       >();
+  addOperations<BindOp, IfOp, LoopOp>();
 }
 
 Attribute DimsAttr::parse(AsmParser &parser, Type) {

@@ -299,6 +299,11 @@ bool Evaluator::hasFormulas(Value tensor) const {
   return entry != known.end() && entry->second.formulas;
 }
 
+void Evaluator::forgetSince(size_t mark) {
+  while (known.size() > mark)
+    known.pop_back();
+}
+
 Knowledge Evaluator::evaluateOp(Operation *op) const {
   if (auto constant = dyn_cast<ConstantOp>(op))
     return {.constant = HostTensor(constant)};
@@ -310,7 +315,8 @@ Knowledge Evaluator::evaluateOp(Operation *op) const {
   SmallVector<Knowledge> operands;
   SmallVector<HostTensor> constants;
   for (Value operand : op->getOperands())
-    if (HostTensor value = operands.emplace_back(known.at(operand)).constant)
+    if (HostTensor value =
+            operands.emplace_back(known.lookup(operand)).constant)
       constants.push_back(value);
   if (constants.size() == operands.size() && isEvaluable(op))
     return {.constant = interpretOp(op, constants)};

@@ -6,6 +6,8 @@
 
 #include "fusec/Graph/HostTensor.h"
 
+#include "llvm/ADT/MapVector.h"
+
 namespace fusec::importer {
 
 /// A number that may depend on the symbols. The denominator is not negative,
@@ -36,11 +38,15 @@ public:
   /// Whether `tensor` has been evaluated, and came out as formulas.
   bool hasFormulas(Value tensor) const;
 
+  /// What is learned inside a branch holds only there.
+  size_t mark() const { return known.size(); }
+  void forgetSince(size_t mark);
+
 private:
   Knowledge evaluateOp(Operation *op) const;
 
   Guards &guards;
-  DenseMap<Value, Knowledge> known;
+  llvm::MapVector<Value, Knowledge> known;
 };
 
 } // namespace fusec::importer

@@ -13,6 +13,8 @@ struct Failure : std::runtime_error {
   using runtime_error::runtime_error;
   /// The input that `--const` would have to bind, if that is the remedy.
   std::optional<std::string> unboundInput;
+  /// Whether shapes don't fit, which in a branch matters only if that runs.
+  bool isMisfit = false;
 };
 
 /// A name from the model, cut short and on one line.
@@ -43,6 +45,13 @@ template <typename... Arguments>
   throw Failure(phrase(pattern, arguments...));
 }
 
+template <typename... Arguments>
+[[noreturn]] void failToFit(StringRef pattern, const Arguments &...arguments) {
+  Failure failure(phrase(pattern, arguments...));
+  failure.isMisfit = true;
+  throw std::move(failure);
+}
+
 /// Runs `action`, and starts the message of any failure with `subject: `.
 template <typename Action> auto about(StringRef subject, Action action) {
   try {
@@ -50,6 +59,7 @@ template <typename Action> auto about(StringRef subject, Action action) {
   } catch (const Failure &failure) {
     Failure named(phrase("{}: {}", subject, failure.what()));
     named.unboundInput = failure.unboundInput;
+    named.isMisfit = failure.isMisfit;
     throw std::move(named);
   }
 }

@@ -2,7 +2,7 @@
 
 #include "Inputs.h"
 #include "ModelFile.h"
-#include "Node.h"
+#include "Subgraphs.h"
 
 namespace fusec {
 namespace importer {
@@ -36,15 +36,15 @@ func::FuncOp declareModel(ModuleOp module, const Program &program,
   return model;
 }
 
-/// Adds the value of each other slot to `values`, which holds the inputs'.
-void importNodes(func::FuncOp model, const Program &program, ModelState &state,
-                 std::vector<Value> &values) {
+/// Adds the value of each other slot to `state`, which holds the inputs'.
+void importNodes(func::FuncOp model, const Program &program,
+                 ModelState &state) {
   Block *body = &model.front();
-  values.resize(program.isRead.size());
+  state.values.resize(program.isRead.size());
   GraphBuilder builder(model.getLoc(), body, body->end());
   auto store = [&](Slot slot, StringRef name, auto *proto) {
     if (program.isRead[slot])
-      values[slot] = about("initializer " + quote(name), [&] {
+      state.values[slot] = about("initializer " + quote(name), [&] {
         return builder.constant(state.tensors.read(*proto));
       });
   };
@@ -52,23 +52,7 @@ void importNodes(func::FuncOp model, const Program &program, ModelState &state,
     store(slot, proto->name(), proto);
   for (auto [slot, proto] : program.sparseInitializers)
     store(slot, proto->values().name(), proto);
-
-  for (const Call &call : program.calls)
-    about(call.label(), [&] {
-      SmallVector<Value> inputs;
-      for (Slot slot : call.inputs)
-        inputs.push_back(slot == Omitted ? Value() : values[slot]);
-      Results results = Node(call, inputs, state, body).import();
-      for (auto [index, slot] : llvm::enumerate(call.outputs)) {
-        if (slot == Omitted || !program.isRead[slot])
-          continue;
-        if (index >= results.size())
-          fail("only {} of its outputs can be used, and the model uses "
-               "output {}",
-               results.size(), index + 1);
-        values[slot] = results[index];
-      }
-    });
+  importCalls(program.calls, state, body);
 }
 
 void addReturn(func::FuncOp model, const onnx::GraphProto &graph,
@@ -84,13 +68,6 @@ void addReturn(func::FuncOp model, const onnx::GraphProto &graph,
   model.setAllResultAttrs(names);
 }
 
-/// Shape arithmetic, merged views and unread outputs leave such ops behind.
-void eraseUnused(Block &body) {
-  for (Operation &op : llvm::make_early_inc_range(llvm::reverse(body)))
-    if (op.getNumResults() && op.use_empty())
-      op.erase();
-}
-
 OwningOpRef<ModuleOp> importFile(MLIRContext &context, StringRef path,
                                  const ImportOptions &options) {
   onnx::ModelProto proto = readModel(path);
@@ -101,11 +78,13 @@ OwningOpRef<ModuleOp> importFile(MLIRContext &context, StringRef path,
   std::vector<Value> values;
   func::FuncOp model = declareModel(*module, program, options, values);
   ModelState state{.tensors = TensorReader(&context, path),
-                   .slopesAreChannels = options.slopesAreChannels};
-  importNodes(model, program, state, values);
+                   .slopesAreChannels = options.slopesAreChannels,
+                   .values = std::move(values),
+                   .isRead = program.isRead};
+  importNodes(model, program, state);
   addReturn(model, proto.graph(),
             llvm::map_to_vector(program.outputs,
-                                [&](Slot slot) { return values[slot]; }));
+                                [&](Slot slot) { return state.values[slot]; }));
   eraseUnused(model.front());
   Builder builder(&context);
   (*module)->setAttr(NodeCountAttrName,

@@ -14,9 +14,8 @@ Node::Node(const Call &call, ArrayRef<Value> inputs, ModelState &state,
           NameLoc::get(StringAttr::get(end->getParent()->getContext(),
                                        call.type + " " + quote(call.name))),
           end, end->end()),
-      call(call), operands(inputs),
-      inputNames(matchSignature(call.definition->signature, inputs)),
-      state(state) {}
+      call(call), state(state), operands(inputs),
+      inputNames(matchSignature(call.definition->signature, inputs)) {}
 
 Results Node::import() {
   Block *block = getInsertionBlock();
@@ -50,6 +49,10 @@ Results Node::import() {
 
 bool Node::hasOutput(size_t index) const {
   return index < outputCount() && call.outputs[index] != Omitted;
+}
+
+bool Node::isRead(size_t index) const {
+  return hasOutput(index) && state.isRead[call.outputs[index]];
 }
 
 //===----------------------------------------------------------------------===//
@@ -213,9 +216,9 @@ Type Node::type(StringRef name, Type fallback) {
   return code ? elementType(getContext(), code) : fallback;
 }
 
-static int64_t normalizeAxis(int64_t axis, int64_t rank) {
+int64_t normalizeAxis(int64_t axis, int64_t rank) {
   if (axis < -rank || axis >= rank)
-    fail("axis {} is out of range for a tensor with {} axes", axis, rank);
+    failToFit("axis {} is out of range for a tensor with {} axes", axis, rank);
   return axis < 0 ? axis + rank : axis;
 }
 
@@ -248,7 +251,7 @@ void Node::require(Dim a, Dim b, bool equal,
   std::string condition;
   for (Dim margin : margins) {
     if (guards().atMost(margin, -1))
-      throw Failure(message());
+      failToFit("{}", message());
     condition = guards().assume(margin);
   }
   if (equal)
@@ -261,11 +264,12 @@ void Node::require(Dim a, Dim b, bool equal,
 void Node::requireRank(StringRef input, int64_t least, int64_t most) {
   int64_t rank = rankOf((*this)[input]);
   if (rank < least || rank > most)
-    fail("input '{}' is {}, but must have {}{} axes", input, (*this)[input],
-         least == most  ? ""
-         : rank < least ? "at least "
-                        : "at most ",
-         rank < least ? least : most);
+    failToFit("input '{}' is {}, but must have {}{} axes", input,
+              (*this)[input],
+              least == most  ? ""
+              : rank < least ? "at least "
+                             : "at most ",
+              rank < least ? least : most);
 }
 
 Shape Node::broadcastShapes(ArrayRef<Shape> shapes) {
@@ -299,7 +303,7 @@ Value Node::broadcastable(StringRef name, ArrayRef<Dim> shape) {
   Value input = (*this)[name];
   Shape own = shapeOf(input);
   if (own.size() > shape.size())
-    fail(Message, name, own, shape);
+    failToFit(Message, name, own, shape);
   for (auto [a, b] : llvm::zip(llvm::reverse(own), llvm::reverse(shape)))
     if (a != 1)
       requireEqual(a, b, Message, name, own, shape);
@@ -311,7 +315,7 @@ Value Node::shaped(StringRef name, ArrayRef<Dim> shape) {
   Value input = (*this)[name];
   Shape own = shapeOf(input);
   if (own.size() != shape.size())
-    fail(Message, name, own, shape);
+    failToFit(Message, name, own, shape);
   for (auto [a, b] : llvm::zip(own, shape))
     requireEqual(a, b, Message, name, own, shape);
   return isStatic(own) ? input : reshape(input, shape);

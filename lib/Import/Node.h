@@ -15,9 +15,15 @@ struct ModelState {
   Evaluator evaluator{guards};
   /// See ImportOptions.
   bool slopesAreChannels = false;
+  /// By slot.
+  std::vector<Value> values;
+  std::vector<bool> isRead;
 };
 
 using Integers = SmallVector<int64_t>;
+
+/// An axis of a tensor of `rank`, counted from the front.
+int64_t normalizeAxis(int64_t axis, int64_t rank);
 
 /// One ONNX node, and a builder at its location.
 ///
@@ -34,6 +40,8 @@ public:
   int64_t opset() const { return call.opset; }
   size_t outputCount() const { return call.outputs.size(); }
   bool hasOutput(size_t index) const;
+  /// Whether anything needs that output.
+  bool isRead(size_t index) const;
   Guards &guards() { return state.guards; }
   bool slopesAreChannels() const { return state.slopesAreChannels; }
   template <typename... Arguments>
@@ -133,6 +141,9 @@ public:
   /// Repeats along each axis: each element (aabb) or else the whole (abab).
   Value repeat(Value source, ArrayRef<Dim> counts, bool eachElement);
 
+  const Call &call;
+  ModelState &state;
+
 private:
   void require(Dim a, Dim b, bool equal, function_ref<std::string()> message);
   onnx::AttributeProto *attribute(StringRef name);
@@ -142,11 +153,9 @@ private:
   Value buildMap(ArrayRef<Dim> shape, ArrayRef<Value> inputs,
                  function_ref<Scalar(ArrayRef<Scalar>)> body);
 
-  const Call &call;
   ArrayRef<Value> operands;
   SmallVector<StringRef> inputNames;
   llvm::SmallDenseSet<StringRef, 8> asked;
-  ModelState &state;
 };
 
 } // namespace fusec::importer

@@ -18,6 +18,7 @@ constexpr Family Families[] = {
     {"Activations and arithmetic", elementwiseOperators},
     {"Attention", attentionOperators},
     {"Constants", constantOperators},
+    {"Control flow", controlOperators},
     {"Convolutions", convolutionOperators},
     {"Gathers and scatters", gatherOperators},
     {"Losses", lossOperators},
@@ -25,10 +26,12 @@ constexpr Family Families[] = {
     {"Normalizations", normalizationOperators},
     {"Pools", poolOperators},
     {"Quantization", quantizationOperators},
+    {"Recurrent layers", recurrentOperators},
     {"Reductions", reductionOperators},
     {"Reshaping", reshapingOperators},
     {"Resizing", resizeOperators},
     {"Sampling", samplingOperators},
+    {"Selections", selectionOperators},
     {"Signals", signalOperators},
     {"Slices and pads", indexingOperators},
     {"Text", textOperators},
@@ -81,7 +84,7 @@ SmallVector<StringRef> matchSignature(StringRef signature,
         Value input = index < inputs.size() ? inputs[index] : Value();
         if (!input && !optional)
           fail("its input '{}' is missing", name);
-        if (!input)
+        if (!input || kind == "mixed")
           continue;
         Type element = elementOf(input);
         if (!isOfKind(element, kind))

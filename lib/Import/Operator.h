@@ -17,8 +17,9 @@ struct Operator {
   StringRef name;
   /// The inputs, as groups that share an element type:
   /// `any data constant_value?, integer axes?`. A group starts with `any`,
-  /// `number`, `float`, `integer`, `unsigned`, `8-bit` or `bool`. `?` marks an
-  /// optional input, and `...` one that repeats.
+  /// `number`, `float`, `integer`, `unsigned`, `8-bit` or `bool`, or with
+  /// `mixed` if each has its own type. `?` marks an optional input, and `...`
+  /// one that repeats.
   StringRef signature;
   Results (*import)(Node &);
   /// The opset from which this entry replaces an earlier one of its name.
@@ -30,6 +31,7 @@ const Operator *findOperator(StringRef name, int64_t opset);
 
 ArrayRef<Operator> attentionOperators();
 ArrayRef<Operator> constantOperators();
+ArrayRef<Operator> controlOperators();
 ArrayRef<Operator> convolutionOperators();
 ArrayRef<Operator> elementwiseOperators();
 ArrayRef<Operator> gatherOperators();
@@ -39,10 +41,12 @@ ArrayRef<Operator> matrixOperators();
 ArrayRef<Operator> normalizationOperators();
 ArrayRef<Operator> poolOperators();
 ArrayRef<Operator> quantizationOperators();
+ArrayRef<Operator> recurrentOperators();
 ArrayRef<Operator> reductionOperators();
 ArrayRef<Operator> reshapingOperators();
 ArrayRef<Operator> resizeOperators();
 ArrayRef<Operator> samplingOperators();
+ArrayRef<Operator> selectionOperators();
 ArrayRef<Operator> signalOperators();
 ArrayRef<Operator> textOperators();
 ArrayRef<Operator> trigonometricOperators();

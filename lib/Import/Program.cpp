@@ -34,8 +34,17 @@ int64_t opsetOf(const Repeated<onnx::OperatorSetIdProto> &imports,
   return version;
 }
 
-/// The main graph, or one call of a function.
+/// The main graph, a subgraph, or one call of a function.
 struct Scope {
+  std::optional<Slot> find(StringRef name) const {
+    auto slot = slots.find(name);
+    return slot != slots.end() ? slot->second
+           : outer             ? outer->find(name)
+                               : std::nullopt;
+  }
+
+  /// For a subgraph, the scope whose names it sees too.
+  const Scope *outer = nullptr;
   std::string prefix;
   int64_t opset = 0;
   llvm::StringMap<Slot> slots;
@@ -55,16 +64,11 @@ public:
     Scope scope{.opset = opsetOf(model.opset_import(), 0)};
     if (model.opset_import().empty())
       fail("the model imports no opset: it is not valid, or is truncated");
-    defineSources(graph, scope);
-    addNodes(*graph.mutable_node(), scope);
-    if (graph.output().empty())
-      fail("the graph has no outputs");
-    for (const onnx::ValueInfoProto &output : graph.output()) {
-      if (!scope.slots.contains(output.name()))
-        fail("nothing computes the output {}", quote(output.name()));
-      program.outputs.push_back(scope.slots[output.name()]);
-    }
-    sortLiveCalls();
+    program.inputs = defineSources(graph, scope);
+    program.outputs = addGraph(graph, scope);
+    program.calls = liveCalls(program.outputs);
+    program.isRead.resize(slotCount);
+    markRead(program.calls, program.outputs);
     return std::move(program);
   }
 
@@ -75,7 +79,10 @@ private:
     return slotCount++;
   }
 
-  void defineSources(onnx::GraphProto &graph, Scope &scope) {
+  /// Returns the inputs, which take the first slots.
+  std::vector<const onnx::ValueInfoProto *>
+  defineSources(onnx::GraphProto &graph, Scope &scope) {
+    std::vector<const onnx::ValueInfoProto *> inputs;
     // An initializer that is also an input is that input's default value.
     DenseSet<StringRef> stored;
     for (const onnx::TensorProto &tensor : graph.initializer())
@@ -85,13 +92,68 @@ private:
     for (const onnx::ValueInfoProto &input : graph.input())
       if (!stored.contains(input.name())) {
         define(scope, input.name());
-        program.inputs.push_back(&input);
+        inputs.push_back(&input);
       }
     for (onnx::TensorProto &tensor : *graph.mutable_initializer())
       program.initializers.emplace_back(define(scope, tensor.name()), &tensor);
     for (onnx::SparseTensorProto &tensor : *graph.mutable_sparse_initializer())
       program.sparseInitializers.emplace_back(
           define(scope, tensor.values().name()), &tensor);
+    return inputs;
+  }
+
+  /// Returns the outputs.
+  std::vector<Slot> addGraph(onnx::GraphProto &graph, Scope &scope) {
+    addNodes(*graph.mutable_node(), scope);
+    if (graph.output().empty())
+      fail("the graph has no outputs");
+    std::vector<Slot> outputs;
+    for (const onnx::ValueInfoProto &output : graph.output()) {
+      outputs.push_back(scope.find(output.name()).value_or(Omitted));
+      if (outputs.back() == Omitted)
+        fail("nothing computes the output {}", quote(output.name()));
+    }
+    return outputs;
+  }
+
+  void addSubgraph(Call &call, StringRef name, onnx::GraphProto &proto,
+                   const Scope &outer) {
+    std::vector<Call> outerCalls = std::exchange(calls, {});
+    Slot first = slotCount;
+    Scope scope{.outer = &outer,
+                .prefix = outer.prefix,
+                .opset = outer.opset,
+                .attributes = outer.attributes};
+    Subgraph graph{name};
+    for (size_t index : llvm::seq(defineSources(proto, scope).size()))
+      graph.inputs.push_back(first + Slot(index));
+    graph.outputs = addGraph(proto, scope);
+    graph.calls = liveCalls(graph.outputs);
+    calls = std::move(outerCalls);
+
+    auto capture = [&](ArrayRef<Slot> slots) {
+      llvm::copy_if(slots, std::back_inserter(call.captures),
+                    [&](Slot slot) { return slot < first; });
+    };
+    capture(graph.outputs);
+    for (const Call &inner : graph.calls) {
+      capture(inner.inputs);
+      capture(inner.captures);
+    }
+    call.subgraphs.push_back(std::move(graph));
+  }
+
+  void addCall(Call call, const Scope &scope) {
+    for (auto [name, value] : call.attributes) {
+      if (!value->has_g())
+        continue;
+      if (++nesting > MaxNesting)
+        fail("subgraphs are nested more than {} deep", MaxNesting);
+      about(phrase("{}: {}", call.label(), printable(name)),
+            [&] { addSubgraph(call, name, *value->mutable_g(), scope); });
+      --nesting;
+    }
+    calls.push_back(std::move(call));
   }
 
   void addNodes(Repeated<onnx::NodeProto> &nodes, Scope &scope) {
@@ -106,7 +168,7 @@ private:
       Call call = resolve(node, scope);
       auto function = functions.find({call.domain, call.type, node.overload()});
       if (function == functions.end())
-        calls.push_back(std::move(call));
+        addCall(std::move(call), scope);
       else
         inlineCall(call, *function->second);
     }
@@ -119,9 +181,10 @@ private:
               .domain = domainOf(node.domain()),
               .opset = scope.opset};
     auto slotOf = [&](const std::string &name) {
-      if (!name.empty() && !scope.slots.contains(name))
+      std::optional<Slot> slot = name.empty() ? Omitted : scope.find(name);
+      if (!slot)
         fail("{}: nothing defines its input {}", call.label(), quote(name));
-      return name.empty() ? Omitted : scope.slots.at(name);
+      return *slot;
     };
     for (const std::string &name : node.input())
       call.inputs.push_back(slotOf(name));
@@ -173,7 +236,7 @@ private:
 
   /// The calls that `roots` need, each after those that it reads.
   std::vector<Call *> postOrder(ArrayRef<Call *> roots,
-                                ArrayRef<Call *> producers) {
+                                const DenseMap<Slot, Call *> &producers) {
     enum State : uint8_t { New, Open, Done };
     std::vector<State> states(calls.size(), New);
     std::vector<std::pair<Call *, size_t>> stack;
@@ -189,37 +252,49 @@ private:
       visit(root);
       while (!stack.empty()) {
         auto &[call, next] = stack.back();
-        if (next == call->inputs.size()) {
+        size_t inputs = call->inputs.size();
+        if (next == inputs + call->captures.size()) {
           states[call - calls.data()] = Done;
           order.push_back(call);
           stack.pop_back();
-        } else if (Slot slot = call->inputs[next++]; slot != Omitted) {
-          visit(producers[slot]);
+        } else {
+          Slot slot = next < inputs ? call->inputs[next]
+                                    : call->captures[next - inputs];
+          ++next;
+          visit(producers.lookup(slot));
         }
       }
     }
     return order;
   }
 
-  void sortLiveCalls() {
-    std::vector<Call *> producers(slotCount), last;
+  /// Takes those of `calls` that `outputs` need, in an order that can run.
+  std::vector<Call> liveCalls(ArrayRef<Slot> outputs) {
+    DenseMap<Slot, Call *> producers;
     for (Call &call : calls)
       for (Slot slot : call.outputs)
         if (slot != Omitted)
           producers[slot] = &call;
-    program.isRead.resize(slotCount);
-    for (Slot slot : program.outputs) {
-      program.isRead[slot] = true;
-      last.push_back(producers[slot]);
-    }
+    auto last = llvm::map_to_vector(
+        outputs, [&](Slot slot) { return producers.lookup(slot); });
     // The file's order is kept where it is valid.
     std::vector<Call *> live = postOrder(last, producers);
     llvm::sort(live);
-    for (Call *call : postOrder(live, producers)) {
-      for (Slot slot : call->inputs)
+    std::vector<Call> sorted;
+    for (Call *call : postOrder(live, producers))
+      sorted.push_back(std::move(*call));
+    return sorted;
+  }
+
+  void markRead(ArrayRef<Call> live, ArrayRef<Slot> outputs) {
+    for (Slot slot : outputs)
+      program.isRead[slot] = true;
+    for (const Call &call : live) {
+      for (Slot slot : call.inputs)
         if (slot != Omitted)
           program.isRead[slot] = true;
-      program.calls.push_back(std::move(*call));
+      for (const Subgraph &graph : call.subgraphs)
+        markRead(graph.calls, graph.outputs);
     }
   }
 
@@ -227,15 +302,19 @@ private:
   /// By domain, name and overload.
   std::map<std::array<std::string, 3>, onnx::FunctionProto *> functions;
   std::vector<const onnx::FunctionProto *> active;
+  /// Of the graph that is being read.
   std::vector<Call> calls;
   Slot slotCount = 0;
-  size_t nodeCount = 0;
+  size_t nodeCount = 0, nesting = 0;
   Program program;
 };
 
-void bindOperators(Program &program) {
-  std::map<std::string, std::vector<const Call *>> unsupported;
-  for (Call &call : program.calls) {
+using CallsByOperator = std::map<std::string, std::vector<const Call *>>;
+
+void bindOperators(std::vector<Call> &calls, CallsByOperator &unsupported) {
+  for (Call &call : calls) {
+    for (Subgraph &graph : call.subgraphs)
+      bindOperators(graph.calls, unsupported);
     if (!call.domain.empty()) {
       unsupported[call.domain + "." + call.type].push_back(&call);
       continue;
@@ -246,8 +325,9 @@ void bindOperators(Program &program) {
     if (!call.definition)
       unsupported[call.type].push_back(&call);
   }
-  if (unsupported.empty())
-    return;
+}
+
+[[noreturn]] void refuse(const CallsByOperator &unsupported) {
   std::string names, notes;
   for (const auto &[name, calls] : unsupported) {
     names += (names.empty() ? "" : ", ") + printable(name);
@@ -269,7 +349,10 @@ std::string Call::label() const {
 
 Program flatten(onnx::ModelProto &model) {
   Program program = Flattener(model).run();
-  bindOperators(program);
+  CallsByOperator unsupported;
+  bindOperators(program.calls, unsupported);
+  if (!unsupported.empty())
+    refuse(unsupported);
   return program;
 }
 

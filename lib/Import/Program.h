@@ -19,6 +19,19 @@ constexpr int64_t NewestOpset = 26;
 using Slot = int64_t;
 constexpr Slot Omitted = -1;
 
+/// How deeply branches and loop bodies may nest.
+constexpr size_t MaxNesting = 30;
+
+struct Call;
+
+/// A branch or a loop body. Its initializers are among the Program's.
+struct Subgraph {
+  /// Of the attribute that holds it.
+  StringRef name;
+  std::vector<Slot> inputs, outputs;
+  std::vector<Call> calls;
+};
+
 /// One use of an operator.
 struct Call {
   /// `name` is the first output's, for a node that has none of its own.
@@ -27,6 +40,9 @@ struct Call {
   const Operator *definition = nullptr;
   SmallVector<Slot, 3> inputs, outputs;
   SmallVector<std::pair<StringRef, onnx::AttributeProto *>, 0> attributes;
+  std::vector<Subgraph> subgraphs;
+  /// The outer tensors that those read.
+  std::vector<Slot> captures;
 
   /// For example `node 'stem' (Conv)`.
   std::string label() const;

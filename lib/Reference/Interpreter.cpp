@@ -1,4 +1,4 @@
-// Runs a graph, and the primitives that only move elements.
+// Runs one primitive, and holds those that only move elements.
 #include "Primitives.h"
 
 #include "llvm/ADT/TypeSwitch.h"
@@ -146,58 +146,6 @@ evaluate(Operation *op, ArrayRef<HostTensor> operands, const Symbols &symbols) {
     accumulate(op, operands, result, symbols);
   }
   return Results{result};
-}
-
-static llvm::Expected<Symbols> bindSymbols(func::FuncOp model,
-                                           ArrayRef<HostTensor> inputs) {
-  if (inputs.size() != model.getNumArguments())
-    return llvm::createStringError("the model takes " +
-                                   Twine(model.getNumArguments()) + " inputs");
-  Symbols symbols;
-  auto bind = [&](Dim dim, int64_t extent) {
-    std::optional<StringRef> name = dim.symbolName();
-    return name ? symbols.try_emplace(*name, extent).first->second == extent
-                : dim == extent;
-  };
-  for (auto [index, argument, input] :
-       llvm::enumerate(model.getArguments(), inputs))
-    if (elementOf(argument) != input.element() ||
-        !llvm::equal(shapeOf(argument), input.shape(), bind))
-      return llvm::createStringError("input " + Twine(index) +
-                                     " has the wrong type, or is not " +
-                                     toString(shapeOf(argument)));
-  return symbols;
-}
-
-llvm::Expected<SmallVector<HostTensor>> interpret(func::FuncOp model,
-                                                  ArrayRef<HostTensor> inputs) {
-  llvm::Expected<Symbols> symbols = bindSymbols(model, inputs);
-  if (!symbols)
-    return symbols.takeError();
-  for (GuardOp guard : model.getOps<GuardOp>())
-    for (Dim margin : guard.getMargins())
-      if (reference::resolve(margin, *symbols) < 0)
-        return llvm::createStringError(guard.getMessage());
-
-  DenseMap<Value, HostTensor> values;
-  for (auto [argument, input] : llvm::zip(model.getArguments(), inputs))
-    values[argument] = input;
-  auto operandsOf = [&](Operation &op) {
-    SmallVector<HostTensor> operands;
-    for (Value operand : op.getOperands())
-      operands.push_back(values.at(operand));
-    return operands;
-  };
-  for (Operation &op : model.front().without_terminator()) {
-    if (isa<GuardOp>(op))
-      continue;
-    auto results = evaluate(&op, operandsOf(op), *symbols);
-    if (!results)
-      return results.takeError();
-    for (auto [value, result] : llvm::zip(op.getResults(), *results))
-      values[value] = result;
-  }
-  return operandsOf(model.front().back());
 }
 
 bool isEvaluable(Operation *op) {

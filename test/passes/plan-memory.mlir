@@ -117,3 +117,45 @@ func.func @symbolic(%x: tensor<?x16xf32, #fc.dims<N>>) -> (tensor<?x16xf32, #fc.
   }
   return %u : tensor<?x16xf32, #fc.dims<N>>
 }
+
+// A carried value has room for two. The loop may give back its input, which so
+// lasts as long as the result: the branch can't have its slot.
+// CHECK-LABEL: @loop_and_branch(
+// CHECK-SAME: fc.arena = #fc.dims<576>
+// CHECK: fc.if {{.*}} {offsets = #fc.dims<0>}
+// CHECK: fc.loop {{.*}} offsets = #fc.dims<64, 192>}
+// CHECK: fc.if {{.*}} {offsets = #fc.dims<512>}
+// CHECK: offsets = #fc.dims<-1>
+func.func @loop_and_branch(%c: tensor<i1>, %x: tensor<4xf32>) -> tensor<4xf32> {
+  %a = fc.if %c then @same else @same(%x) : (tensor<4xf32>) -> tensor<4xf32>
+  %b:2 = fc.loop "i" below <20> @twice(%a) {carried = 1} : (tensor<4xf32>) -> (tensor<4xf32>, tensor<20x4xf32>)
+  %y = fc.if %c then @first else @first(%b#0, %b#1) : (tensor<4xf32>, tensor<20x4xf32>) -> tensor<4xf32>
+  return %y : tensor<4xf32>
+}
+func.func private @same(%x: tensor<4xf32>) -> tensor<4xf32> {
+  return %x : tensor<4xf32>
+}
+func.func private @twice(%x: tensor<4xf32>) -> (tensor<4xf32>, tensor<4xf32>) {
+  return %x, %x : tensor<4xf32>, tensor<4xf32>
+}
+func.func private @first(%x: tensor<4xf32>, %all: tensor<20x4xf32>) -> tensor<4xf32> {
+  return %x : tensor<4xf32>
+}
+
+// Sizes that a run reveals get room for their largest, whether they rise or
+// fall with the symbol.
+// CHECK-LABEL: @bounded(
+// CHECK-SAME: fc.arena = #fc.dims<128*N + 64>
+// CHECK: offsets = #fc.dims<0>
+// CHECK: offsets = #fc.dims<64*N>
+func.func @bounded(%n: tensor<i64>, %x: tensor<?x16xf32, #fc.dims<N>>) -> tensor<?x16xf32, #fc.dims<N + 1>>
+    attributes {fc.bounds = {K = #fc.dims<N>}} {
+  fc.bind "K" = %n
+  %head = fc.view %x {axes = array<i64: 0, 1>, starts = #fc.dims<0, 0>, steps = array<i64: 1, 1>}
+    : (tensor<?x16xf32, #fc.dims<N>>) -> tensor<?x16xf32, #fc.dims<K>>
+  %tail = fc.view %x {axes = array<i64: 0, 1>, starts = #fc.dims<K - 1, 0>, steps = array<i64: 1, 1>}
+    : (tensor<?x16xf32, #fc.dims<N>>) -> tensor<?x16xf32, #fc.dims<N - K + 1>>
+  %y = fc.concat %head, %tail {axis = 0}
+    : (tensor<?x16xf32, #fc.dims<K>>, tensor<?x16xf32, #fc.dims<N - K + 1>>) -> tensor<?x16xf32, #fc.dims<N + 1>>
+  return %y : tensor<?x16xf32, #fc.dims<N + 1>>
+}

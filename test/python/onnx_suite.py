@@ -16,8 +16,8 @@ REFUSALS = {
     r"equal_string": "type string",
     r"string_|strnorm|regex_": "String|RegexFullMatch",
     r"identity_(opt|sequence)": "not a tensor",
-    r"sequence_|split_to_sequence|if_seq|loop1[36]_seq": "Sequence|If|Loop",
-    r"optional_|if_opt": "Optional|If",
+    r"sequence_|split_to_sequence|if_seq|loop1[36]_seq": "Sequence",
+    r"optional_|if_opt": "Optional",
     # Training and random numbers.
     r"batchnorm_.*training_mode|training_dropout(_default)?(_mask)?$": "training mode",
     r"adagrad|adam|(nesterov_)?momentum|gradient_": r"ai\.onnx\.preview\.training",
@@ -26,9 +26,7 @@ REFUSALS = {
     r"ai_onnx_ml_": r"ai\.onnx\.ml",
     r"image_decoder_": "ImageDecoder",
     r"maxunpool_export_with_output_shape": "indices are ambiguous",
-    r"affine_grid.*expanded|if$|loop11|range.*expanded|scan9?_sum": "If|Loop|Scan",
-    r"compress|nonmax|nonzero|unique": "Compress|Non|Unique",
-    r"gru|lstm|(simple_)?rnn": "GRU|LSTM|RNN",
+    r"affine_grid.*expanded": "Range",
 }
 
 # These expect values that contradict the standard; docs/operators.md says how.

@@ -42,32 +42,45 @@ Dim termsOf(FusedOp op) {
         return product(ArrayRef(shapeOf(correlation.getFactors())).drop_back());
       })
       .Case([](WindowOp pool) { return llvm::product_of(pool.getSizes()); })
-      .Case([](ReduceOp reduce) {
-        Dim count = 1;
-        for (int64_t axis : reduce.getAxes())
-          count = count * shapeOf(reduce.getSource())[axis];
-        return count;
+      .Case([](ReduceOp reduce) { return reduce.getTerms(); })
+      .Case([](SortOp sort) {
+        constexpr int64_t Comparisons = 32;
+        return Comparisons * ceilDiv(shapeOf(sort.getSource())[sort.getAxis()],
+                                     max(shapeOf(sort)[sort.getAxis()], 1));
       })
       .Default(Dim(0));
 }
 
 int64_t scalarOpsOf(FusedOp op) {
-  return op.getMap() ? int64_t(op.getMap().getBody().getOperations().size()) - 1
-                     : 0;
+  int64_t count = 0;
+  for (MapOp map : op.getBody().getOps<MapOp>())
+    count += int64_t(map.getBody().getOperations().size()) - 1;
+  return count;
+}
+
+/// For one element of the result, with `perTerm` to combine each term.
+Dim operationsPerElement(FusedOp op, int64_t perTerm) {
+  // A reduction's maps run on its terms.
+  return isa_and_present<ReduceOp>(op.getAnchor())
+             ? termsOf(op) * (scalarOpsOf(op) + perTerm)
+             : termsOf(op) * perTerm + scalarOpsOf(op);
 }
 
 /// Roughly the vector instructions that `op` takes; 0 only if it has no result.
 Dim workOf(FusedOp op) {
-  int64_t lanes = op.getSchedule() ? op.getScheduleAttr().getLanes() : 1;
-  return ceilDiv(product(op.getDomain()), lanes) *
-         (termsOf(op) + scalarOpsOf(op) + 3);
+  ScheduleAttr schedule = op.getScheduleAttr();
+  int64_t lanes = schedule ? schedule.getLanes() : 1;
+  Dim each = operationsPerElement(op, 1) + 3;
+  if (schedule && isa_and_present<ReduceOp>(op.getAnchor()))
+    return ceilDiv(product(op.getDomain()) * each, lanes * schedule.getRows());
+  return ceilDiv(product(op.getDomain()), lanes) * each;
 }
 
 /// As FusecCall::after_step counts them.
 Dim operationsOf(FusedOp op) {
   int64_t perTerm =
       isa_and_present<ConvOp, CorrelateOp, ContractOp>(op.getAnchor()) ? 2 : 1;
-  return product(op.getDomain()) * (termsOf(op) * perTerm + scalarOpsOf(op));
+  return product(op.getDomain()) * operationsPerElement(op, perTerm);
 }
 
 Dim bytesOf(FusedOp op) {
@@ -107,18 +120,23 @@ public:
   }
 
 private:
-  void addKernel(FusedOp kernel) override {
-    func::FuncOp &task = distinctTasks[fingerprint(kernel)];
-    if (!task)
-      task = emitTask(
-          emitKernel(kernel, nameKernel(kernel, distinctTasks.size() - 1)));
-    tasks[kernel] = task;
+  struct Code {
+    func::FuncOp kernel, task;
+    Dim scratch;
+  };
+
+  Dim addKernel(FusedOp kernel) override {
+    Code &code = distinctKernels[fingerprint(kernel)];
+    if (!code.kernel)
+      code = emitKernel(kernel, nameKernel(kernel, distinctKernels.size() - 1));
+    kernels[kernel] = &code;
     mostTensors =
         std::max(mostTensors, kernel.getNumOperands() + kernel.getNumResults());
+    return code.scratch;
   }
 
   /// kernel(symbols, part, parts, scratch, failure, inputs..., results...)
-  func::FuncOp emitKernel(FusedOp op, StringRef name) {
+  Code emitKernel(FusedOp op, StringRef name) {
     SmallVector<Type> arguments{pointer, integer, integer, pointer, pointer};
     size_t tensors = op.getNumOperands() + op.getNumResults();
     arguments.append(tensors, pointer);
@@ -138,11 +156,11 @@ private:
     ValueRange addresses = e.function().getArguments().take_back(tensors);
     Task task{e.index(e.argument(1)), e.index(e.argument(2)),
               e.pointer(e.argument(3), e.getI8Type())};
-    needScratch(op.getStages().size() > 1
-                    ? emitChain(e, op, addresses, task, emitStage)
-                    : emitStage(op, addresses, task));
+    Dim scratch = op.getStages().size() > 1
+                      ? emitChain(e, op, addresses, task, emitStage)
+                      : emitStage(op, addresses, task);
     func::ReturnOp::create(e);
-    return e.function();
+    return {e.function(), emitTask(e.function()), scratch};
   }
 
   /// The FusecTask that unpacks a closure for `kernel`.
@@ -165,11 +183,9 @@ private:
     return e.function();
   }
 
-  /// launch(call, task, closure, work, step, operations, bytes) splits a task
-  /// over the call's threads, and reports it.
+  /// launch(call, task, closure, work) splits a task over the call's threads.
   func::FuncOp emitLauncher() {
-    Emitter e(*program.host, "launch",
-              {pointer, pointer, pointer, integer, integer, integer, integer});
+    Emitter e(*program.host, "launch", {pointer, pointer, pointer, integer});
     auto field = [&](size_t offset, Type type) {
       return loadField(e, e.argument(0), offset, type);
     };
@@ -184,18 +200,31 @@ private:
       callIndirect(e, field(offsetof(FusecCall, parallel_for), pointer),
                    {pool, e.argument(1), e.argument(2), parts});
     });
+    func::ReturnOp::create(e);
+    return e.function();
+  }
+
+  /// report(call, step, operations, bytes) tells the call's observer, if any.
+  func::FuncOp emitReporter() {
+    Emitter e(*program.host, "report", {pointer, integer, integer, integer});
+    auto field = [&](size_t offset, Type type) {
+      return loadField(e, e.argument(0), offset, type);
+    };
     constexpr size_t Hook = offsetof(FusecCall, after_step);
     e.when(0 < e.index(field(Hook, integer)), [&] {
       Value observer = field(offsetof(FusecCall, observer), pointer);
       callIndirect(e, field(Hook, pointer),
-                   {observer, e.argument(4), e.argument(5), e.argument(6)});
+                   {observer, e.argument(1), e.argument(2), e.argument(3)});
     });
     func::ReturnOp::create(e);
     return e.function();
   }
 
-  void beginRun(Emitter &e, Value call, Value scratch) override {
-    launcher = emitLauncher();
+  void beginFunction(Emitter &e, Value symbols, Value scratch) override {
+    if (!launcher)
+      std::tie(launcher, reporter) = std::pair{emitLauncher(), emitReporter()};
+    symbolTable = symbols;
+    firstScratch = scratch;
     closure =
         e.pointer(LLVM::AllocaOp::create(e, pointer, integer,
                                          e.value(ClosureHeader + mostTensors)),
@@ -203,8 +232,7 @@ private:
     auto set = [&](ClosureField field, Value value) {
       e.store(value, closure + field);
     };
-    set(SymbolsField,
-        loadField(e, call, offsetof(FusecCall, symbols), pointer));
+    set(SymbolsField, symbols);
     set(ScratchField, scratch);
     set(ScratchStrideField, e.value(e.index(scratchBytes)));
     set(FailureField, e.value(0));
@@ -212,45 +240,58 @@ private:
 
   void launch(Emitter &e, FusedOp kernel, int64_t step,
               ValueRange addresses) override {
-    for (auto [index, address] : llvm::enumerate(addresses))
-      e.store(address, closure + int64_t(ClosureHeader + index));
-    func::FuncOp task = tasks.at(kernel);
-    Value function =
-        func::ConstantOp::create(e, task.getFunctionType(), task.getName());
-    Values arguments{
-        e.argument(0),
-        UnrealizedConversionCastOp::create(e, pointer, function).getResult(0),
-        closure.address};
     Dim work, operations;
     for (FusedOp stage : kernel.getStages()) {
       work = work + workOf(stage);
       operations = operations + operationsOf(stage);
     }
-    for (Dim number : {work * min(product(kernel.getDomain()), 1), Dim(step),
-                       operations, bytesOf(kernel)})
-      arguments.push_back(e.value(e.index(number)));
-    func::CallOp::create(e, launcher, arguments);
-    if (std::string message = failureOf(kernel); !message.empty())
-      returnIfFailed(e, message);
+    work = work * min(product(kernel.getDomain()), 1);
+    const Code &code = *kernels.at(kernel);
+    if (work.isConstant() && work.constant() < 2 * LeastWork)
+      runHere(e, code.kernel, addresses);
+    else
+      runOnThreads(e, code.task, work, addresses);
+
+    Values report{e.argument(0)};
+    for (Dim number : {Dim(step), operations, bytesOf(kernel)})
+      report.push_back(e.value(e.index(number)));
+    func::CallOp::create(e, reporter, report);
+    if (std::string message = failureOf(kernel); !message.empty()) {
+      Index failed = 0 < e.loadIndex(closure + FailureField);
+      returnIf(e, failed, text(e, message));
+    }
   }
 
-  void returnIfFailed(Emitter &e, StringRef message) {
-    Value failed = e.condition(0 < e.loadIndex(closure + FailureField));
-    Block *current = e.getInsertionBlock();
-    Region &body = e.function().getBody();
-    Block *exit = e.createBlock(&body, body.end());
-    func::ReturnOp::create(e, text(e, message));
-    Block *rest = e.createBlock(&body, body.end());
-    e.setInsertionPointToEnd(current);
-    LLVM::CondBrOp::create(e, failed, exit, rest);
-    e.setInsertionPointToEnd(rest);
+  /// The way through the pool would take as long as a recurrent step does.
+  void runHere(Emitter &e, func::FuncOp kernel, ValueRange addresses) {
+    Values arguments{symbolTable, e.value(0), e.value(1), firstScratch,
+                     (closure + FailureField).address};
+    llvm::append_range(arguments, addresses);
+    func::CallOp::create(e, kernel, arguments);
   }
+
+  void runOnThreads(Emitter &e, func::FuncOp task, Dim work,
+                    ValueRange addresses) {
+    for (auto [index, address] : llvm::enumerate(addresses))
+      e.store(address, closure + int64_t(ClosureHeader + index));
+    Value function =
+        func::ConstantOp::create(e, task.getFunctionType(), task.getName());
+    Values arguments{
+        e.argument(0),
+        UnrealizedConversionCastOp::create(e, pointer, function).getResult(0),
+        closure.address, e.value(e.index(work))};
+    func::CallOp::create(e, launcher, arguments);
+  }
+
+  Value read(Emitter &e, Pointer from) override { return e.load(from); }
 
   const Cpu &cpu;
-  std::map<Fingerprint, func::FuncOp> distinctTasks;
-  DenseMap<Operation *, func::FuncOp> tasks;
+  std::map<Fingerprint, Code> distinctKernels;
+  DenseMap<Operation *, const Code *> kernels;
   unsigned mostTensors = 0;
-  func::FuncOp launcher;
+  func::FuncOp launcher, reporter;
+  /// Of the function that is being written.
+  Value symbolTable, firstScratch;
   Pointer closure;
 };
 

@@ -8,25 +8,32 @@
 namespace fusec::codegen {
 
 HostEmitter::HostEmitter(func::FuncOp model)
-    : model(model), symbols(symbolsOf(model)),
-      arena(model->getAttrOfType<DimsAttr>(ArenaAttrName).getValue()[0]) {
+    : model(model), symbols(symbolsOf(model)), arena(stackedArenaOf(model)) {
   MLIRContext *context = model.getContext();
   context->loadDialect<LLVM::LLVMDialect, scf::SCFDialect,
                        vector::VectorDialect>();
   program.host = ModuleOp::create(UnknownLoc::get(context));
   pointer = LLVM::LLVMPointerType::get(context);
   integer = IntegerType::get(context, 64);
-  for (GuardOp guard : model.getOps<GuardOp>())
+  for (func::FuncOp function : functionsOf(model))
+    for (StringRef symbol : Bounds(function).symbols())
+      if (!llvm::is_contained(symbols, symbol))
+        symbols.push_back(symbol);
+  for (GuardOp guard : entryGuardsOf(model))
     for (Dim margin : guard.getMargins())
       guards.emplace_back(margin, guard.getMessage());
 }
 
 Program HostEmitter::emit() {
-  for (auto [step, kernel] : llvm::enumerate(model.getOps<FusedOp>()))
-    if (product(kernel.getDomain()) != 0)
-      addKernel(steps.emplace_back(kernel, step).first);
+  for (auto [step, kernel] : llvm::enumerate(kernelsOf(model)))
+    if (product(kernel.getDomain()) != 0) {
+      steps[kernel] = int64_t(step);
+      Bounds bounds(kernel->getParentOfType<func::FuncOp>());
+      needScratch(bounds.largest(addKernel(kernel)));
+    }
   emitPrepare();
-  emitRun();
+  for (func::FuncOp function : functionsOf(model))
+    emitHostFunction(function);
   return std::move(program);
 }
 
@@ -53,12 +60,15 @@ void HostEmitter::emitPrepare() {
 
   Pointer extents = e.pointer(e.argument(2), integer);
   Index largest = e.index(arena);
+  Bounds bounds(model);
   for (Type output : model.getResultTypes()) {
-    for (Index extent : e.indices(shapeOf(output))) {
-      e.store(e.value(extent), extents);
+    Shape shape = shapeOf(output);
+    for (Dim &extent : shape) {
+      extent = bounds.largest(extent);
+      e.store(e.value(e.index(extent)), extents);
       extents = extents + 1;
     }
-    largest = max(largest, e.index(product(shapeOf(output))));
+    largest = max(largest, e.index(product(shape)));
   }
   Index copies = scratchIsPerThread ? e.index(e.argument(1)) : 1;
   Index scratch = e.index(scratchBytes);
@@ -75,47 +85,6 @@ void HostEmitter::emitPrepare() {
     refuse(e.index(margin) < 0, message);
   refuse(e.overflowed(), TooLargeText);
   func::ReturnOp::create(e, refusal);
-}
-
-void HostEmitter::emitRun() {
-  Emitter e(*program.host, "run", {pointer, pointer}, pointer);
-  Value call = e.argument(0);
-  auto field = [&](size_t offset) {
-    return loadField(e, call, offset, pointer);
-  };
-  Pointer workspace =
-      e.pointer(field(offsetof(FusecCall, workspace)), e.getI8Type());
-  Pointer inputs = e.pointer(field(offsetof(FusecCall, inputs)), pointer);
-  Pointer outputs = e.pointer(field(offsetof(FusecCall, outputs)), pointer);
-  Pointer weights = e.pointer(e.argument(1), e.getI8Type());
-  e.bindSymbols(symbols, field(offsetof(FusecCall, symbols)));
-
-  DenseMap<Value, int64_t> outputNumbers;
-  for (OpOperand &output : model.front().back().getOpOperands())
-    outputNumbers[bufferOf(output.get())] = output.getOperandNumber();
-  auto addressOf = [&](Value tensor) -> Value {
-    tensor = bufferOf(tensor);
-    if (auto input = dyn_cast<BlockArgument>(tensor))
-      return e.load(inputs + input.getArgNumber());
-    if (auto constant = tensor.getDefiningOp<ConstantOp>())
-      return (weights + offsetOf(constant)).address;
-    if (outputNumbers.contains(tensor))
-      return e.load(outputs + outputNumbers[tensor]);
-    ArrayRef<Dim> offsets =
-        tensor.getDefiningOp<FusedOp>().getOffsetsAttr().getValue();
-    return (workspace +
-            e.index(offsets[cast<OpResult>(tensor).getResultNumber()]))
-        .address;
-  };
-
-  beginRun(e, call, (workspace + e.index(arena)).address);
-  for (auto [kernel, step] : steps) {
-    Values addresses = llvm::map_to_vector<12>(kernel.getInputs(), addressOf);
-    llvm::append_range(addresses,
-                       llvm::map_range(kernel.getOutputs(), addressOf));
-    launch(e, kernel, step, addresses);
-  }
-  func::ReturnOp::create(e, LLVM::ZeroOp::create(e, pointer).getResult());
 }
 
 Value HostEmitter::text(Emitter &e, StringRef message) {
@@ -170,12 +139,28 @@ std::string nameKernel(FusedOp kernel, size_t number) {
 }
 
 std::string failureOf(FusedOp kernel) {
-  auto gather = dyn_cast_if_present<GatherOp>(kernel.getAnchor());
-  if (!gather)
+  Operation *anchor = kernel.getAnchor();
+  if (!isa_and_present<GatherOp, ScatterOp>(anchor))
     return "";
-  return llvm::join(nodesOf(gather.getLoc()), ", ") +
+  int64_t axis = anchor->getAttrOfType<IntegerAttr>("axis").getInt();
+  return llvm::join(nodesOf(anchor->getLoc()), ", ") +
          ": an index is out of range for an axis of " +
-         shapeOf(gather.getSource())[gather.getAxis()].str();
+         shapeOf(anchor->getOperand(0))[axis].str();
+}
+
+Block *addBlock(Emitter &e, TypeRange arguments) {
+  OpBuilder::InsertionGuard guard(e);
+  Region &body = e.function().getBody();
+  return e.createBlock(&body, body.end(), arguments,
+                       SmallVector<Location>(arguments.size(), e.getLoc()));
+}
+
+void returnIf(Emitter &e, Index test, Value message) {
+  Block *exit = addBlock(e), *rest = addBlock(e);
+  LLVM::CondBrOp::create(e, e.condition(test), exit, rest);
+  e.setInsertionPointToEnd(exit);
+  func::ReturnOp::create(e, message);
+  e.setInsertionPointToEnd(rest);
 }
 
 Value loadField(Emitter &e, Value call, size_t offset, Type type) {

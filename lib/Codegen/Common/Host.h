@@ -4,6 +4,7 @@
 #include "Emitter.h"
 
 #include "fusec/Codegen/Codegen.h"
+#include "fusec/Graph/Control.h"
 
 namespace fusec::codegen {
 
@@ -15,19 +16,23 @@ public:
 protected:
   explicit HostEmitter(func::FuncOp model);
 
-  /// Emits the code of `kernel`, whose results are not empty.
-  virtual void addKernel(FusedOp kernel) = 0;
-  /// Starts `run`. `scratch` is the workspace beyond the arena.
-  virtual void beginRun(Emitter &e, Value call, Value scratch) = 0;
+  /// Emits the code of `kernel`, whose results are not empty. Returns the bytes
+  /// of scratch that it needs.
+  virtual Dim addKernel(FusedOp kernel) = 0;
+  /// Starts `run`, a branch or a loop body, whose first argument is the call.
+  /// `scratch` is the workspace beyond the arena.
+  virtual void beginFunction(Emitter &e, Value symbols, Value scratch) = 0;
   /// `addresses` are those of the kernel's inputs, then of its results.
   virtual void launch(Emitter &e, FusedOp kernel, int64_t step,
                       ValueRange addresses) = 0;
+  /// The element at `from`, once the kernels so far have run.
+  virtual Value read(Emitter &e, Pointer from) = 0;
 
-  void needScratch(Dim bytes);
   Value text(Emitter &e, StringRef message);
 
   func::FuncOp model;
   Program program;
+  /// The inputs', then those that a run sets.
   SmallVector<StringRef> symbols;
   Type pointer, integer;
   /// What `prepare` refuses: sizes at which a margin is negative.
@@ -36,14 +41,18 @@ protected:
   bool scratchIsPerThread = false;
 
 private:
+  class FunctionEmitter;
+
+  void needScratch(Dim bytes);
   void emitPrepare();
-  void emitRun();
+  void emitHostFunction(func::FuncOp function);
   int64_t offsetOf(ConstantOp constant);
 
+  /// Of all functions together.
   Dim arena;
   Shape scratchSizes;
-  /// Those that have results, with their numbers among all.
-  std::vector<std::pair<FusedOp, int64_t>> steps;
+  /// The kernels that have results, with their numbers among all.
+  DenseMap<Operation *, int64_t> steps;
   DenseMap<Operation *, int64_t> weightOffsets;
   int64_t weightBytes = 0, texts = 0;
 };
@@ -57,6 +66,10 @@ std::string nameKernel(FusedOp kernel, size_t number);
 /// What to tell the user if `kernel` fails; empty if it can't.
 std::string failureOf(FusedOp kernel);
 
+/// A new block of `e`'s function. The insertion point stays.
+Block *addBlock(Emitter &e, TypeRange arguments = {});
+/// Ends the function with `message` if `test` holds.
+void returnIf(Emitter &e, Index test, Value message);
 /// Loads the field at `offset` bytes into a FusecCall.
 Value loadField(Emitter &e, Value call, size_t offset, Type type);
 /// Calls the C function `void callee(arguments...)`.

@@ -31,11 +31,12 @@ public:
 
   /// Fails on what never fits a GPU, and guards against what may not.
   llvm::Error checkLimits() {
-    for (FusedOp kernel : model.getOps<FusedOp>()) {
+    for (FusedOp kernel : kernelsOf(model)) {
+      Bounds bounds(kernel->getParentOfType<func::FuncOp>());
       std::string nodes = llvm::join(nodesOf(kernel.getLoc()), ", ");
       for (Value tensor :
            llvm::concat<Value>(kernel.getOperands(), kernel.getResults())) {
-        Dim margin = MostElements - product(shapeOf(tensor));
+        Dim margin = MostElements - bounds.largest(product(shapeOf(tensor)));
         std::string message = llvm::formatv(
             "{0}: a tensor of {1} passes the GPU's limit of {2} elements",
             nodes, toString(shapeOf(tensor)), MostElements);
@@ -58,7 +59,7 @@ public:
 private:
   /// These have expansions only in single precision.
   static Operation *findLibraryMath(FusedOp kernel) {
-    if (MapOp map = kernel.getMap())
+    for (MapOp map : kernel.getBody().getOps<MapOp>())
       for (Operation &op : map.getBody())
         if (isa<math::Log1pOp, math::TanhOp, math::ErfOp, math::SinOp,
                 math::CosOp>(op) &&
@@ -67,11 +68,14 @@ private:
     return nullptr;
   }
 
-  void addKernel(FusedOp op) override {
+  Dim addKernel(FusedOp op) override {
+    Dim splits = splitsOf(op);
+    Dim partialSums = min(splits - 1, 1) * splits * product(op.getDomain()) *
+                      int64_t(sizeof(float));
     SmallVector<Function, 2> &functions = distinctKernels[fingerprint(op)];
     kernels[op] = &functions;
     if (!functions.empty())
-      return;
+      return partialSums;
     functions.push_back(
         emitFunction(op, [&](const Kernel &kernel, const Thread &self) {
           switch (kernel.schedule ? kernel.schedule.getAlgorithm()
@@ -87,11 +91,9 @@ private:
             llvm_unreachable("a CPU's schedule");
           }
         }));
-    if (Dim splits = splitsOf(op); splits != 1) {
+    if (splits != 1)
       functions.push_back(emitFunction(op, emitSumOfSplits));
-      needScratch(min(splits - 1, 1) * splits * product(op.getDomain()) *
-                  int64_t(sizeof(float)));
-    }
+    return partialSums;
   }
 
   Function
@@ -134,7 +136,7 @@ private:
     return function;
   }
 
-  void beginRun(Emitter &e, Value call, Value scratchAddress) override {
+  void beginFunction(Emitter &e, Value, Value scratchAddress) override {
     scratch = scratchAddress;
     auto allocate = [&] {
       return e.pointer(
@@ -175,10 +177,25 @@ private:
     }
   }
 
+  Value read(Emitter &e, Pointer from) override {
+    auto field = [&](size_t offset) {
+      return loadField(e, e.argument(0), offset, pointer);
+    };
+    Pointer stopped = values + 1;
+    Values operands{field(offsetof(FusecCall, launcher)), values.address,
+                    from.address, e.value(byteWidth(from.element)),
+                    stopped.address};
+    callIndirect(e, field(offsetof(FusecCall, read)), operands);
+    Index hasStopped = 0 < e.loadIndex(stopped);
+    returnIf(e, hasStopped, text(e, "the GPU stopped"));
+    return e.load(values.as(from.element));
+  }
+
   const Gpu &gpu;
   std::map<Fingerprint, SmallVector<Function, 2>> distinctKernels;
   DenseMap<Operation *, const SmallVector<Function, 2> *> kernels;
-  int64_t mostArguments = 0;
+  /// A read borrows the room of two.
+  int64_t mostArguments = 2;
   Value scratch;
   /// A launch's arguments, and the table of their addresses.
   Pointer values, table;

@@ -1,0 +1,173 @@
+#include "fusec/Graph/Control.h"
+
+#include "fusec/abi.h"
+
+#include "llvm/ADT/StringSet.h"
+
+namespace fusec {
+
+Bounds::Bounds(func::FuncOp function)
+    : limits(function->getAttrOfType<DictionaryAttr>(BoundsAttrName)) {
+  if (!limits)
+    limits = DictionaryAttr::get(function.getContext());
+}
+
+SmallVector<StringRef> Bounds::symbols() const {
+  return llvm::map_to_vector(
+      limits, [](NamedAttribute entry) { return entry.getName().getValue(); });
+}
+
+bool Bounds::varies(Dim dim) const {
+  return mentions(dim, [&](StringRef name) { return limits.contains(name); });
+}
+
+Dim Bounds::largest(Dim size) const {
+  // A size may be negative where a guard that waits for a bind will fail.
+  return limits.empty() ? size : max(rangeOf(size).high, 0);
+}
+
+Bounds::Range Bounds::rangeOf(Dim dim) const {
+  auto times = [](Range a, Range b) -> Range {
+    if ((a.low == a.high && b.low == b.high) ||
+        (provablyAtMost(0, a.low) && provablyAtMost(0, b.low)))
+      return {a.low * b.low, a.high * b.high};
+    Dim p = a.low * b.low, q = a.low * b.high;
+    Dim r = a.high * b.low, s = a.high * b.high;
+    return {min(min(p, q), min(r, s)), max(max(p, q), max(r, s))};
+  };
+  Range total{dim.constantTerm(), dim.constantTerm()};
+  for (const Term &term : dim.terms()) {
+    Range factors = rangeOf(term.factors.front());
+    for (const Atom *atom : llvm::drop_begin(term.factors))
+      factors = times(factors, rangeOf(atom));
+    if (term.coefficient < 0)
+      std::swap(factors.low, factors.high);
+    total = {total.low + factors.low * term.coefficient,
+             total.high + factors.high * term.coefficient};
+  }
+  return total;
+}
+
+Bounds::Range Bounds::rangeOf(const Atom *atom) const {
+  if (Dim whole = Dim::sum(0, {{1, {atom}}}); !varies(whole))
+    return {whole, whole};
+  if (atom->kind == Atom::Symbol)
+    return {0, limits.getAs<DimsAttr>(atom->name).getValue()[0]};
+  Range a = rangeOf(atom->lhs), b = rangeOf(atom->rhs);
+  if (atom->kind == Atom::Min)
+    return {min(a.low, b.low), min(a.high, b.high)};
+  if (atom->kind == Atom::Max)
+    return {max(a.low, b.low), max(a.high, b.high)};
+  Dim least = max(b.low, 1), most = max(b.high, 1);
+  return {min(floorDiv(a.low, least), floorDiv(a.low, most)),
+          max(floorDiv(a.high, least), floorDiv(a.high, most))};
+}
+
+bool mentions(Dim dim, function_ref<bool(StringRef)> test) {
+  return llvm::any_of(dim.terms(), [&](const Term &term) {
+    return llvm::any_of(term.factors, [&](const Atom *atom) {
+      return atom->kind == Atom::Symbol
+                 ? test(atom->name)
+                 : mentions(atom->lhs, test) || mentions(atom->rhs, test);
+    });
+  });
+}
+
+SmallVector<GuardOp> entryGuardsOf(func::FuncOp function) {
+  llvm::StringSet<> bound;
+  for (BindOp bind : function.getOps<BindOp>())
+    bound.insert(bind.getSymbol());
+  auto waits = [&](Dim margin) {
+    return mentions(margin,
+                    [&](StringRef name) { return bound.contains(name); });
+  };
+  SmallVector<GuardOp> guards;
+  for (GuardOp guard : function.getOps<GuardOp>())
+    if (llvm::none_of(guard.getMargins(), waits))
+      guards.push_back(guard);
+  return guards;
+}
+
+SmallVector<func::FuncOp, 2> calleesOf(Operation *op) {
+  auto find = [&](FlatSymbolRefAttr name) {
+    return SymbolTable::lookupNearestSymbolFrom<func::FuncOp>(op, name);
+  };
+  if (auto branch = dyn_cast<IfOp>(op))
+    return {find(branch.getOnTrueAttr()), find(branch.getOnFalseAttr())};
+  if (auto loop = dyn_cast<LoopOp>(op))
+    return {find(loop.getBodyAttr())};
+  return {};
+}
+
+SmallVector<func::FuncOp> functionsOf(func::FuncOp model) {
+  SmallVector<func::FuncOp> functions{model};
+  for (size_t next = 0; next < functions.size(); ++next)
+    for (Operation &op : functions[next].front())
+      functions.append(calleesOf(&op));
+  return functions;
+}
+
+SmallVector<FusedOp> kernelsOf(func::FuncOp model) {
+  SmallVector<FusedOp> kernels;
+  for (func::FuncOp function : functionsOf(model))
+    llvm::append_range(kernels, function.getOps<FusedOp>());
+  return kernels;
+}
+
+Dim ownArenaOf(func::FuncOp function) {
+  return function->getAttrOfType<DimsAttr>(ArenaAttrName).getValue()[0];
+}
+
+Dim stackedArenaOf(func::FuncOp function) {
+  Dim deepest;
+  for (Operation &op : function.front())
+    for (func::FuncOp callee : calleesOf(&op))
+      deepest = max(deepest, stackedArenaOf(callee));
+  return ownArenaOf(function) + deepest;
+}
+
+static LogicalResult expectCallees(Operation *op, TypeRange arguments,
+                                   TypeRange results) {
+  auto type = FunctionType::get(op->getContext(), arguments, results);
+  for (func::FuncOp callee : calleesOf(op))
+    if (!callee || callee.getFunctionType() != type)
+      return op->emitOpError() << "needs a function of type " << type;
+  return success();
+}
+
+LogicalResult IfOp::verifySymbolUses(SymbolTableCollection &) {
+  return expectCallees(*this, getInputs().getTypes(), getResultTypes());
+}
+
+LogicalResult LoopOp::verifySymbolUses(SymbolTableCollection &) {
+  size_t carried = getCarried();
+  if (getLimit().size() != 1 ||
+      carried > std::min(getNumOperands(), getNumResults()) ||
+      !llvm::equal(getInputs().take_front(carried).getTypes(),
+                   getOutputs().take_front(carried).getTypes()))
+    return emitOpError("needs one limit, and a result like each carried input");
+  SmallVector<Type> results(getOutputs().take_front(carried).getTypes());
+  Type flag = tensorType({}, IntegerType::get(getContext(), 1));
+  if (getConditional() && (results.empty() || results[0] != flag))
+    return emitOpError("needs to carry its condition first");
+  for (Value stack : getOutputs().drop_front(carried)) {
+    Shape shape = shapeOf(stack);
+    if (shape.empty() || shape[0] != getLimit()[0])
+      return emitOpError("needs stacks as long as its limit");
+    shape.erase(shape.begin());
+    if (!isMultiple(product(shape) * byteWidth(elementOf(stack)),
+                    FUSEC_DEVICE_ALIGNMENT))
+      return emitOpError("stacks values that would not stay aligned");
+    results.push_back(tensorType(shape, elementOf(stack)));
+  }
+  return expectCallees(*this, getInputs().getTypes(), results);
+}
+
+LogicalResult BindOp::verify() {
+  Bounds bounds(getOperation()->getParentOfType<func::FuncOp>());
+  return bounds.varies(Dim::symbol(getSymbol()))
+             ? success()
+             : emitOpError("names a symbol that has no bound");
+}
+
+} // namespace fusec

@@ -1,0 +1,232 @@
+// Loop and Scan, and the table that also holds If.
+#include "Branch.h"
+#include "Draft.h"
+#include "Loops.h"
+#include "Parts.h"
+#include "Subgraphs.h"
+
+#include "mlir/Dialect/Utils/IndexingUtils.h"
+
+namespace fusec::importer {
+namespace {
+
+/// The node's outputs: the carried values, then the scan outputs.
+void checkOutputs(Node &n, const Subgraph &body, size_t skipped,
+                  size_t carried) {
+  if (body.outputs.size() < skipped + std::max(carried, n.outputCount()))
+    fail("its body has {} outputs, but must have {}", body.outputs.size(),
+         skipped + std::max(carried, n.outputCount()));
+}
+
+/// Splits what a body gives, and leaves out the scan outputs that go unread.
+Iteration splitOutputs(Node &n, ArrayRef<Value> outputs, size_t carried) {
+  Iteration iteration{SmallVector<Value>(outputs.take_front(carried))};
+  for (size_t index : llvm::seq(carried, outputs.size()))
+    if (n.isRead(index))
+      iteration.stacked.push_back(outputs[index]);
+  return iteration;
+}
+
+/// The reverse, for the node's own outputs.
+Results joinOutputs(Node &n, const Iteration &last) {
+  Results results(ArrayRef(last.carried));
+  const Value *next = last.stacked.begin();
+  while (results.size() < n.outputCount())
+    results.push_back(n.isRead(results.size()) ? *next++
+                                               : n.scalar(0, n.getI1Type()));
+  return results;
+}
+
+/// Exporters write a `while` loop with the largest trip count that there is.
+Dim limitOf(Node &n, Value trips, bool needsBound) {
+  std::optional<Dim> known = !trips       ? std::nullopt
+                             : needsBound ? n.dims("M")[0]
+                                          : knownValue(n, trips);
+  if (known && !provablyAtMost(INT32_MAX, *known))
+    return n.guards().max(*known, 0);
+  if (needsBound)
+    fail("nothing bounds the length of its scan outputs\n"
+         "  note: memory is planned before a run\n"
+         "  help: give the Loop a trip count 'M', the most iterations that it "
+         "may need; its condition can still end it sooner");
+  return Endless;
+}
+
+Results loop(Node &n) {
+  SmallVector<Value> initial(
+      n.inputs().drop_front(std::min<size_t>(2, n.inputs().size())));
+  if (llvm::is_contained(initial, Value()))
+    fail("an initial value is missing");
+  size_t carried = initial.size();
+  const Subgraph &body = subgraphOf(n, "body", 2 + carried);
+  checkOutputs(n, body, 1, carried);
+  Value trips =
+      n["M"] ? n.convert(scalarInput(n, "M"), n.getI64Type()) : Value();
+  Value starts = n["cond"] ? scalarInput(n, "cond") : Value();
+  // With only a trip count, the standard has the body's condition ignored.
+  bool obeysBody = starts || !trips;
+  Dim limit =
+      limitOf(n, trips,
+              llvm::any_of(llvm::seq(carried, body.outputs.size()),
+                           [&](size_t index) { return n.isRead(index); }));
+
+  auto andWithinTrips = [&](Value flag, Dim step) {
+    if (!trips || limit != Endless)
+      return flag;
+    Value within =
+        n.apply({trips}, [&](Scalar m) { return n.extent(step) < m; });
+    return flag ? n.apply({flag, within}, std::bit_and()) : within;
+  };
+  auto iterate = [&](Dim step, ArrayRef<Value> values) {
+    SmallVector<Value> inputs{toScalar(n, step), n.scalar(1, n.getI1Type())};
+    llvm::append_range(inputs, values);
+    // Shape arithmetic then carries the iteration's number along.
+    knownValue(n, inputs[0]);
+    SmallVector<Value> outputs = importGraph(n, body, inputs);
+    Value flag = outputs[0];
+    if (!elementOf(flag).isInteger(1) || product(shapeOf(flag)) != 1)
+      fail("its body's first output is {} {}, but must be one bool",
+           elementOf(flag), flag);
+    Iteration next = splitOutputs(n, ArrayRef(outputs).drop_front(), carried);
+    next.goesOn =
+        andWithinTrips(obeysBody ? n.reshape(flag, {}) : Value(), step + 1);
+    return next;
+  };
+  return joinOutputs(
+      n, buildLoop(n, {limit, andWithinTrips(starts, 0), initial}, iterate));
+}
+
+/// Position `at` of the first axis, without that axis.
+Value itemOf(Node &n, Value sequence, Dim at) {
+  return n.reshape(sliceAlong(n, sequence, 0, at, 1), extentsOf(sequence, 1));
+}
+
+/// The first axis's extent, which all of `sequences` must share.
+Dim commonLength(Node &n, ArrayRef<Value> sequences) {
+  for (Value sequence : sequences) {
+    if (rankOf(sequence) == 0)
+      fail("a scalar can't be scanned");
+    n.requireEqual(shapeOf(sequence)[0], shapeOf(sequences[0])[0],
+                   "{} and {} differ in the length of their first axis",
+                   sequences[0], sequence);
+  }
+  return shapeOf(sequences[0])[0];
+}
+
+/// The attribute `name`, with a value for each of `count` tensors.
+Integers oneEach(Node &n, StringRef name, size_t count) {
+  Integers values = n.has(name) ? n.integers(name) : Integers(count);
+  if (values.size() != count)
+    fail("{} {} must have {} values", name, values, count);
+  return values;
+}
+
+/// The order of axes that brings `axis` to the front.
+Integers frontFirst(int64_t axis, int64_t rank) {
+  auto order = llvm::to_vector(llvm::seq(rank));
+  auto *moved = order.begin() + normalizeAxis(axis, rank);
+  std::rotate(order.begin(), moved, moved + 1);
+  return order;
+}
+
+/// What Scan's versions share: `inputs` are the states, then the sequences.
+struct ScanSignature {
+  ScanSignature(Node &n, ArrayRef<Value> inputs)
+      : body(subgraphOf(n, "body", inputs.size())) {
+    int64_t count = n.integer("num_scan_inputs");
+    if (count < 1 || count > std::ssize(inputs))
+      fail("num_scan_inputs is {}, but must be from 1 to {}", count,
+           inputs.size());
+    sequences = count;
+    states = inputs.size() - sequences;
+    checkOutputs(n, body, 0, states);
+  }
+
+  const Subgraph &body;
+  size_t states, sequences;
+};
+
+Results scan(Node &n) {
+  auto [body, states, count] = ScanSignature(n, n.inputs());
+  SmallVector<Value> sequences;
+  for (auto [input, axis, backwards] : llvm::zip(
+           n.inputs().drop_front(states), oneEach(n, "scan_input_axes", count),
+           oneEach(n, "scan_input_directions", count))) {
+    Value sequence = n.transpose(input, frontFirst(axis, rankOf(input)));
+    sequences.push_back(backwards ? reversedAlong(n, sequence, 0) : sequence);
+  }
+  Loop plan{.limit = commonLength(n, sequences),
+            .initial = SmallVector<Value>(n.inputs().take_front(states))};
+  Results results = joinOutputs(
+      n, buildLoop(n, plan, [&](Dim step, ArrayRef<Value> carried) {
+        SmallVector<Value> inputs(carried);
+        for (Value sequence : sequences)
+          inputs.push_back(itemOf(n, sequence, step));
+        return splitOutputs(n, importGraph(n, body, inputs), states);
+      }));
+
+  size_t stacks = body.outputs.size() - states;
+  for (auto [index, axis, backwards] :
+       llvm::zip(llvm::seq(states, results.size()),
+                 oneEach(n, "scan_output_axes", stacks),
+                 oneEach(n, "scan_output_directions", stacks)))
+    if (Value &stack = results[index]; n.isRead(index))
+      stack =
+          n.transpose(backwards ? reversedAlong(n, stack, 0) : stack,
+                      invertPermutationVector(frontFirst(axis, rankOf(stack))));
+  return results;
+}
+
+/// Opset 8 scans each item of a batch by itself, up to its own length.
+Results scanBatch(Node &n) {
+  ArrayRef<Value> inputs = n.inputs().drop_front();
+  auto [body, states, count] = ScanSignature(n, inputs);
+  Integers directions = oneEach(n, "directions", count);
+  Dim batch = commonLength(n, inputs);
+  Value lengths =
+      n["sequence_lens"] ? n.shaped("sequence_lens", {batch}) : Value();
+
+  auto scanItem = [&](Dim item, ArrayRef<Value>) {
+    auto own = llvm::map_to_vector(
+        inputs, [&](Value input) { return itemOf(n, input, item); });
+    ArrayRef<Value> sequences = ArrayRef(own).drop_front(states);
+    Dim longest = commonLength(n, sequences);
+    Dim length = lengths
+                     ? toExtent(n, itemOf(n, lengths, item), "length", longest)
+                     : longest;
+    n.requireAtMost(length, longest, "a sequence is longer than its tensor");
+    Loop plan{.limit = length,
+              .initial = SmallVector<Value>(ArrayRef(own).take_front(states))};
+    Iteration last = buildLoop(n, plan, [&](Dim step, ArrayRef<Value> carried) {
+      SmallVector<Value> values(carried);
+      for (auto [sequence, backwards] : llvm::zip(sequences, directions))
+        values.push_back(
+            itemOf(n, sequence, backwards ? length - 1 - step : step));
+      return splitOutputs(n, importGraph(n, body, values), states);
+    });
+    Iteration all{.stacked = last.carried};
+    for (Value stack : last.stacked) {
+      Shape shape = shapeOf(stack);
+      shape[0] = longest;
+      all.stacked.push_back(padTo(n, stack, shape));
+    }
+    return all;
+  };
+  SmallVector<Value> all = buildLoop(n, {.limit = batch}, scanItem).stacked;
+  return joinOutputs(n, {SmallVector<Value>(ArrayRef(all).take_front(states)),
+                         SmallVector<Value>(ArrayRef(all).drop_front(states))});
+}
+
+constexpr Operator Table[] = {
+    {"If", "bool cond", importIf},
+    {"Loop", "integer M?, bool cond?, mixed v_initial...?", loop},
+    {"Scan", "integer sequence_lens?, mixed initial_state_and_scan_inputs...",
+     scanBatch, 8},
+    {"Scan", "mixed initial_state_and_scan_inputs...", scan, 9},
+};
+
+} // namespace
+
+ArrayRef<Operator> controlOperators() { return Table; }
+
+} // namespace fusec::importer

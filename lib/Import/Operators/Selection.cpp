@@ -1,0 +1,298 @@
+// Operators that keep as many elements as their data decides.
+#include "Draft.h"
+#include "Loops.h"
+#include "Parts.h"
+
+#include <cmath>
+
+namespace fusec::importer {
+namespace {
+
+Value flattened(Node &n, Value x) {
+  return n.reshape(x, {product(shapeOf(x))});
+}
+
+/// The row-major positions at which `mask` is true. There are at most `bound`.
+Value truePositions(Node &n, Value mask, StringRef countName, Dim bound) {
+  Value flags = n.convert(flattened(n, mask), n.getI64Type());
+  Dim count =
+      toExtent(n, n.reduce(Combiner::Add, flags, {0}), countName, bound);
+  // All the false ones land in one extra place at the end.
+  Value places = n.apply({flags, n.scan(Combiner::Add, flags, 0)},
+                         [&](Scalar flag, Scalar rank) {
+                           return select(flag > 0, rank - 1, n.extent(count));
+                         });
+  Value room = filled(n, {count + 1}, 0, n.getI64Type());
+  return cropTo(n,
+                n.scatter({}, room, places, positions(n, shapeOf(flags)[0]), 0),
+                {count});
+}
+
+/// The coordinate along `axis` of each row-major position in `shape`.
+Value coordinateOf(Node &n, Value places, ArrayRef<Dim> shape, size_t axis) {
+  return n.apply({places}, [&](Scalar at) {
+    return at / n.extent(product(shape.drop_front(axis + 1))) %
+           n.extent(shape[axis]);
+  });
+}
+
+/// Old exporters write `arange` as the NonZero of a tensor of ones.
+bool isAllTrue(Node &n, Value x) {
+  auto view = x.getDefiningOp<ViewOp>();
+  if (!view || view.getFill() || product(shapeOf(view.getSource())) != 1)
+    return false;
+  return knownValue(n, n.convert(view.getSource(), n.getI1Type())) == Dim(1);
+}
+
+Results nonZero(Node &n) {
+  Value x = n["X"];
+  Shape shape = shapeOf(x);
+  Value places = isAllTrue(n, x) ? positions(n, product(shape))
+                                 : truePositions(n, n.convert(x, n.getI1Type()),
+                                                 "nonzeros", product(shape));
+  Value row = n.raiseRank(places, 2);
+  if (shape.empty())
+    return sliceAlong(n, row, 0, 0, 0);
+  SmallVector<Value> rows;
+  for (size_t axis : llvm::seq(shape.size()))
+    rows.push_back(coordinateOf(n, row, shape, axis));
+  return n.concat(rows, 0);
+}
+
+Results compress(Node &n) {
+  n.requireRank("condition", 1, 1);
+  Value x = n.has("axis") ? n["input"] : flattened(n, n["input"]);
+  int64_t axis = n.axis(rankOf(x), 0);
+  Dim length = n.guards().min(shapeOf(n["condition"])[0], shapeOf(x)[axis]);
+  Value mask = cropTo(n, n["condition"], {length});
+  return n.gather(x, truePositions(n, mask, "kept", length), axis);
+}
+
+//===----------------------------------------------------------------------===//
+// Unique
+//===----------------------------------------------------------------------===//
+
+/// The order that sorts the rows of a matrix: stably by each column, from the
+/// last to the first.
+Value sortRows(Node &n, Value rows) {
+  Dim count = shapeOf(rows)[0], width = shapeOf(rows)[1];
+  auto byColumn = [&](Dim step, ArrayRef<Value> order) {
+    Value column = flattened(n, sliceAlong(n, rows, 1, width - 1 - step, 1));
+    Value moves = n.sort(n.gather(column, order[0], 0), 0, count, false);
+    return Iteration{{n.gather(order[0], moves, 0)}};
+  };
+  return buildLoop(n, {.limit = width, .initial = {positions(n, count)}},
+                   byColumn)
+      .carried[0];
+}
+
+/// Whether each row of a sorted matrix is the first of its kind, as 0 or 1.
+Value startsRun(Node &n, Value sorted) {
+  Value previous = paddedAlong(n, sorted, 0, -1, shapeOf(sorted)[0]);
+  Value differs = n.apply({sorted, previous}, [&](Scalar a, Scalar b) {
+    Scalar areNan = unequal(a, a) & unequal(b, b);
+    return (unequal(a, b) ^ areNan).to(n.getI64Type());
+  });
+  return n.apply(
+      {flattened(n, n.reduce(Combiner::Add, differs, {1}))},
+      [&](Scalar changes) {
+        return (equal(n.index(0), 0) | (changes > 0)).to(n.getI64Type());
+      });
+}
+
+/// `values`, with the one at `i` moved to `places[i]`.
+Value permuted(Node &n, Value values, Value places) {
+  return n.scatter({}, values, places, values, 0);
+}
+
+Results unique(Node &n) {
+  Value x = n.has("axis") ? n["X"] : flattened(n, n["X"]);
+  int64_t axis = n.axis(rankOf(x), 0);
+  Shape shape = shapeOf(x);
+  Dim total = shape[axis], before = product(ArrayRef(shape).take_front(axis)),
+      after = product(ArrayRef(shape).drop_front(axis + 1));
+  Value keys = elementOf(x).isInteger(1) ? n.convert(x, n.getI32Type()) : x;
+  Value rows =
+      n.reshape(n.transpose(n.reshape(keys, {before, total, after}), {1, 0, 2}),
+                {total, before * after});
+
+  Value order = sortRows(n, rows);
+  Value heads = startsRun(n, n.gather(rows, order, 0));
+  Value starts = truePositions(n, heads, "distinct", total);
+  Dim count = shapeOf(starts)[0];
+  Value firsts = n.gather(order, starts, 0);
+  Value runs = n.apply({n.scan(Combiner::Add, heads, 0)},
+                       [](Scalar rank) { return rank - 1; });
+  Value inverse = permuted(n, runs, order);
+  Value edges = n.concat({starts, flattened(n, toScalar(n, total))}, 0);
+  Value counts =
+      n.apply({sliceAlong(n, edges, 0, 1, count), starts}, std::minus());
+  if (!n.flag("sorted", true)) {
+    Value byAppearance = n.sort(firsts, 0, count, false);
+    firsts = n.gather(firsts, byAppearance, 0);
+    counts = n.gather(counts, byAppearance, 0);
+    inverse =
+        n.gather(permuted(n, positions(n, count), byAppearance), inverse, 0);
+  }
+  return {n.gather(x, firsts, axis), firsts, inverse, counts};
+}
+
+//===----------------------------------------------------------------------===//
+// NonMaxSuppression
+//===----------------------------------------------------------------------===//
+
+/// The low and the high end along each of two axes, as [4, ...], of boxes that
+/// are given as [4, ...].
+Value cornersOf(Node &n, Value boxes) {
+  bool centred = n.flag("center_point_box");
+  SmallVector<Value> ends;
+  for (int64_t axis : {0, 1})
+    for (bool high : {false, true})
+      ends.push_back(n.apply({sliceAlong(n, boxes, 0, axis, 1),
+                              sliceAlong(n, boxes, 0, axis + 2, 1)},
+                             [&](Scalar a, Scalar b) {
+                               return centred ? a + b * (high ? 0.5 : -0.5)
+                                      : high  ? maximum(a, b)
+                                              : minimum(a, b);
+                             }));
+  return n.concat(ends, 0);
+}
+
+/// Whether the intersection over the union of two boxes is above `threshold`.
+Value overlaps(Node &n, Value first, Value second, Value threshold) {
+  SmallVector<Value> inputs;
+  for (Value corners : {first, second})
+    for (int64_t end : llvm::seq(4))
+      inputs.push_back(sliceAlong(n, corners, 0, end, 1));
+  inputs.push_back(threshold);
+  return n.applyToAll(inputs, [](ArrayRef<Scalar> x) {
+    ArrayRef<Scalar> a = x.take_front(4), b = x.slice(4, 4);
+    auto shared = [&](size_t low) {
+      return maximum(minimum(a[low + 1], b[low + 1]) - maximum(a[low], b[low]),
+                     0);
+    };
+    auto area = [](ArrayRef<Scalar> box) {
+      return (box[1] - box[0]) * (box[3] - box[2]);
+    };
+    Scalar both = shared(0) * shared(2);
+    return (both > 0) & (both / (area(a) + area(b) - both) > x.back());
+  });
+}
+
+/// Which of each line's boxes survive, as [1, lines, M]. They come by falling
+/// score, with `corners` as [4, lines, M]. Each iteration keeps the first box
+/// that is left on every line, and drops those that overlap it.
+Value suppress(Node &n, Value corners, Value eligible, Value most, Dim limit) {
+  Dim lines = shapeOf(corners)[1], m = shapeOf(corners)[2];
+  Value threshold =
+      n.convert(n["iou_threshold"] ? scalarInput(n, "iou_threshold")
+                                   : n.scalar(0, n.getF32Type()),
+                elementOf(corners));
+  // A box's status is its position while it is left, so the least is the first.
+  Dim dropped = m, kept = m + 1;
+  auto firstOf = [&](Value status) {
+    return n.reduce(Combiner::Min, status, {2});
+  };
+  auto goesOn = [&](Value first, Dim done) {
+    Value least = n.reshape(n.reduce(Combiner::Min, first, {1}), {});
+    return n.apply({least, most}, [&](Scalar at, Scalar wanted) {
+      return (at < n.extent(m)) & (n.extent(done) < wanted);
+    });
+  };
+  Value all = n.reshape(corners, {4, lines * m});
+  auto keepFirst = [&](Dim step, ArrayRef<Value> carried) {
+    Value first = carried[1];
+    Value picks = n.apply({n.reshape(first, {lines, 1})}, [&](Scalar at) {
+      return n.index(0) * n.extent(m) + minimum(at, n.extent(m - 1));
+    });
+    Value hit = overlaps(n, corners, n.gather(all, picks, 1), threshold);
+    Value status = n.apply(
+        {carried[0], first, hit}, [&](Scalar own, Scalar at, Scalar isHit) {
+          Scalar next = select(equal(own, at), n.extent(kept),
+                               select(isHit, n.extent(dropped), own));
+          return select(own < n.extent(m), next, own);
+        });
+    first = firstOf(status);
+    return Iteration{.carried = {status, first},
+                     .goesOn = goesOn(first, step + 1)};
+  };
+  Value status = n.apply({eligible}, [&](Scalar isLeft) {
+    return select(isLeft, n.index(2), n.extent(dropped));
+  });
+  Value first = firstOf(status);
+  status = buildLoop(n, {limit, goesOn(first, 0), {status, first}}, keepFirst)
+               .carried[0];
+  return n.apply({status},
+                 [&](Scalar own) { return equal(own, n.extent(kept)); });
+}
+
+Results nonMaxSuppression(Node &n) {
+  n.requireRank("scores", 3, 3);
+  Shape shape = shapeOf(n["scores"]);
+  Dim batch = shape[0], classes = shape[1], count = shape[2];
+  Dim lines = batch * classes;
+  Type i64 = n.getI64Type();
+  Value boxes = n.shaped("boxes", {batch, count, 4});
+  Value most =
+      n["max_output_boxes_per_class"]
+          ? n.convert(scalarInput(n, "max_output_boxes_per_class"), i64)
+          : n.scalar(0, i64);
+  auto capped = [&](Dim boxCount) {
+    std::optional<Dim> known = knownValue(n, most);
+    return known && !provablyAtMost(INT32_MAX, *known)
+               ? min(boxCount, max(*known, 0))
+               : boxCount;
+  };
+  if (n["iou_threshold"] && n.constantOf(n["iou_threshold"]))
+    if (double value = n.real("iou_threshold"); !(value >= 0 && value <= 1))
+      fail("iou_threshold must be from 0 to 1");
+
+  // Few boxes pass the score's threshold, and only those are worked on.
+  Value scores = n.reshape(n["scores"], {1, lines, count});
+  Value passing = toScalar(n, count);
+  Dim m = count;
+  if (n["score_threshold"]) {
+    Value passes = n.apply({scores, n.convert(scalarInput(n, "score_threshold"),
+                                              elementOf(scores))},
+                           std::greater());
+    scores = n.apply({passes, scores}, [](Scalar isIn, Scalar score) {
+      return select(isIn, score, -INFINITY);
+    });
+    passing = n.reduce(Combiner::Add, n.convert(passes, i64), {2});
+    m = toExtent(n, n.reduce(Combiner::Max, passing, {1}), "candidates", count);
+  }
+  Value order = n.sort(scores, 2, m, /*descending=*/true);
+  Value eligible = n.apply(
+      {order, passing}, [&](Scalar, Scalar end) { return n.index(2) < end; });
+  Value picks = n.apply({n.reshape(order, {lines, m})}, [&](Scalar box) {
+    return n.index(0) / n.extent(classes) * n.extent(count) + box;
+  });
+  Value columns = n.transpose(n.reshape(boxes, {batch * count, 4}), {1, 0});
+  Value corners = cornersOf(n, n.gather(columns, picks, 1));
+
+  Value survivors =
+      truePositions(n, suppress(n, corners, eligible, most, capped(m)),
+                    "selected", lines * capped(count));
+  Value at = n.reshape(survivors, {shapeOf(survivors)[0], 1});
+  Shape layout{batch, classes, m};
+  return n.concat({coordinateOf(n, at, layout, 0),
+                   coordinateOf(n, at, layout, 1),
+                   n.gather(flattened(n, order), at, 0)},
+                  1);
+}
+
+constexpr Operator Table[] = {
+    {"Compress", "any input, bool condition", compress},
+    {"NonMaxSuppression",
+     "float boxes scores, integer max_output_boxes_per_class?, float "
+     "iou_threshold? score_threshold?",
+     nonMaxSuppression},
+    {"NonZero", "any X", nonZero},
+    {"Unique", "any X", unique},
+};
+
+} // namespace
+
+ArrayRef<Operator> selectionOperators() { return Table; }
+
+} // namespace fusec::importer
