@@ -75,8 +75,8 @@ int64_t bandFor(FusedOp producer, FusedOp consumer, const Window &window,
     return stage.getScheduleAttr().getAlgorithm() == Algorithm::Sliding;
   };
   Shape between = producer.getDomain(), result = consumer.getDomain();
-  Dim imageBytes =
-      product(ArrayRef(between).drop_front()) * int64_t(sizeof(float));
+  int64_t elementBytes = byteWidth(elementOf(producer.getResult(0)));
+  Dim imageBytes = product(ArrayRef(between).drop_front()) * elementBytes;
   if (!slides(producer) && !slides(consumer))
     return 0;
 
@@ -91,7 +91,7 @@ int64_t bandFor(FusedOp producer, FusedOp consumer, const Window &window,
   }
   if (estimate(imageBytes) < cacheBytes / 2)
     return 0;
-  int64_t pixelBytes = estimate(between.back()) * int64_t(sizeof(float));
+  int64_t pixelBytes = estimate(between.back()) * elementBytes;
   for (const WindowAxis &axis : window)
     pixelBytes *= axis.stride;
   return std::max<int64_t>(cacheBytes / 8 / pixelBytes, 1);

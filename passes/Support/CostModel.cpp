@@ -86,13 +86,14 @@ public:
     addTiles({.algorithm = Algorithm::Narrow, .band = bandOf(p)}, p, 1, 0);
   }
 
-  /// `steps` is the length of the reduction.
-  void addBlocked(Product p, Dim steps) {
-    constexpr int64_t MaxDepth = 256, Band = 576;
-    int64_t depth = MaxDepth;
+  /// `steps` is the length of the reduction. A left operand that `isAcross`
+  /// has its steps in different cache lines, so fewer of them fit.
+  void addBlocked(Product p, Dim steps, bool isAcross) {
+    constexpr int64_t Band = 576;
+    int64_t depth = isAcross ? 128 : 256;
     if (steps.isConstant())
-      depth = llvm::divideCeilSigned(
-          p.channels, llvm::divideCeilSigned(p.channels, MaxDepth));
+      depth = llvm::divideCeilSigned(p.channels,
+                                     llvm::divideCeilSigned(p.channels, depth));
     // Packed a slice at a time, the right operand is always in cache.
     p.weightBytes = 0;
     addTiles({.algorithm = Algorithm::Tiled, .band = Band, .depth = depth}, p,
@@ -218,10 +219,12 @@ void addProduct(Ranking &ranking, FusedOp kernel, bool allowsWinograd) {
   Value weights = anchorInput(kernel, 1);
   p.weightBytes = p.weightBytes / 4 * byteWidth(elementOf(weights));
   auto conv = dyn_cast<ConvOp>(anchor);
+  auto view = anchor->getOperand(0).getDefiningOp<ViewOp>();
   if (conv || isConstant(weights))
     ranking.addDirect(p);
   else
-    ranking.addBlocked(p, shapeOf(anchor->getOperand(0)).back());
+    ranking.addBlocked(p, shapeOf(anchor->getOperand(0)).back(),
+                       view && !view.hasContiguousLastAxis());
   // Packing these on each run pays only where tiles would be mostly empty.
   if (p.allowsNarrow && (conv || isConstant(weights) || p.outputs <= 4))
     ranking.addNarrow(p);
@@ -239,7 +242,7 @@ void addCorrelation(Ranking &ranking, CorrelateOp op) {
        .fewestPixels = estimate(rows),
        .channels = estimate(steps),
        .outputs = estimate(floorDiv(result.back(), int64_t(op.getGroups())))},
-      steps);
+      steps, /*isAcross=*/true);
 }
 
 void addTuned(Ranking &ranking, FusedOp kernel, bool allowsWinograd) {

@@ -66,11 +66,12 @@ void BlockedProduct::emitGroup(const Indices &matrix, Range band,
     pack(matrix, slice, blocks);
     forEachPiece(e, band, StripTiles * height, [&](Range rows) {
       Matrix source = left(matrix, rows, slice);
-      forEachBlock(blocks, [&](const Block &block, Index number) {
-        e.loop(0, rows.count, height, [&](Index top) {
-          Index waiting = (rows.first - band.first + top) * e.index(sumsPerRow);
-          emitTile(matrix, source.from(top, 0),
-                   {rows.first + top, rows.count - top}, slice, block,
+      e.loop(0, rows.count, height, [&](Index top) {
+        Matrix tile = source.from(top, 0);
+        Range rest{rows.first + top, rows.count - top};
+        Index waiting = (rest.first - band.first) * e.index(sumsPerRow);
+        forEachBlock(blocks, [&](const Block &block, Index number) {
+          emitTile(matrix, tile, rest, slice, block,
                    waiting + number * (height * width));
         });
       });
@@ -121,20 +122,21 @@ void BlockedProduct::emitTile(const Indices &matrix, const Matrix &source,
     offsets.push_back(mayEnd ? min(row, rows.count - 1) : row);
     sources.push_back(source.from(offsets.back(), 0).first);
   }
-  Values sums = tiler.multiply(sources, block, 0,
-                               {{slice.count, source.columnStride, 1}});
   auto waiting = [&](size_t sum) {
     return partialSums + (place + int64_t(sum) * lanes);
   };
+  e.when(hasSlices ? slice.first < 1 : 0, [&] {
+    Value zero = e.zero(e.getF32Type(), lanes);
+    for (size_t number : llvm::seq(height * width / lanes))
+      e.store(zero, waiting(number), lanes);
+  });
+  Values sums = tiler.multiply(sources, block, 0,
+                               {{slice.count, source.columnStride, 1}});
   Index isLast = 1;
   if (hasSlices) {
     isLast = e.index(extents.steps) <= slice.first + depth;
-    // A loop of at most one turn, to carry the sums past the test.
-    sums = e.loop(0, 0 < slice.first, 1, sums, [&](Index, Values totals) {
-      for (auto [number, sum] : llvm::enumerate(totals))
-        sum = arith::AddFOp::create(e, sum, e.load(waiting(number), lanes));
-      return totals;
-    });
+    for (auto [number, sum] : llvm::enumerate(sums))
+      sum = arith::AddFOp::create(e, sum, e.load(waiting(number), lanes));
   }
   e.when(
       isLast,

@@ -37,6 +37,10 @@ void stageSquare(Emitter &e, const Matrix &from, Lanes rows, Lanes columns,
     square.push_back(
         convert(e, e.load(from.from(0, within(column, columns)).first, rows),
                 to.element));
+  // The columns are more streams, and shorter, than the processor follows.
+  if (rows.active.is(rows.width) && columns.active.is(columns.width))
+    for (int64_t column : llvm::seq(columns.width))
+      e.prefetch(from.from(0, columns.width + column).first);
   transpose(e, square);
   // Rows past the end land on the last one, which then overwrites them.
   int64_t count =
