@@ -1,5 +1,7 @@
 """What the importer's tests share: one-node models, and the two ways to run a model."""
 
+import json
+
 import numpy as np
 import onnx
 import pytest
@@ -27,10 +29,13 @@ def runner(tools, engine, model):
 
 
 class In:
-    """A graph input of a one-node model. Strings in its shape are symbols."""
+    """A graph input of a one-node model. Strings in its shape are symbols.
 
-    def __init__(self, *shape, dtype=np.float32):
-        self.shape, self.dtype = shape, dtype
+    `between` bounds the values that `draw_inputs` gives it; the upper bound is left out.
+    """
+
+    def __init__(self, *shape, dtype=np.float32, between=None):
+        self.shape, self.dtype, self.between = shape, dtype, between
 
 
 def ints(*values):
@@ -51,7 +56,9 @@ def node(op_type, *inputs, opset=19, outputs=1, **attributes):
 
     def add(value):
         if isinstance(value, In):
-            return g.input(value.shape, value.dtype)
+            name = g.input(value.shape, value.dtype)
+            g.graph.input[-1].doc_string = json.dumps(value.between)
+            return name
         return "" if value is None else g.constant(value, value.dtype)
 
     results = [f"y{index}" for index in range(outputs)]
@@ -61,14 +68,20 @@ def node(op_type, *inputs, opset=19, outputs=1, **attributes):
 
 
 def draw_inputs(model, sizes):
-    """Seeded values for the model's inputs, with `sizes` for its symbols. No integer is 0."""
+    """Seeded values for the model's inputs, with `sizes` for its symbols.
+
+    An integer without bounds is never 0.
+    """
     rng = np.random.default_rng(0)
     inputs = []
     for value in model.graph.input:
         kind = value.type.tensor_type
         shape = [sizes[dim.dim_param] if dim.dim_param else dim.dim_value for dim in kind.shape.dim]
         dtype = helper.tensor_dtype_to_np_dtype(kind.elem_type)
-        if dtype.kind in "iu":
+        if between := json.loads(value.doc_string or "null"):
+            draw = rng.integers if dtype.kind in "iu" else rng.uniform
+            inputs.append(np.asarray(draw(*between, shape)).astype(dtype))
+        elif dtype.kind in "iu":
             signs = rng.choice([-1, 1], shape)
             inputs.append(np.asarray(rng.integers(1, 100, shape) * signs).astype(dtype))
         else:
