@@ -8,7 +8,6 @@ from onnx import TensorProto
 from onnx_cases import In, floats, ints, node, weights
 
 X = In("N", 4, "H", "W")
-HALF = np.float16
 
 
 def indices(*shape, bound=4, dtype=np.int64):
@@ -105,7 +104,7 @@ def products():
         ("i,j", ("H",), ("W",)),
         ("ab,ab->", ("H", "W"), ("H", "W")),
         ("ab,cd->ca", ("H", "W"), (3, "N")),
-        ("bA", ("H", "W")),
+        ("ba", ("H", "W")),
         (",i->i", (), ("W",)),
     ]:
         yield node("Einsum", *(In(*shape) for shape in shapes), equation=equation)
@@ -228,7 +227,7 @@ def bits():
 def beyond_onnxruntime():
     """ONNX Runtime has no kernel for these."""
     yield node("CumProd", In("N", "H"), np.array(1), exclusive=1, reverse=1, opset=26)
-    yield node("BitCast", In("H", "W", dtype=HALF), to=TensorProto.INT16, opset=26)
+    yield node("BitCast", In("H", "W", dtype=np.float16), to=TensorProto.INT16, opset=26)
     patterns = In("H", "W", dtype=np.uint16, between=(0, 0x7C00))
     yield node("BitCast", patterns, to=TensorProto.FLOAT16, opset=26)
     yield node("GroupNormalization", X, In(2), In(2), num_groups=2, opset=18)
@@ -238,7 +237,7 @@ def beyond_onnxruntime():
         yield node("TensorScatter", X, In("N", 4, 3, "W"), starts, mode=mode, opset=24)
     queries, keys = In("N", 2, "H", 4), In("N", 1, "W", 4)
     lengths = In("N", dtype=np.int64, between=(1, 5))
-    yield node("Attention", queries, keys, keys, In("H", 4), None, None, lengths, opset=24)
+    yield node("Attention", queries, keys, keys, In("N", 1, "H", 4), None, None, lengths, opset=24)
     for length in (8, 9):
         yield node("DFT", In("N", "H", 2), np.array(length), inverse=1, onesided=1, opset=20)
     operands = [In("N", 4, 4, 5), In(4, 2, 2, 3), In("N", 24, 2, 3), In(4), In("N", 12, 2, 3)]

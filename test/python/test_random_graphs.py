@@ -1,4 +1,5 @@
-"""Tiny branching graphs, with data movement between the layers, against ONNX Runtime.
+"""Tiny branching graphs, with data movement between the layers, against ONNX Runtime
+and the reference interpreter.
 
 A test's number fixes its model. FUSEC_RANDOM_GRAPHS sets how many there are.
 """
@@ -71,7 +72,8 @@ class RandomGraph:
         step = self.pick(
             *[self.conv, self.conv, self.conv, self.matmul, self.pool, self.activation],
             *[self.activation, self.scale, self.binary, self.binary, self.concat, self.slice],
-            *[self.transpose, self.reshape, self.pad, self.upsample, self.reduce],
+            *[self.transpose, self.reshape, self.pad, self.upsample, self.reduce, self.reduce],
+            *[self.normalize, self.normalize, self.order, self.index, self.einsum],
         )
         try:
             name = step(x, self.shapes[x][0])
@@ -111,7 +113,7 @@ class RandomGraph:
         return self.op(self.pick("MaxPool", "AveragePool"), x, **window)
 
     def activation(self, x, shape):
-        kind = self.pick("PRelu", "PRelu", "Relu", "Tanh", "Softmax")
+        kind = self.pick("PRelu", "PRelu", "PRelu", "Relu", "Tanh", "Erf", "Atan", "Softplus")
         if kind == "PRelu":
             extents = self.pick([1], [shape[1]] + [1] * len(shape[2:]))
             return self.op(kind, x, self.weights(*extents))
@@ -182,8 +184,62 @@ class RandomGraph:
 
     def reduce(self, x, shape):
         axes = self.pick([1], [2, 3], [-1], list(range(max(len(shape), 1))))
-        kind = self.pick("ReduceMean", "ReduceMax")
-        return self.op(kind, x, axes=axes, keepdims=self.pick(1, 1, 0))
+        kind = self.pick("Mean", "Mean", "Max", "Min", "L1", "L2", "LogSumExp", "SumSquare")
+        y = self.op(f"Reduce{kind}", x, axes=axes, keepdims=self.pick(1, 1, 0))
+        return self.op(self.pick("Sub", "Mul"), x, y) if self.rng.random() < 0.3 else y
+
+    def axis(self, shape):
+        return self.pick(-1, int(self.rng.integers(len(shape))))
+
+    def normalize(self, x, shape):
+        kind = self.pick("Softmax", "Softmax", "LogSoftmax", "Layer", "Layer", "Instance", "LRN")
+        axis = self.axis(shape)
+        # A small epsilon would magnify the rounding of a row that is nearly constant.
+        if kind == "Layer":
+            parameters = [self.weights(*shape[axis:]) for _ in range(self.pick(1, 2))]
+            return self.op("LayerNormalization", x, *parameters, axis=axis, epsilon=0.1)
+        if kind == "Instance":
+            parameters = [self.weights(shape[1]) for _ in range(2)]
+            return self.op("InstanceNormalization", x, *parameters, epsilon=0.1)
+        if kind == "LRN":
+            return self.op(kind, x, size=3, alpha=0.3)
+        return self.op(kind, x, axis=axis)
+
+    def order(self, x, shape):
+        axis = self.axis(shape)
+        if self.pick(True, False):
+            options = {"exclusive": self.pick(0, 1), "reverse": self.pick(0, 1)}
+            return self.op("CumSum", x, self.builder.constant(axis, np.int64), **options)
+        # Only the values are used, since rounding may swap the positions of near ties.
+        name = self.op("TopK", x, self.ints(self.pick(1, 2)), axis=axis, largest=self.pick(0, 1))
+        self.builder.graph.node[-1].output.append(f"{name}_positions")
+        return name
+
+    def index(self, x, shape):
+        kind = self.pick("GatherElements", "ScatterElements", "ScatterND", "Trilu", "GridSample")
+        least = [min(extents) for extents in self.extents(x)]
+        if kind == "Trilu":
+            diagonal = self.builder.constant(self.pick(-1, 0, 1), np.int64)
+            return self.op(kind, x, diagonal, upper=self.pick(0, 1))
+        if kind == "GridSample":
+            grid, padding = self.weights(shape[0], 3, 4, 2), self.pick("zeros", "reflection")
+            return self.op(kind, x, grid, padding_mode=padding)
+        if kind == "ScatterND":
+            place = [self.rng.integers(-extent, extent) for extent in least[: self.pick(1, 2, 3)]]
+            return self.op(kind, x, self.ints(place), self.weights(1, *shape[len(place) :]))
+        axis = self.axis(shape)
+        indices = self.ints(*self.rng.integers(-least[axis], least[axis], least))
+        if kind == "GatherElements":
+            return self.op(kind, x, indices, axis=axis)
+        updates = self.op("GatherElements", x, indices, axis=axis)
+        return self.op(kind, x, indices, updates, axis=axis, reduction=self.pick("none", "add"))
+
+    def einsum(self, x, shape):
+        labels = "abcdef"[: len(shape)]
+        axis, result = self.axis(shape), "".join(self.rng.permutation([*labels, "z"]))
+        equation = f"{labels},{labels[axis]}z->{result.replace(labels[axis], '')}"
+        weights = self.weights(shape[axis], self.pick(1, 5), fan_in=shape[axis])
+        return self.op("Einsum", x, weights, equation=equation)
 
 
 def parameters(seed):
@@ -202,6 +258,8 @@ def test_random_graph(tools, seed):
     rounded = tools.compile(model, "--target=cuda", "--arch=sm_80", "--precision=f16")
     for inputs in case.runs:
         expected = run_onnxruntime(model, inputs)
-        assert_close(tools.run(artifact, inputs, threads=2), expected, floor=1)
-        assert_close(tools.simulate(artifact, inputs), expected, floor=1)
+        interpreted = tools.interpret(model, inputs)
+        assert_close(interpreted, expected, floor=1)
+        assert_close(tools.run(artifact, inputs, threads=2), interpreted, floor=1)
+        assert_close(tools.simulate(artifact, inputs), interpreted, floor=1)
         assert_close(tools.simulate(rounded, inputs), expected, 0.05, floor=1)

@@ -278,11 +278,11 @@ void expand(ModuleOp module, Precisions which, Method method, Extra... extra) {
 void expandFunctions(ModuleOp module, bool hasLibrary) {
   using enum Precisions;
   // Each comes before those that it expands to.
+  expand<math::Log1pOp>(module, Both, &Expander::log1p);
   if (!hasLibrary) {
     expand<math::SinOp>(module, Both, &Expander::sin, 0);
     expand<math::CosOp>(module, Both, &Expander::sin, 1);
     expand<math::PowFOp>(module, Both, &Expander::pow);
-    expand<math::Log1pOp>(module, Both, &Expander::log1p);
     expand<math::TanhOp>(module, Double, &Expander::tanh);
     expand<math::ErfOp>(module, Double, &Expander::erf);
     expand<math::ExpOp>(module, Double, &Expander::exp);
