@@ -127,14 +127,6 @@ def test_a_bad_index_fails_the_run(tools):
                 run(artifact, [table, np.int64([0, index])])
 
 
-def test_what_a_gpu_cannot_compute_is_refused(tools, tmp_path):
-    g = GraphBuilder()
-    model = tools.save(g.model(g.op("Sin", g.input([4], np.float64))))
-    message = tools.call("fusec", model, "-o", tmp_path / "out", "--target=cuda", status=1).stderr
-    assert "Sin 'sin0': the GPU has no float64 sin" in message
-    assert not (tmp_path / "out").exists()
-
-
 @pytest.mark.parametrize(("dtype", "error"), [(np.float32, 1e-5), (np.float64, 1e-13)])
 def test_math_without_a_library(tools, dtype, error):
     g = GraphBuilder()

@@ -47,27 +47,11 @@ public:
             !llvm::is_contained(llvm::make_first_range(guards), margin))
           guards.emplace_back(margin, message);
       }
-      if (Operation *op = findLibraryMath(kernel))
-        return llvm::createStringError(
-            llvm::join(nodesOf(op->getLoc()), ", ") +
-            ": the GPU has no float64 " + op->getName().stripDialect() +
-            "\n  help: cast to float32, or compile with --target cpu");
     }
     return llvm::Error::success();
   }
 
 private:
-  /// These have expansions only in single precision.
-  static Operation *findLibraryMath(FusedOp kernel) {
-    for (MapOp map : kernel.getBody().getOps<MapOp>())
-      for (Operation &op : map.getBody())
-        if (isa<math::Log1pOp, math::TanhOp, math::ErfOp, math::SinOp,
-                math::CosOp>(op) &&
-            op.getResult(0).getType().isF64())
-          return &op;
-    return nullptr;
-  }
-
   Dim addKernel(FusedOp op) override {
     Dim splits = splitsOf(op);
     Dim partialSums = min(splits - 1, 1) * splits * product(op.getDomain()) *
