@@ -61,8 +61,8 @@ Results size(Node &n) {
 }
 
 Results range(Node &n) {
-  Value start = n.shaped("start", {}), delta = n.shaped("delta", {});
-  n.shaped("limit", {});
+  Value start = scalarInput(n, "start"), delta = scalarInput(n, "delta");
+  scalarInput(n, "limit");
   bool isFloat = elementOf(start).isFloat();
   if (isFloat ? n.real("delta") == 0 : n.integer("delta") == 0)
     fail("'delta' is 0");
