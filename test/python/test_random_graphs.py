@@ -180,7 +180,10 @@ class RandomGraph:
             return self.op(kind, x, "", scales, mode=self.pick("nearest", "linear"))
         if kind == "DepthToSpace":
             return self.op(kind, x, blocksize=2, mode=self.pick("DCR", "CRD"))
-        return self.op(kind, x, self.ints(*(3 if max(e) == 1 else 1 for e in self.extents(x))))
+        # A symbolic extent never broadcasts, even if it is 1 in every run.
+        (output,) = onnx.shape_inference.infer_shapes(self.builder.model(x)).graph.output
+        dims = output.type.tensor_type.shape.dim
+        return self.op(kind, x, self.ints(*(3 if dim.dim_value == 1 else 1 for dim in dims)))
 
     def reduce(self, x, shape):
         axes = self.pick([1], [2, 3], [-1], list(range(max(len(shape), 1))))
