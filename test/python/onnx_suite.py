@@ -26,7 +26,6 @@ REFUSALS = {
     r"ai_onnx_ml_": r"ai\.onnx\.ml",
     r"image_decoder_": "ImageDecoder",
     r"maxunpool_export_with_output_shape": "indices are ambiguous",
-    r"affine_grid.*expanded": "Range",
 }
 
 # These expect values that contradict the standard; docs/operators.md says how.

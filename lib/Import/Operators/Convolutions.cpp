@@ -9,9 +9,10 @@ namespace {
 /// extents.
 Integers weightExtents(Node &n, Value x, Value w) {
   if (rankOf(x) < 3 || rankOf(w) != rankOf(x))
-    fail("input {} and weights {} must have the same number of axes, and at "
-         "least 3",
-         x, w);
+    failToFit(
+        "input {} and weights {} must have the same number of axes, and at "
+        "least 3",
+        x, w);
   if (!isStatic(shapeOf(w)))
     fail("the weights are {}, but must have a fixed shape\n"
          "  help: fix it with --dim or --shape",

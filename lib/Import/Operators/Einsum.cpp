@@ -80,7 +80,7 @@ private:
     int64_t unnamed = std::max<int64_t>(rankOf(input) - letterCount(term), 0);
     Labels labels = parseTerm(term, unnamed);
     if (std::ssize(labels) != rankOf(input))
-      fail("the term {} does not suit the input {}", quote(term), input);
+      failToFit("the term {} does not suit the input {}", quote(term), input);
     for (auto [label, own] : llvm::zip(labels, shapeOf(input))) {
       ++uses[label];
       Dim &extent = extents.try_emplace(label, own).first->second;

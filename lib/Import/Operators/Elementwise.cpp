@@ -30,7 +30,7 @@ Value secondOperand(Node &n) {
   Shape shape = shapeOf(b);
   int64_t axis = n.axis(rankOf(a)), trailing = rankOf(a) - axis - rankOf(b);
   if (trailing < 0)
-    fail("{} does not broadcast to {} from axis {}", b, a, axis);
+    failToFit("{} does not broadcast to {} from axis {}", b, a, axis);
   shape.append(trailing, 1);
   return n.reshape(b, shape);
 }

@@ -124,9 +124,9 @@ Results gatherNd(Node &n) {
   Value x = n["data"], indices = n["indices"];
   int64_t shared = n.integer("batch_dims", 0);
   if (shared < 0 || shared >= std::min(rankOf(x), rankOf(indices)))
-    fail("batch_dims is {}, but must leave an axis of the data {} and of "
-         "indices {}",
-         shared, x, indices);
+    failToFit("batch_dims is {}, but must leave an axis of the data {} and of "
+              "indices {}",
+              shared, x, indices);
   int64_t length = tupleLength(n, rankOf(x) - shared), end = shared + length;
   Shape batch = extentsOf(x, 0, shared), rest = extentsOf(x, end);
   Shape picks = extentsOf(indices, shared, rankOf(indices) - 1);

@@ -31,9 +31,10 @@ Results slice(Node &n) {
   if (!llvm::all_equal(
           {starts.size(), ends.size(), axes.size(), steps.size()}) ||
       std::ssize(axes) > rankOf(x))
-    fail("starts {}, ends {}, axes {} and steps {} must have one value for "
-         "each sliced axis of {}",
-         starts, ends, axes, steps, x);
+    failToFit(
+        "starts {}, ends {}, axes {} and steps {} must have one value for "
+        "each sliced axis of {}",
+        starts, ends, axes, steps, x);
 
   const Guards &known = n.guards();
   SmallVector<ViewAxis> view = Node::wholeAxes(x);
@@ -95,7 +96,7 @@ Results concat(Node &n) {
   Shape common = shapeOf(first);
   for (Value input : n.inputs()) {
     if (rankOf(input) != rankOf(first))
-      fail(Message, first, input, axis);
+      failToFit(Message, first, input, axis);
     for (auto [index, a, b] : llvm::enumerate(common, shapeOf(input))) {
       if (int64_t(index) != axis)
         n.requireEqual(a, b, Message, first, input, axis);
@@ -169,7 +170,7 @@ Results pad(Node &n) {
   Integers axes = n.has("axes") ? n.axes("axes", rankOf(x)) : axesFrom(0, x);
   Shape pads = n.dims("pads");
   if (pads.size() != 2 * axes.size())
-    fail("pads {} must have {} values", pads, 2 * axes.size());
+    failToFit("pads {} must have {} values", pads, 2 * axes.size());
   SmallVector<ViewAxis> view = Node::wholeAxes(x);
   for (auto [index, axis] : llvm::enumerate(axes)) {
     Dim before = pads[index], after = pads[index + axes.size()];
@@ -195,7 +196,7 @@ Results centerCropPad(Node &n) {
   Integers axes = n.has("axes") ? n.axes("axes", rankOf(x)) : axesFrom(0, x);
   Shape wanted = n.dims("shape");
   if (wanted.size() != axes.size())
-    fail("shape {} must have {} values", wanted, axes.size());
+    failToFit("shape {} must have {} values", wanted, axes.size());
   SmallVector<ViewAxis> view = Node::wholeAxes(x);
   for (auto [axis, extent] : llvm::zip(axes, wanted)) {
     n.requireAtMost(0, extent, "shape {} has a negative extent", wanted);

@@ -112,7 +112,7 @@ constexpr Operator Table[] = {
 
 Value matrixProduct(Node &n, Value a, Value b) {
   if (rankOf(a) == 0 || rankOf(b) == 0)
-    fail("can't multiply {} by {}: each must have at least 1 axis", a, b);
+    failToFit("can't multiply {} by {}: each must have at least 1 axis", a, b);
   // A vector is one row on the left, or one column on the right.
   bool isRow = rankOf(a) == 1, isColumn = rankOf(b) == 1;
   if (isRow)

@@ -38,7 +38,7 @@ Value applyParameters(Node &n, Value x, Value scale, Value zero,
   Shape before = extentsOf(x, 0, axis), after = extentsOf(x, axis + 1);
   Shape wanted = hasBlocks ? join({before, blocks, after}) : Shape{extent};
   if (given.size() != wanted.size())
-    fail(Message, scale, axis, x);
+    failToFit(Message, scale, axis, x);
   for (auto [a, b] : llvm::zip(given, wanted))
     n.requireEqual(a, b, Message, scale, axis, x);
   if (!hasBlocks)

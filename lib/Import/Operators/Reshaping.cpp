@@ -15,14 +15,15 @@ Results reshape(Node &n) {
       extent = 1;
     } else if (extent == 0 && !keepsZero) {
       if (axis >= from.size())
-        fail("shape {} copies axis {}, which {} lacks", written, axis, from);
+        failToFit("shape {} copies axis {}, which {} lacks", written, axis,
+                  from);
       extent = from[axis];
     } else {
       n.requireAtMost(0, extent, "shape {} has a negative extent", written);
     }
   }
   if (inferred && product(shape) == 0)
-    fail("the -1 in shape {} could stand for any extent", written);
+    failToFit("the -1 in shape {} could stand for any extent", written);
   if (inferred)
     *inferred = floorDiv(product(from), product(shape));
   n.requireEqual(product(from), product(shape),
@@ -76,7 +77,7 @@ Results transpose(Node &n) {
                        ? n.axes("perm", rankOf(x))
                        : llvm::to_vector(llvm::reverse(llvm::seq(rankOf(x))));
   if (std::ssize(order) != rankOf(x))
-    fail("perm {} must name each axis of {}", order, x);
+    failToFit("perm {} must name each axis of {}", order, x);
   return n.transpose(x, order);
 }
 
@@ -92,7 +93,7 @@ Results tile(Node &n) {
   Value x = n["input"];
   Shape repeats = n.dims("repeats");
   if (std::ssize(repeats) != rankOf(x))
-    fail("repeats {} must have a value for each axis of {}", repeats, x);
+    failToFit("repeats {} must have a value for each axis of {}", repeats, x);
   for (Dim count : repeats)
     n.requireAtMost(0, count, "repeats {} has a negative value", repeats);
   return n.repeat(x, repeats, /*eachElement=*/false);

@@ -111,7 +111,7 @@ private:
 
   static void expectCount(StringRef name, size_t count, size_t expected) {
     if (count != expected)
-      fail("'{}' has {} values, but must have {}", name, count, expected);
+      failToFit("'{}' has {} values, but must have {}", name, count, expected);
   }
 
   void applyScales(MutableArrayRef<ResizedAxis> axes) {

@@ -101,7 +101,7 @@ Results dft(Node &n) {
   int64_t last = rankOf(x) - 2;
   int64_t axis = n.axis(rankOf(x), n.opset() < 20 ? 1 : -2);
   if (axis > last)
-    fail("axis {} of {} holds the real and imaginary parts", axis, x);
+    failToFit("axis {} of {} holds the real and imaginary parts", axis, x);
   bool inverse = n.flag("inverse"), isHalf = n.flag("onesided");
   if (isHalf && !inverse)
     n.requireEqual(shapeOf(x).back(), 1,

@@ -7,7 +7,7 @@ Integers perAxis(Node &n, StringRef name, size_t count, int64_t least) {
   if (values.empty())
     values.assign(count, least);
   if (values.size() != count)
-    fail("{} {} must have {} values", name, values, count);
+    failToFit("{} {} must have {} values", name, values, count);
   for (int64_t value : values)
     if (value < least || value > MaxAttribute)
       fail("{} {} must be from {} to {}", name, values, least, MaxAttribute);
