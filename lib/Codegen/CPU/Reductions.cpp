@@ -119,15 +119,16 @@ Dim emitReductions(const Kernel &kernel, const Task &task) {
     return emitBands(kernel, task, loopsOver(kernel, kernel.domain));
   bool isAlong = schedule && schedule.getLanes() > 1 &&
                  cast<ReduceOp>(kernel.anchor).reducesInnermost();
+  Dim scratch;
   sweepShare(kernel, task, kernel.domain, schedule ? schedule.getRows() : 1,
              [&](const Position &at) {
                Row row(kernel, at);
-               if (isAlong)
-                 row.run([&] { return sweepAlong(kernel, row); });
-               else
-                 row.run();
+               if (!isAlong)
+                 return row.run();
+               scratch = row.keepCostlyTerms(task.scratch, schedule.getLanes());
+               row.run([&] { return sweepAlong(kernel, row); });
              });
-  return 0;
+  return scratch;
 }
 
 } // namespace fusec::codegen

@@ -33,6 +33,27 @@ Row::Row(const Kernel &kernel, const Position &position)
   beginSweep();
 }
 
+Dim Row::keepCostlyTerms(Pointer memory, int64_t width) {
+  auto callsFunction = [](Operation &op) {
+    return isa<math::MathDialect>(op.getDialect()) && !isa<math::AbsFOp>(op);
+  };
+  for (ReduceOp reduce : kernel.anchor->getBlock()->getOps<ReduceOp>()) {
+    Value terms = reduce.getSource();
+    auto map = terms.getDefiningOp<MapOp>();
+    auto isLater = [&](Operation *user) {
+      return isa<MapOp>(user) && needs.at(user->getResult(0)) > needs.at(terms);
+    };
+    if (loops.size() != 1 || !map ||
+        llvm::none_of(map.getBody(), callsFunction) ||
+        llvm::none_of(terms.getUsers(), isLater))
+      continue;
+    kept = terms;
+    keptTerms = memory.as(scalarType(elementOf(terms)));
+    return roundUp(reduce.getTerms(), width) * byteWidth(elementOf(terms));
+  }
+  return 0;
+}
+
 void Row::beginSweep() {
   reductions.clear();
   for (Operation &op : *kernel.anchor->getBlock()) {
@@ -83,6 +104,9 @@ Value Row::fetch(Value tensor, const Position &at, IRMapping &terms) const {
     terms.map(tensor, widthOf(value) == at.lanes.width
                           ? value
                           : e.splat(value, at.lanes.width));
+  } else if (tensor == kept && needs.at(kept) < current) {
+    terms.map(tensor, e.load(keptTerms + at.coordinates[loops[0].axis],
+                             at.lanes.width));
   } else if (auto map = tensor.getDefiningOp<MapOp>()) {
     for (Value input : map.getInputs())
       fetch(input, at, terms);
@@ -100,6 +124,9 @@ Values Row::add(const Position &at, const Values &sums) const {
   for (ReduceOp reduce : reductions)
     values.push_back(convert(e, fetch(reduce.getSource(), at, terms),
                              computeType(scalarType(elementOf(reduce)))));
+  if (kept && needs.at(kept) == current)
+    e.store(terms.lookup(kept), keptTerms + at.coordinates[loops[0].axis],
+            width);
   for (Value result : kernel.results())
     if (!isReduced(result) && needs.at(result) == current)
       kernel.store(result, fetch(result, at, terms), at);

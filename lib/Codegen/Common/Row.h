@@ -7,8 +7,7 @@ namespace fusec::codegen {
 
 /// A row is the terms that one result combines. It is swept once, and again for
 /// whatever needs the totals of the sweep before, as Softmax needs its maximum
-/// and its sum. Each sweep computes its maps afresh, so nothing is stored
-/// between them.
+/// and its sum. Each sweep computes its maps afresh, unless told otherwise.
 class Row {
 public:
   /// If `position` has several lanes, each is a row.
@@ -21,6 +20,10 @@ public:
   };
   /// Outermost first.
   ArrayRef<Span> spans() const { return loops; }
+
+  /// Has later sweeps load terms that are costly to compute, if there are any,
+  /// from `memory`. Returns the bytes that this takes. For lanes along the row.
+  Dim keepCostlyTerms(Pointer memory, int64_t width);
 
   /// The current sweep's sums before any term.
   Values start(int64_t width) const;
@@ -61,6 +64,8 @@ private:
   SmallVector<ReduceOp> reductions;
   /// The reduced tensors that are known so far.
   IRMapping known;
+  Value kept;
+  Pointer keptTerms;
 };
 
 } // namespace fusec::codegen
