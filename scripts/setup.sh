@@ -8,6 +8,9 @@ for variable in FUSEC_MODELS FUSEC_BIN; do
 done
 cd "$(dirname "${BASH_SOURCE[0]}")/.."
 
+# ONNX Runtime would otherwise report to its makers whenever it is imported.
+export ORT_DISABLE_TELEMETRY=1
+
 say() { echo "==> $*" >&2; }
 
 die() {

@@ -37,7 +37,7 @@ float overlap(const Box &a, const Box &b, RelativeTo measure) {
 /// Drops each face that overlaps a likelier one by more than `limit`.
 std::vector<Face> suppress(std::vector<Face> faces, float limit,
                            RelativeTo measure = RelativeTo::Union) {
-  std::ranges::stable_sort(faces, std::greater(), &Face::score);
+  std::ranges::sort(faces, std::greater(), &Face::score);
   std::vector<Face> kept;
   for (const Face &face : faces)
     if (std::ranges::none_of(kept, [&](const Face &other) {
@@ -92,9 +92,8 @@ std::vector<Face> Detector::detect(const Picture &picture) {
 std::vector<Face> Detector::propose(const Picture &picture) {
   const Box whole = {0, 0, float(picture.width), float(picture.height)};
   std::vector<Face> faces;
-  for (float scale = Window / SmallestFace;
-       std::min(picture.width, picture.height) * scale >= Window;
-       scale *= PyramidStep) {
+  float scale = Window / SmallestFace;
+  while (std::min(picture.width, picture.height) * scale >= Window) {
     int columns = int(std::ceil(picture.width * scale));
     int rows = int(std::ceil(picture.height * scale));
     std::vector<float> level;
@@ -111,6 +110,7 @@ std::vector<Face> Detector::propose(const Picture &picture) {
     accept(outputs, 0.6f, windowAt, found);
     for (const Face &face : suppress(found, 0.5f))
       faces.push_back(face);
+    scale *= PyramidStep;
   }
   return faces;
 }
