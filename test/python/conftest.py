@@ -6,8 +6,10 @@ from pathlib import Path
 import pytest
 
 pytest.register_assert_rewrite("helpers")
+# Importing ONNX Runtime would otherwise contact its makers.
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 
-from helpers import ROOT, Tools  # noqa: E402 (must follow the line above)
+from helpers import ROOT, Tools  # noqa: E402 (must follow the lines above)
 
 
 @pytest.fixture(scope="session")
