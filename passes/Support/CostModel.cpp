@@ -100,8 +100,7 @@ public:
              1, 0);
   }
 
-  void addWinograd(Algorithm algorithm, ConvOp conv, Product p,
-                   bool hasConstantWeights) {
+  void addWinograd(Algorithm algorithm, ConvOp conv, Product p) {
     Winograd winograd(algorithm);
     int64_t points = winograd.inputs() * winograd.inputs();
     Shape result = shapeOf(conv.getResult());
@@ -118,12 +117,9 @@ public:
         std::clamp<int64_t>(bytes / (points * p.channels * 4), 18, 48);
     int64_t vectors = llvm::divideCeilSigned(p.channels, lanes) +
                       llvm::divideCeilSigned(p.outputs, lanes);
-    constexpr double CyclesPerPoint = 3.5, TransformedBytesPerCycle = 2.5;
+    constexpr double CyclesPerPoint = 3.5;
     addTiles({.algorithm = algorithm, .band = band}, p, points,
-             double(vectors * points) * CyclesPerPoint,
-             hasConstantWeights
-                 ? 0
-                 : double(p.weightBytes) / TransformedBytesPerCycle);
+             double(vectors * points) * CyclesPerPoint);
   }
 
 private:
@@ -139,9 +135,9 @@ private:
   }
 
   /// Adds every register tile for `repeats` products like `p`, with `extra`
-  /// cycles for each of its pixels and `setUp` for each run.
+  /// cycles for each of its pixels.
   void addTiles(Schedule schedule, const Product &p, int64_t repeats,
-                double extra, double setUp = 0) {
+                double extra) {
     schedule.lanes = lanes;
     for (schedule.columns = 1; schedule.columns <= MaxColumns;
          ++schedule.columns)
@@ -158,13 +154,14 @@ private:
         double memory = isStreamed(p.weightBytes)
                             ? double(p.weightBytes) / MemoryBytesPerCycle
                             : 0;
+        double packing = packingCycles(schedule, p);
         // For one image, when there are `pixels` in all.
         auto cycles = [&](int64_t pixels) {
           double compute = tile * double(llvm::divideCeilSigned(pixels, rows)) +
                            extra * double(pixels);
           // Prefetching hides most of the shorter of the two.
           return (std::max(compute, memory) + std::min(compute, memory) / 4 +
-                  setUp) *
+                  packing) *
                  double(p.fewestPixels) / double(pixels);
         };
         // Latency at batch 1 counts for more than throughput.
@@ -177,6 +174,19 @@ private:
     return schedule.algorithm == Algorithm::Narrow
                ? p.outputs
                : llvm::divideCeilSigned(p.outputs, lanes);
+  }
+
+  /// For the kernels that pack weights which are not constant.
+  double packingCycles(const Schedule &schedule, const Product &p) const {
+    if (!p.packsOnEachRun)
+      return 0;
+    int64_t copies = p.outputs % (schedule.columns * lanes) ? 3 : 1;
+    int64_t bytes =
+        isWinograd(schedule.algorithm)
+            ? copies * 9 * p.channels * p.outputs * 4 + p.weightBytes
+            : copies * p.weightBytes;
+    // Each byte is read, and then written.
+    return 2 * double(bytes) / MemoryBytesPerCycle;
   }
 
   /// For `rows` pixels and all outputs.
@@ -220,17 +230,19 @@ void addProduct(Ranking &ranking, FusedOp kernel, bool allowsWinograd) {
   p.weightBytes = p.weightBytes / 4 * byteWidth(elementOf(weights));
   auto conv = dyn_cast<ConvOp>(anchor);
   auto view = anchor->getOperand(0).getDefiningOp<ViewOp>();
-  if (conv || isConstant(weights))
-    ranking.addDirect(p);
-  else
+  p.packsOnEachRun = conv && !isConstant(weights);
+  bool isBlocked = !conv && !isConstant(weights);
+  if (isBlocked)
     ranking.addBlocked(p, shapeOf(anchor->getOperand(0)).back(),
                        view && !view.hasContiguousLastAxis());
-  // Packing these on each run pays only where tiles would be mostly empty.
-  if (p.allowsNarrow && (conv || isConstant(weights) || p.outputs <= 4))
+  else
+    ranking.addDirect(p);
+  // Packing an activation whole pays only where tiles would be mostly empty.
+  if (p.allowsNarrow && (!isBlocked || p.outputs <= 4))
     ranking.addNarrow(p);
   if (allowsWinograd && conv && suitsWinograd(conv))
     for (Algorithm algorithm : {Algorithm::Winograd2, Algorithm::Winograd4})
-      ranking.addWinograd(algorithm, conv, p, isConstant(weights));
+      ranking.addWinograd(algorithm, conv, p);
 }
 
 void addCorrelation(Ranking &ranking, CorrelateOp op) {

@@ -11,8 +11,7 @@ bool readsInPlace(OpOperand &use, ViewOp view) {
   Operation *reader = use.getOwner();
   if (isa<MapOp>(reader))
     return true;
-  // Weights get packed.
-  if (view.getFill() || (isa<ConvOp>(reader) && use.getOperandNumber() == 1))
+  if (view.getFill())
     return false;
   // These load each vector of channels once per tap.
   auto conv = dyn_cast<ConvOp>(reader);

@@ -11,6 +11,30 @@ static Value padLastAxis(GraphBuilder &builder, Value value, int64_t unit) {
   return builder.view(value, axes, builder.getZeroAttr(elementOf(value)));
 }
 
+/// `value` with its last axis split into `extents`. The split passes through a
+/// view if it can, so that the next view joins that one in a single copy.
+static Value splitLastAxis(GraphBuilder &builder, Value value,
+                           ArrayRef<Dim> extents) {
+  auto split = [&](Value tensor, int64_t axis) {
+    Shape shape = shapeOf(tensor);
+    shape.insert(shape.erase(shape.begin() + axis), extents.begin(),
+                 extents.end());
+    return builder.reshape(tensor, shape);
+  };
+  int64_t last = rankOf(value) - 1;
+  auto view = value.getDefiningOp<ViewOp>();
+  if (!view || !view.keepsAxis(last) || view.getFill())
+    return split(value, last);
+  SmallVector<ViewAxis> axes = GraphBuilder::axesOf(view);
+  int64_t stored = axes.pop_back_val().axis;
+  for (ViewAxis &axis : axes)
+    if (axis.axis > stored)
+      axis.axis += int64_t(extents.size()) - 1;
+  for (auto [offset, extent] : llvm::enumerate(extents))
+    axes.push_back({stored + int64_t(offset), extent});
+  return builder.view(split(view.getSource(), stored), axes);
+}
+
 /// G g G' for each block of `packed`, which is [1, blocks, 9 * channels,
 /// width]. The row of G for a point p is (1, p, p*p) over the product of p's
 /// distances to the other finite points.
@@ -81,17 +105,23 @@ Value packWeights(GraphBuilder &builder, Value weights, Operation *anchor,
                        Gpu::SliceBytes / byteWidth(elementOf(weights)));
   }
 
-  // [batch..., depth, groups, blocks, width], with depth then moved inward.
+  // [batch..., depth..., groups, blocks, width], with depth then moved inward.
   Dim perGroup = floorDiv(outputs, groups);
   int64_t width = schedule.getColumns() * schedule.getLanes();
-  Value padded = padLastAxis(
-      builder, builder.reshape(weights, withBatch({depth, groups, perGroup})),
-      width);
-  Value blocks = builder.reshape(
-      padded, withBatch({depth, groups, ceilDiv(perGroup, width), width}));
-  auto order = llvm::to_vector(llvm::seq(rankOf(blocks)));
-  std::rotate(order.end() - 4, order.end() - 3, order.end() - 1);
-  Value packed = builder.transpose(blocks, order);
+  Dim blocks = ceilDiv(perGroup, width);
+  Value packed =
+      isMultiple(perGroup, width)
+          ? splitLastAxis(builder, weights, {groups, blocks, width})
+          : builder.reshape(
+                padLastAxis(builder,
+                            builder.reshape(
+                                weights, withBatch({depth, groups, perGroup})),
+                            width),
+                withBatch({depth, groups, blocks, width}));
+  auto order = llvm::to_vector(llvm::seq(rankOf(packed)));
+  std::rotate(order.begin() + batch.size(), order.end() - 3, order.end() - 1);
+  packed = builder.reshape(builder.transpose(packed, order),
+                           withBatch({groups, blocks, depth, width}));
   return isWinograd(algorithm)
              ? transformWeights(builder, packed, Winograd(algorithm))
              : packed;

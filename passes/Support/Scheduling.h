@@ -19,6 +19,8 @@ struct Product {
   int64_t bytesPerPixel = 1;
   int64_t weightBytes = 1;
   bool allowsNarrow = false;
+  /// Whether other kernels pack the weights before each run of this one.
+  bool packsOnEachRun = false;
 };
 
 Product describeProduct(Operation *anchor);

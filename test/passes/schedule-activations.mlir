@@ -42,3 +42,17 @@ func.func @one_column(%x: tensor<60x300xf32>, %w: tensor<300x1xf32>) -> tensor<6
   %y = fc.contract %x, %w : (tensor<60x300xf32>, tensor<300x1xf32>) -> tensor<60x1xf32>
   return %y : tensor<60x1xf32>
 }
+
+// One copy both transposes these weights and cuts them into blocks.
+// CHECK-LABEL: @transposed_weights(
+// CHECK: fc.fused({{.*}} -> tensor<1x4x3x32x16xf32>
+// CHECK-NOT: <loops
+// CHECK: fc.fused({{.*}}<tiled
+// CHECK-NOT: fc.view
+// CHECK: return
+func.func @transposed_weights(%x: tensor<1x62x32xf32>, %w: tensor<64x32x3xf32>) -> tensor<1x60x64xf32> {
+  %t = fc.view %w {axes = array<i64: 2, 1, 0>, starts = #fc.dims<0, 0, 0>, steps = array<i64: 1, 1, 1>} : (tensor<64x32x3xf32>) -> tensor<3x32x64xf32>
+  %y = fc.conv %x, %t {strides = array<i64: 1>, dilations = array<i64: 1>, spreads = array<i64: 1>, pads = #fc.dims<0, 0>, groups = 1}
+      : (tensor<1x62x32xf32>, tensor<3x32x64xf32>) -> tensor<1x60x64xf32>
+  return %y : tensor<1x60x64xf32>
+}

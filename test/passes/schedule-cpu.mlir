@@ -57,7 +57,8 @@ func.func @half(%x: tensor<60x32xf16>) -> (tensor<60x64xf16>) {
 
 // A kernel packs them on each run.
 // CHECK-LABEL: @weights_are_an_input(
-// CHECK: %[[PACKED:.*]] = fc.fused({{.*}}<loops
+// CHECK: %[[COPY:.*]] = fc.fused({{.*}}<loops
+// CHECK: %[[PACKED:.*]] = fc.reshape %[[COPY]]
 // CHECK: fc.fused(%arg0, %[[PACKED]]){{.*}}<tiled
 func.func @weights_are_an_input(%x: tensor<1x60x32xf32>, %w: tensor<1x32x64xf32>) -> (tensor<1x60x64xf32>) {
   %y = fc.conv %x, %w {strides = array<i64: 1>, dilations = array<i64: 1>, spreads = array<i64: 1>, pads = #fc.dims<0, 0>, groups = 1}
