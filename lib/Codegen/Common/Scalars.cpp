@@ -125,11 +125,14 @@ Value combine(Emitter &e, Combiner combiner, Type element, Value sum,
 
 Value reduceStep(Emitter &e, Combiner combiner, Type element, Value sum,
                  Value value) {
-  if (isa<FloatType>(element) && combiner == Combiner::Max)
-    return arith::MaximumFOp::create(e, sum, value);
-  if (isa<FloatType>(element) && combiner == Combiner::Min)
-    return arith::MinimumFOp::create(e, sum, value);
-  return combine(e, combiner, element, sum, value);
+  Value combined = combine(e, combiner, element, sum, value);
+  if (!isa<FloatType>(element) || combiner == Combiner::Add ||
+      combiner == Combiner::Mul)
+    return combined;
+  // arith.maximumf also orders the zeros, which doubles its cost on x86.
+  Value isNaN =
+      arith::CmpFOp::create(e, arith::CmpFPredicate::UNO, value, value);
+  return arith::SelectOp::create(e, isNaN, value, combined);
 }
 
 } // namespace fusec::codegen

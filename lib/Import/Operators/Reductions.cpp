@@ -186,8 +186,11 @@ Value positionOf(Node &n, Combiner extreme, Value x, int64_t axis, bool last) {
 Value softmaxOf(Node &n, Value x, Axes axes, Type element) {
   Value powers = n.apply({x, maxOf(n, x, axes)},
                          [](Scalar v, Scalar m) { return exp(v - m); });
-  return n.apply({powers, sumOf(n, powers, axes)},
-                 [&](Scalar v, Scalar sum) { return (v / sum).to(element); });
+  // The sum is at least 1, so its reciprocal is safe.
+  Value scale =
+      n.apply({sumOf(n, powers, axes)}, [](Scalar sum) { return 1 / sum; });
+  return n.apply({powers, scale},
+                 [&](Scalar v, Scalar s) { return (v * s).to(element); });
 }
 
 Value logSoftmaxOf(Node &n, Value x, Axes axes, Type element) {
