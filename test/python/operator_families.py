@@ -190,6 +190,8 @@ def samplers():
     ]:
         which = In(5, dtype=np.int64, between=(0, 2))
         yield node("RoiAlign", images, regions, which, **bins, **options)
+    numbered = np.hstack([floats(0, 1, 1, 0, 1)[:, None], regions])
+    yield node("MaxRoiPool", images, numbered, pooled_shape=[2, 3], spatial_scale=0.5)
 
     for mode, policy in [("linear", "not_larger"), ("cubic", "not_smaller")]:
         options = {"mode": mode, "axes": [2, 3]}

@@ -11,7 +11,7 @@ from onnx_suite import CASES, DISPUTED, cause_of_refusal
 PAGE = (ROOT / "docs/operators.md").read_text()
 LEFT_OUT = (
     "String.*|RegexFullMatch|Sequence.*|ConcatFromSequence|SplitToSequence|Optional.*|"
-    "Random.*|Bernoulli|Multinomial|ImageDecoder|MaxRoiPool"
+    "Random.*|Bernoulli|Multinomial|ImageDecoder"
 )
 
 

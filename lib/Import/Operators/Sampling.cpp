@@ -1,4 +1,4 @@
-// GridSample, AffineGrid and RoiAlign.
+// Operators that read an image on a grid, or in regions.
 #include "Sampling.h"
 
 #include "Reductions.h"
@@ -233,9 +233,57 @@ Results roiAlign(Node &n) {
   return RoiAligner(n).run();
 }
 
+/// Each bin's maximum over its rows, and then over its columns.
+Results maxRoiPool(Node &n) {
+  n.requireRank("X", 4, 4);
+  n.requireRank("rois", 2, 2);
+  Dim count = shapeOf(n["rois"])[0];
+  Value rois = n.widened(n.reshape(n.shaped("rois", {count, 5}), {count, 5}));
+  auto column = [&](int64_t j) { return sliceAlong(n, rois, 1, j, 1); };
+  Integers bins = n.integers("pooled_shape");
+  if (bins.size() != 2 || *llvm::min_element(bins) < 1)
+    fail("pooled_shape {} must have 2 positive values", bins);
+  double scale = n.real("spatial_scale", 1);
+  auto nearest = [&](Scalar corner) {
+    Scalar at = corner * scale, size = floor(abs(at) + 0.5);
+    return select(at < 0, -size, size);
+  };
+
+  Value images = n.convert(n.reshape(column(0), count), n.getI64Type());
+  Value y = n.gather(n["X"], images, 0), hasPixels;
+  for (int64_t a : {0, 1}) {
+    Shape shape = {count, 1, 1, 1, 1};
+    shape[2 + a] = bins[a];
+    shape[3 + a] = shapeOf(y)[2 + a];
+    Value inBin = n.apply(
+        {n.broadcast(alongAxis(n, column(2 - a), 0, 5), shape),
+         alongAxis(n, column(4 - a), 0, 5)},
+        [&](Scalar low, Scalar high) {
+          Scalar start = nearest(low), bin = n.index(2 + a).to(low.type());
+          Scalar size = maximum(nearest(high) - start + 1, 1) / double(bins[a]);
+          Scalar at = n.index(3 + a).to(low.type()) - start;
+          return (at >= floor(bin * size)) & (at < ceil((bin + 1) * size));
+        });
+    auto peaks = [&](Value x) {
+      Shape kept = shapeOf(x);
+      kept.erase(kept.begin() + 3 + a);
+      return n.reshape(maxOf(n, x, 3 + a), kept);
+    };
+    y = peaks(
+        n.apply({withUnitAxis(n, y, 2 + a), inBin}, [](Scalar v, Scalar isIn) {
+          return select(isIn, v, -INFINITY);
+        }));
+    Value any = peaks(n.convert(inBin, n.getIntegerType(8, false)));
+    hasPixels = a ? n.apply({hasPixels, any}, std::bit_and()) : any;
+  }
+  return n.apply({y, hasPixels},
+                 [](Scalar v, Scalar any) { return select(!any, 0, v); });
+}
+
 constexpr Operator Table[] = {
     {"AffineGrid", "float theta, integer size", affineGrid},
     {"GridSample", "any X, float grid", gridSample},
+    {"MaxRoiPool", "float X rois", maxRoiPool},
     {"RoiAlign", "float X rois, integer batch_indices", roiAlign},
 };
 
