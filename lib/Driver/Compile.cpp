@@ -4,6 +4,7 @@
 #include "fusec/Codegen/Codegen.h"
 #include "fusec/Driver/Files.h"
 #include "fusec/Graph/Control.h"
+#include "fusec/Passes/Gradient.h"
 
 #include "mlir/IR/DialectResourceBlobManager.h"
 #include "mlir/IR/Verifier.h"
@@ -244,8 +245,22 @@ private:
 llvm::Expected<OwningOpRef<ModuleOp>> loadGraph(MLIRContext &context,
                                                 const CompileOptions &options) {
   context.loadDialect<FcDialect>();
-  return options.build ? options.build(context)
-                       : importModel(context, options.model, options.import);
+  auto module = options.build
+                    ? options.build(context)
+                    : importModel(context, options.model, options.import);
+  if (!module || !options.gradientOrder)
+    return module;
+  // The backward graph mirrors the forward one, so that one's layout comes
+  // first.
+  auto model = (*module)->lookupSymbol<func::FuncOp>("main");
+  auto passes = PassManager::on<func::FuncOp>(&context);
+  passes.addPass(createLayoutPass());
+  if (failed(passes.run(model)))
+    return llvm::createStringError("internal fault: fc-layout failed");
+  for (int order = 0; order < options.gradientOrder; ++order)
+    if (llvm::Error error = addGradients(model))
+      return error;
+  return module;
 }
 
 llvm::Expected<Report> compile(const CompileOptions &options,

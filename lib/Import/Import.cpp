@@ -3,6 +3,7 @@
 #include "Inputs.h"
 #include "ModelFile.h"
 #include "Subgraphs.h"
+#include "Weights.h"
 
 namespace fusec {
 namespace importer {
@@ -81,11 +82,14 @@ OwningOpRef<ModuleOp> importFile(MLIRContext &context, StringRef path,
                    .slopesAreChannels = options.slopesAreChannels,
                    .values = std::move(values),
                    .isRead = program.isRead};
+  NamedSlots initializers = initializersOf(program);
   importNodes(model, program, state);
   addReturn(model, proto.graph(),
             llvm::map_to_vector(program.outputs,
                                 [&](Slot slot) { return state.values[slot]; }));
   eraseUnused(model.front());
+  if (options.weightsAreInputs)
+    liftWeights(model, initializers, state.values);
   Builder builder(&context);
   (*module)->setAttr(NodeCountAttrName,
                      builder.getI64IntegerAttr(proto.graph().node_size()));

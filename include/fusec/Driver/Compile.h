@@ -25,6 +25,8 @@ struct CompileOptions {
   /// Write an archive to link, instead of a shared library.
   bool isStatic = false;
   ImportOptions import;
+  /// How many times `fc-gradient` is applied to the graph.
+  int gradientOrder = 0;
   PipelineOptions pipeline;
   /// The artifact has a variant for each of these, and at least one. They are
   /// sorted as in Cpu::all() and Gpu::all(), and the CPUs share `baseline`.

@@ -19,6 +19,9 @@ struct ImportOptions {
   std::map<std::string, HostArray> constants;
   /// Whether PRelu's 1-D slope runs along the channels, as before opset 7.
   bool slopesAreChannels = false;
+  /// Whether the floating-point initializers that kernels read become inputs,
+  /// after the model's own.
+  bool weightsAreInputs = false;
 };
 
 /// The error for a model whose shapes depend on the values of an input.

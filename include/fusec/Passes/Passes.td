@@ -20,6 +20,15 @@ def LayoutPass : ModelPass<"fc-layout"> {
   }];
 }
 
+def GradientPass : ModelPass<"fc-gradient"> {
+  let summary = "Add the backward graph to a model";
+  let description = [{
+    Each floating-point output `y` adds an input `grad_y`, a loss's gradient
+    with respect to it, and each floating-point input `x` an output `grad_x`.
+    Applied again, it gives second-order gradients, named `grad2_`.
+  }];
+}
+
 def FoldPadsPass : ModelPass<"fc-fold-pads"> {
   let summary = "Turn padding views into the pads of a convolution or pool";
   let description = [{
@@ -101,6 +110,8 @@ def ScheduleCpuPass : ModelPass<"fc-schedule-cpu"> {
     `width` is `columns * lanes` output channels and `depth` runs over taps and
     input channels. Winograd does too, with its points for taps. `narrow` reads
     them as [outputs, taps, channels]. All are padded with zeros to whole vectors.
+    A `tiled` schedule with a `depth`, for a correlation or a product of two
+    activations, takes nothing packed. Winograd's weights are `f32` for every type.
   }];
   let options = [
     Option<"cpuName", "cpu", "std::string", "\"x86-64-v3\"",

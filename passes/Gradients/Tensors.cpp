@@ -1,0 +1,163 @@
+// The rules of the primitives that move, sum or multiply elements.
+#include "Rules.h"
+#include "fusec/Graph/Scalar.h"
+
+namespace fusec::gradients {
+namespace {
+
+Value convert(GraphBuilder &b, Value source, Type element) {
+  if (elementOf(source) == element)
+    return source;
+  return b.map(shapeOf(source), element, source, [&](ValueRange x) {
+    return Scalar(b, x[0], elementOf(source)).to(element).value();
+  });
+}
+
+Value transposeMatrices(GraphBuilder &b, Value matrices) {
+  auto order = llvm::to_vector(llvm::seq(rankOf(matrices)));
+  std::swap(order.back(), order.end()[-2]);
+  return b.transpose(matrices, order);
+}
+
+/// [batch..., M, K] as [batch * M, K].
+Value stackRows(GraphBuilder &b, Value matrices) {
+  Shape shape = shapeOf(matrices);
+  Dim columns = shape.pop_back_val();
+  return b.reshape(matrices, {product(shape), columns});
+}
+
+} // namespace
+
+Value zerosLike(GraphBuilder &b, Value like) {
+  return b.map(shapeOf(like), elementOf(like), {}, [&](ValueRange) {
+    return arith::ConstantOp::create(b, b.getZeroAttr(elementOf(like)));
+  });
+}
+
+Value sumTo(GraphBuilder &b, Value terms, ArrayRef<Dim> shape, Type element) {
+  SmallVector<int64_t> axes;
+  for (auto [axis, from, to] : llvm::enumerate(shapeOf(terms), shape))
+    if (from != to)
+      axes.push_back(int64_t(axis));
+  if (!axes.empty())
+    terms = b.reduce(Combiner::Add, convert(b, terms, widen(elementOf(terms))),
+                     axes);
+  return convert(b, terms, element);
+}
+
+Value spreadOut(GraphBuilder &b, Value source, ArrayRef<int64_t> steps) {
+  // Each spread axis gets a neighbour, which is padded and then merged.
+  Shape split, merged;
+  SmallVector<ViewAxis> padded;
+  auto add = [&](Dim extent, Dim paddedExtent) {
+    padded.push_back({std::ssize(split), paddedExtent});
+    split.push_back(extent);
+  };
+  for (auto [extent, step] : llvm::zip(shapeOf(source), steps)) {
+    add(extent, extent);
+    if (step != 1)
+      add(1, step);
+    merged.push_back(extent * step);
+  }
+  if (split.size() == merged.size())
+    return source;
+  return b.reshape(b.view(b.reshape(source, split), padded,
+                          b.getZeroAttr(elementOf(source))),
+                   merged);
+}
+
+/// Sums what the view repeats, and puts zeros for what it skips. With a step of
+/// 1 or -1, source position `j` is then position `(j - start) * step`.
+Outcome differentiate(GraphBuilder &b, ViewOp op, Value dy) {
+  Shape source = shapeOf(op.getSource()), summed = shapeOf(dy);
+  SmallVector<int64_t> steps;
+  SmallVector<ViewAxis> inverse(source.size());
+  for (auto [index, axis] : llvm::enumerate(GraphBuilder::axesOf(op))) {
+    if (axis.step == 0)
+      summed[index] = 1;
+    int64_t step = summed[index] == 1 ? 1 : axis.step, sign = step < 0 ? -1 : 1;
+    steps.push_back(step * sign);
+    inverse[axis.axis] = {int64_t(index), source[axis.axis], -axis.start * sign,
+                          sign};
+  }
+  Type element = elementOf(dy);
+  Value spread = spreadOut(b, sumTo(b, dy, summed, element), steps);
+  return {{b.view(spread, inverse, b.getZeroAttr(element))}};
+}
+
+Outcome differentiate(GraphBuilder &b, ReshapeOp op, Value dy) {
+  return {{b.reshape(dy, shapeOf(op.getSource()))}};
+}
+
+Outcome differentiate(GraphBuilder &b, ConcatOp op, Value dy) {
+  SmallVector<ViewAxis> axes = GraphBuilder::wholeAxes(dy);
+  ViewAxis &part = axes[op.getAxis()];
+  Gradients parts;
+  for (Value input : op.getInputs()) {
+    part.extent = shapeOf(input)[part.axis];
+    parts.push_back(b.view(dy, axes));
+    part.start = part.start + part.extent;
+  }
+  return parts;
+}
+
+/// Adds each element to the place that it was taken from.
+Outcome differentiate(GraphBuilder &b, GatherOp op, Value dy) {
+  auto axis = int64_t(op.getAxis());
+  Shape updates = shapeOf(op.getSource()), indices(updates.size(), 1);
+  updates[axis] = indices[axis] = product(shapeOf(op.getIndices()));
+  Type element = elementOf(dy);
+  Value terms = convert(b, b.reshape(dy, updates), widen(element));
+  Value zeros = convert(b, zerosLike(b, op.getSource()), widen(element));
+  Value sums = b.scatter(Combiner::Add, zeros,
+                         b.reshape(op.getIndices(), indices), terms, axis);
+  return {{convert(b, sums, element)}};
+}
+
+/// Only for the form that the rule of a gather builds.
+Outcome differentiate(GraphBuilder &b, ScatterOp op, Value dy) {
+  auto axis = int64_t(op.getAxis());
+  Shape indices = shapeOf(op.getIndices());
+  Dim count = shapeOf(op.getUpdates())[axis];
+  if (op.getCombiner() != Combiner::Add || indices[axis] != count ||
+      product(indices) != count)
+    return std::nullopt;
+  return {{dy, nullptr, b.gather(dy, b.reshape(op.getIndices(), count), axis)}};
+}
+
+/// Equal extremes share the gradient evenly.
+Outcome differentiate(GraphBuilder &b, ReduceOp op, Value dy) {
+  Value x = op.getSource();
+  Shape shape = shapeOf(x);
+  if (op.getCombiner() == Combiner::Add)
+    return {{b.broadcast(dy, shape)}};
+  if (op.getCombiner() == Combiner::Mul)
+    return std::nullopt;
+  Type element = elementOf(x), wide = widen(element);
+  auto scalar = [&](Value v) { return Scalar(b, v, v.getType()); };
+  Value hits = b.map(shape, wide, {x, op}, [&](ValueRange v) {
+    return equal(scalar(v[0]), scalar(v[1])).to(wide).value();
+  });
+  Value count = b.reduce(Combiner::Add, hits, op.getAxes());
+  return {{b.map(shape, element, {x, op, dy, count}, [&](ValueRange v) {
+    Scalar share = (scalar(v[2]).to(wide) / scalar(v[3])).to(element);
+    return select(equal(scalar(v[0]), scalar(v[1])), share, 0).value();
+  })}};
+}
+
+/// dL = dY R', and dR = L' dY.
+Outcome differentiate(GraphBuilder &b, ContractOp op, Value dy) {
+  Value lhs = op.getLhs(), rhs = op.getRhs();
+  auto productFor = [&](Value operand, Value left, Value right) {
+    return sumTo(b, b.contract(left, right), shapeOf(operand), elementOf(dy));
+  };
+  Value dlhs = productFor(lhs, dy, transposeMatrices(b, rhs));
+  Shape shape = shapeOf(rhs);
+  if (product(ArrayRef(shape).drop_back(2)) != 1)
+    return {{dlhs, productFor(rhs, transposeMatrices(b, lhs), dy)}};
+  // One product also sums over a batch that shares R.
+  Value rows = transposeMatrices(b, stackRows(b, lhs));
+  return {{dlhs, b.reshape(b.contract(rows, stackRows(b, dy)), shape)}};
+}
+
+} // namespace fusec::gradients
