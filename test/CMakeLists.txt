@@ -1,6 +1,7 @@
 add_subdirectory(ptxsim)
 add_subdirectory(runtime)
 if(FUSEC_BUILD_COMPILER)
+  add_subdirectory(ops)
   add_subdirectory(tools)
   add_custom_target(check-lit USES_TERMINAL DEPENDS fusec-opt
     COMMAND ${LLVM_TOOLS_BINARY_DIR}/lit --succinct --verbose

@@ -2,7 +2,7 @@ file(GLOB sources CONFIGURE_DEPENDS fusec/*.cpp)
 list(FILTER sources EXCLUDE REGEX /Main.cpp$)
 add_library(fusec_command STATIC ${sources})
 target_include_directories(fusec_command PUBLIC fusec)
-target_link_libraries(fusec_command PUBLIC fusec_npy fusec_tuning fusec_verify)
+target_link_libraries(fusec_command PUBLIC fusec_npy fusec_ops fusec_tuning fusec_verify)
 set_source_files_properties(fusec/Run.cpp PROPERTIES
   COMPILE_DEFINITIONS FUSEC_VERSION="${PROJECT_VERSION}")
 

@@ -1,5 +1,7 @@
 #include "Command.h"
 
+#include "fusec/Ops/Call.h"
+
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/Support/FileSystem.h"
 #include "llvm/Support/Path.h"
@@ -38,8 +40,13 @@ public:
     }
     if (wantsHelp || wantsVersion)
       return "";
+    if (options.build && (!options.model.empty() || !depfile.empty()))
+      return "--op stands for a model, and does not go with one or --depfile";
+    if (options.build)
+      options.model = "call";
     if (options.model.empty())
       return "no model given";
+    options.import.weightsAreInputs = options.gradientOrder > 0;
     bool onlyChecks =
         explain || wantsVerify || !options.requiredFusions.empty();
     if (options.folder.empty() &&
@@ -115,6 +122,8 @@ private:
       isQuiet = true;
     else if (flag == "--verify")
       wantsVerify = true;
+    else if (flag == "--grad")
+      options.gradientOrder = 1;
     else if (flag == "--tune")
       wantsTuning = true;
     else if (flag == "--no-winograd")
@@ -142,6 +151,16 @@ private:
     if (option == "--name") {
       options.name = value;
       return expect(makeIdentifier(value) == value, "a C identifier");
+    }
+    if (option == "--grad") {
+      options.gradientOrder = value == "2" ? 2 : 1;
+      return expect(value == "1" || value == "2", "1 or 2");
+    }
+    if (option == "--op") {
+      options.build = [call = value.str()](MLIRContext &context) {
+        return buildCall(context, call);
+      };
+      return expect(!value.empty(), "a call, in JSON");
     }
     if (option == "--tuning") {
       tuningFile = value;

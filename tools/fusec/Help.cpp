@@ -25,6 +25,9 @@ Reading the model:
   --const INPUT=X.npy  fix an input's values; it is then no longer an input
   --prelu-slope=channel
                        read PRelu's 1-D slope per channel, as opset 6 did
+  --grad[=2]           beta: add the backward, or also the second order; the
+                       weights become inputs
+  --op JSON            compile one call of fusec.ops instead of a model
 
 What runs the model (the library picks the best of each list when it is loaded):
   --target LIST        cpu (default), cuda, or cpu,cuda

@@ -1,0 +1,64 @@
+"""Runs a Call as compiled code. The compiler builds the graph and checks the arguments."""
+
+import functools
+import json
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from ._call import Call, Tensor
+from ._compiler import OperatorCall
+from ._errors import CompileError, InputError
+from ._session import InferenceSession
+from ._tensors import describe
+
+MAX_LOADED = 512  # Beyond that, the least recently used are loaded again from the disk cache.
+
+
+class _Loaded(NamedTuple):
+    session: InferenceSession
+    shapes: list[list[int | str]]
+
+
+def description(call: Call) -> str:
+    """What `fusec --op` takes."""
+    tensors = []
+    for name, tensor in call.tensors.items():
+        kind, shape, _ = describe(tensor)
+        tensors.append({"name": name, "type": kind, "shape": shape})
+    return json.dumps(
+        {
+            "operator": call.operator,
+            "tensors": tensors,
+            "options": call.options,
+            "gradients": [step._asdict() for step in call.gradients],
+        }
+    )
+
+
+@functools.lru_cache(MAX_LOADED)
+def _load(text: str, device: str, threads: int | None) -> _Loaded:
+    try:
+        session = InferenceSession(OperatorCall(text), threads=threads, device=device)
+    except CompileError as error:
+        if str(error).startswith("internal fault"):
+            raise
+        raise InputError(str(error)) from None
+    return _Loaded(session, [output.shape for output in session.get_outputs()])
+
+
+def run(
+    call: Call, device: str, threads: int | None, out: Sequence[Tensor] | None = None
+) -> list[Tensor]:
+    """The outputs: `out`, or else new PyTorch tensors if the first input is one, or new arrays."""
+    session, shapes = _load(description(call), device, threads)
+    first, stream = next(iter(call.tensors.values())), 0
+    if out is not None and len(out) != len(shapes):
+        raise InputError(f"out has {len(out)} tensors, but must have {len(shapes)}")
+    if hasattr(first, "new_empty"):
+        if out is None:
+            out = [first.new_empty(shape) for shape in shapes]
+        if first.is_cuda:
+            import torch
+
+            stream = torch.cuda.current_stream(first.device).cuda_stream
+    return session.run(None, call.tensors, out=out, stream=stream)
