@@ -1,3 +1,4 @@
+add_subdirectory(fuzz)
 add_subdirectory(ptxsim)
 add_subdirectory(runtime)
 if(FUSEC_BUILD_COMPILER)

@@ -1,5 +1,6 @@
 #include "ModelFile.h"
 
+#include "llvm/ADT/StringExtras.h"
 #include "llvm/Support/LEB128.h"
 #include "llvm/Support/MemoryBuffer.h"
 
@@ -46,22 +47,53 @@ void refuseDeepNesting(StringRef bytes, size_t depth = 0) {
   });
 }
 
+/// A kind of file that people pass by mistake.
+struct Format {
+  size_t offset;
+  StringLiteral mark, name, help;
+};
+
+constexpr StringLiteral FromTorch = "convert it with torch.onnx.export",
+                        FromTensorFlow = "convert it with tf2onnx",
+                        Unpack = "unpack it first";
+constexpr Format Formats[] = {
+    {0, "PK\3\4", "a zip archive, such as a PyTorch checkpoint",
+     "unpack it, or convert it with torch.onnx.export"},
+    {0, "\x80\2", "a pickle, such as a PyTorch checkpoint", FromTorch},
+    {0, "\x80\3", "a pickle, such as a PyTorch checkpoint", FromTorch},
+    {0, "\x80\4", "a pickle, such as a PyTorch checkpoint", FromTorch},
+    {0, "\x80\5", "a pickle, such as a PyTorch checkpoint", FromTorch},
+    {8, "{\"", "a safetensors file, which holds only weights",
+     "load them into their model, and export that"},
+    {0, "GGUF", "a GGUF file", "export the original model instead"},
+    {4, "TFL3", "a TFLite model", FromTensorFlow},
+    {0, "\x89HDF", "an HDF5 file, such as a Keras model", FromTensorFlow},
+    {4, "ORTM", "a model in ONNX Runtime's own format",
+     "use the .onnx file that it was made from"},
+    {0, "\x1f\x8b", "a gzip archive", Unpack},
+    {257, "ustar", "a tar archive", Unpack},
+    {0, "\x93NUMPY", "a NumPy array", "give the model's file first"},
+    {0, "\177ELF", "a program or a library",
+     "run a compiled model with fusec-run"},
+};
+
+/// Only for bytes that are no model, since a model may hold any of the marks.
 void refuseOtherFormats(StringRef bytes) {
   refuseLfsPointer(bytes);
-  StringRef text = bytes.take_front(256).ltrim();
-  if (text.starts_with_insensitive("<!doctype html") ||
-      text.starts_with_insensitive("<html"))
+  StringRef text = bytes.take_front(1024);
+  text.consume_front("\xef\xbb\xbf");
+  text = text.ltrim();
+  if (text.starts_with("<") && text.contains_insensitive("html"))
     fail("this is a web page (HTML), not an ONNX model\n"
          "  help: download the file itself, through its 'raw' link");
-  if (bytes.starts_with("PK\3\4"))
-    fail("this is a zip archive, such as a PyTorch checkpoint, not an ONNX "
-         "model\n  help: unpack it, or convert it with torch.onnx.export");
-  if (bytes.starts_with("\x80\2"))
-    fail("this is a pickle, such as a PyTorch checkpoint, not an ONNX model\n"
-         "  help: convert it with torch.onnx.export");
-  if (bytes.substr(4).starts_with("TFL3"))
-    fail("this is a TFLite model, not an ONNX one\n"
-         "  help: convert it with tf2onnx");
+  if (llvm::all_of(text,
+                   [](char c) { return llvm::isPrint(c) || llvm::isSpace(c); }))
+    fail("this is text, not an ONNX model\n  note: it starts with {}",
+         quote(text.split('\n').first.rtrim()));
+  for (const Format &format : Formats)
+    if (bytes.substr(format.offset).starts_with(format.mark))
+      fail("this is {}, not an ONNX model\n  help: {}", format.name,
+           format.help);
 }
 
 } // namespace
@@ -80,24 +112,29 @@ onnx::ModelProto readModel(StringRef path) {
   StringRef bytes = (*file)->getBuffer();
   if (bytes.empty())
     fail("the file is empty");
+
+  onnx::ModelProto model;
+  bool parses = bytes.size() <= INT_MAX &&
+                model.ParseFromArray(bytes.data(), int(bytes.size()));
+  if (parses && model.has_graph())
+    return model;
   refuseOtherFormats(bytes);
+  if (parses)
+    fail("the file holds no graph: it is not an ONNX model, or is truncated");
   if (bytes.size() > INT_MAX)
     fail("the file is larger than ONNX's limit of 2 GiB\n"
          "  help: save the model with external data");
-
-  onnx::ModelProto model;
-  if (!model.ParseFromArray(bytes.data(), int(bytes.size()))) {
-    refuseDeepNesting(bytes);
-    // Writers put ir_version, field 1, first.
-    if (bytes[0] == '\x08' && !scanFields(bytes, [](uint64_t, StringRef) {}))
-      fail("the file is truncated: it ends within a field, after {} bytes\n"
-           "  help: download or copy it again",
-           bytes.size());
-    fail("this is not an ONNX model, or it is damaged");
-  }
-  if (!model.has_graph())
-    fail("the file holds no graph: it is not an ONNX model, or is truncated");
-  return model;
+  refuseDeepNesting(bytes);
+  // Writers put ir_version, field 1, first.
+  if (bytes[0] == '\x08' && !scanFields(bytes, [](uint64_t, StringRef) {}))
+    fail("the file is truncated: it ends within a field, after {} bytes\n"
+         "  help: download or copy it again",
+         bytes.size());
+  // Some downloaders reserve the whole file at the start.
+  if (bytes.take_back(64).find_first_not_of('\0') == StringRef::npos)
+    fail("the file is truncated or damaged: it ends in zeros\n"
+         "  help: download or copy it again");
+  fail("this is not an ONNX model, or it is damaged");
 }
 
 } // namespace fusec::importer

@@ -1080,6 +1080,9 @@ def wide_concat(ways: int) -> ScaleCase:
     return build(nodes, weights, x.shape, y.shape), x, y
 
 
+SCALES = {conv_chain: 2000, elementwise_chain: 5000, wide_concat: 2000}
+
+
 # ---------------------------------------------------------------------------- output
 
 
@@ -1124,7 +1127,7 @@ def main() -> None:
             out / f"{group}.tsv",
             "".join(f"{name}\t{text}\n" for name, (text, _) in sorted(cases.items())).encode(),
         )
-    for make, size in ((conv_chain, 2000), (elementwise_chain, 5000), (wide_concat, 2000)):
+    for make, size in SCALES.items():
         for count in (size // 10, size):
             model, x, result = make(count)
             write_case(out / "scale" / f"{make.__name__}_{count}", model, steps(), x, result)

@@ -1,6 +1,9 @@
 """Model files as they are really written, and the errors for those that are wrong."""
 
+import io
+import pickle
 import re
+import tarfile
 
 import numpy as np
 import onnx
@@ -52,6 +55,47 @@ def test_refused_file(refusal, tmp_path, name):
     assert re.search(cause, " ".join(message.replace(str(tmp_path), "").split()), re.IGNORECASE)
 
 
+def archive(mode):
+    stream = io.BytesIO()
+    with tarfile.open(fileobj=stream, mode=mode) as tar:
+        tar.addfile(tarfile.TarInfo("model.onnx"))
+    return stream.getvalue()
+
+
+WHOLE = make_inputs.base_model().SerializeToString()
+MISTAKES = {
+    "a web page": b"\xef\xbb\xbf\n<!-- cached -->\n<!DOCTYPE html>",
+    "text, not an ONNX model\n  note: it starts with 'Entry not found'": b"Entry not found\n",
+    "a pickle": pickle.dumps({"weight": 1}, protocol=4),
+    "a safetensors file": (8).to_bytes(8, "little") + b'{"w":{}}',
+    "a gzip archive": archive("w:gz"),
+    "a tar archive": archive("w"),
+    "ONNX Runtime's own format": b"\x14\0\0\0ORTM\0\0\0\0",
+    "it ends in zeros": WHOLE[:100].ljust(len(WHOLE), b"\0"),
+}
+
+
+@pytest.mark.parametrize("cause", MISTAKES)
+def test_mistaken_file(refusal, tmp_path, cause):
+    (tmp_path / "model.onnx").write_bytes(MISTAKES[cause])
+    assert cause in refusal(tmp_path / "model.onnx")
+
+
+def test_a_download_cut_off_anywhere(tools, tmp_path):
+    for size in [*range(1, len(WHOLE), len(WHOLE) // 20), *range(len(WHOLE) - 8, len(WHOLE))]:
+        (tmp_path / "model.onnx").write_bytes(WHOLE[:size])
+        assert (
+            "truncated" in tools.call("fusec-interpret", tmp_path / "model.onnx", status=1).stderr
+        )
+
+
+def test_a_model_may_hold_the_mark_of_another_format(tools):
+    model = node("Neg", In(1))
+    model.producer_name = "TFL3"
+    assert model.SerializeToString()[4:8] == b"TFL3"
+    assert_close(tools.interpret(model, [floats(1)]), [floats(-1)])
+
+
 BAD_NODES = {
     "'gain' is not supported": node("Relu", IMAGE, gain=2.0),
     "'alpha' is int64, but must be of float type": node("Elu", IMAGE, alpha=1),
@@ -68,7 +112,7 @@ BAD_NODES = {
     "auto_pad 'SAME' is not supported": node("Conv", IMAGE, In(2, 4, 1, 1), auto_pad="SAME"),
     "contradict auto_pad": node("Conv", IMAGE, In(2, 4, 3, 3), auto_pad="VALID", pads=[1] * 4),
     "must have at least 3 axes": node("MaxPool", In(2, 2), kernel_shape=[1]),
-    "the model uses output 2": node("MaxPool", IMAGE, kernel_shape=[2, 2], outputs=2),
+    "the model uses output 2": node("Relu", IMAGE, outputs=2),
     "training mode": node("BatchNormalization", IMAGE, *[In(4)] * 4, training_mode=1),
     "with --const x1=FILE.npy": node("Reshape", IMAGE, In(2, dtype=np.int64)),
     "[1,4,6,6] don't fit the shape [5,-1]": node("Reshape", IMAGE, ints(5, -1)),

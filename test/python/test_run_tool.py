@@ -107,6 +107,8 @@ def test_passes_empty_tensors(tools, artifact):
 MALFORMED = {
     "empty": (b"", "not a .npy file"),
     "text": (b"1, 2, 3, 4, 5", "not a .npy file"),
+    "npz": (b"PK\3\4\0\0", "such as a .npz"),
+    "rank": (with_shape((1,) * 65), "more axes"),
     "short header": (npy_bytes(X0)[:40], "truncated"),
     "short data": (npy_bytes(X0)[:-1], "95 of the 96 bytes"),
     "version": (b"\x93NUMPY\x04\x00", "version 4"),
@@ -156,6 +158,13 @@ def test_explains_mistakes(run, tmp_path, arguments, status, message):
     assert message in result.stderr
     assert not result.stdout
     assert not (tmp_path / "saved").exists()
+
+
+def test_numpys_default_type_is_not_converted(run):
+    np.save("x0.npy", X0.astype(np.float64))
+    message = run("-i x0.npy -i x1.npy", status=1).stderr
+    assert "x0.npy holds float64, but input 'x0' is float32" in message
+    assert ".astype('float32')" in message
 
 
 def test_needs_an_artifact(tools, artifact, tmp_path):

@@ -58,11 +58,17 @@ assignFiles(TensorList inputs, const std::vector<std::string> &arguments) {
   return files;
 }
 
-HostArray readInput(const std::string &path) {
+HostArray readInput(const FusecTensorInfo &info, const std::string &path) {
   std::string error;
-  if (std::optional<HostArray> array = readNpy(path, error))
-    return std::move(*array);
-  throw std::runtime_error(error);
+  std::optional<HostArray> array = readNpy(path, error);
+  if (!array)
+    throw std::runtime_error(error);
+  if (std::string wanted = fusec_type_name(info.type); array->type != info.type)
+    throw std::runtime_error(path + " holds " + fusec_type_name(array->type) +
+                             ", but input '" + info.name + "' is " + wanted +
+                             "\n  help: convert the array with .astype('" +
+                             wanted + "') before saving it");
+  return std::move(*array);
 }
 
 /// The declared shape, with the values that other inputs gave its symbols.
@@ -133,7 +139,7 @@ std::vector<HostArray> gatherInputs(const FusecArtifact &artifact,
     if (file && options.shapes.contains(name))
       throw UsageError("input '" + name + "' has both a file and --shape");
     if (file)
-      array = readInput(*file);
+      array = readInput(info, *file);
     else if (!options.drawsInputs())
       throw std::runtime_error(
           "input '" + name +

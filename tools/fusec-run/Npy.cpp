@@ -20,6 +20,8 @@ namespace {
 
 constexpr std::string_view Magic = "\x93NUMPY";
 
+constexpr size_t MaxRank = 64;
+
 struct ElementType {
   FusecType type;
   std::string_view code; // NumPy's kind, then the size in bytes.
@@ -72,6 +74,8 @@ public:
       }
     });
     require(result.element && hasOrder && hasShape);
+    if (result.shape.size() > MaxRank)
+      throw std::runtime_error("the array has more axes than NumPy allows");
     return result;
   }
 
@@ -132,9 +136,13 @@ private:
     if (name.find_first_of("<>|=") == 0)
       code.remove_prefix(1);
     result.element = std::ranges::find(ElementTypes, code, &ElementType::code);
-    if (result.element == std::end(ElementTypes))
-      throw std::runtime_error("element type '" + std::string(name) +
-                               "' is not supported");
+    if (result.element != std::end(ElementTypes))
+      return;
+    require(name.size() < 32 && std::ranges::all_of(name, [](char c) {
+              return c >= ' ' && c <= '~';
+            }));
+    throw std::runtime_error("element type '" + std::string(name) +
+                             "' is not supported");
   }
 
   std::string_view rest;
@@ -170,7 +178,11 @@ std::string_view asText(const std::vector<std::byte> &bytes) {
 }
 
 Header readHeader(std::FILE *file) {
-  if (asText(readUpTo(file, Magic.size())) != Magic)
+  std::vector<std::byte> start = readUpTo(file, Magic.size());
+  if (asText(start).starts_with("PK"))
+    throw std::runtime_error("not a .npy file but a zip archive, such as a "
+                             ".npz; save the one array with numpy.save");
+  if (asText(start) != Magic)
     throw std::runtime_error("not a .npy file");
   int version = std::to_integer<int>(readExactly(file, 2, "its version")[0]);
   if (version < 1 || version > 3)

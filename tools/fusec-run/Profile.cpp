@@ -4,6 +4,7 @@
 #include <cctype>
 #include <cstdio>
 #include <cstring>
+#include <map>
 #include <string>
 
 namespace fusec {
@@ -11,6 +12,12 @@ namespace {
 
 int64_t durationNs(const FusecStep &step) {
   return step.end_ns - step.start_ns;
+}
+
+void accumulate(FusecStep &total, const FusecStep &step) {
+  total.end_ns += durationNs(step);
+  total.operations += step.operations;
+  total.bytes += step.bytes;
 }
 
 template <typename Measure>
@@ -24,6 +31,21 @@ const Timeline &tenthPercentile(std::span<const Timeline> runs,
   return *chosen->second;
 }
 
+/// One entry for each kernel that ran, however often a loop repeated it.
+Timeline sumByKernel(const Timeline &run) {
+  std::map<int64_t, FusecStep> totals;
+  for (const FusecStep &step : run) {
+    FusecStep &total = totals[step.index];
+    total.index = step.index;
+    total.info = step.info;
+    accumulate(total, step);
+  }
+  Timeline sums;
+  for (const auto &[index, total] : totals)
+    sums.push_back(total);
+  return sums;
+}
+
 /// Node names come from the model, and must not drive the terminal.
 std::string printable(std::string text) {
   std::ranges::replace_if(
@@ -33,10 +55,12 @@ std::string printable(std::string text) {
 
 } // namespace
 
-void printProfile(std::span<const Timeline> runs) {
+void printProfile(std::span<const Timeline> timelines) {
   static constexpr FusecStepInfo Heading = {sizeof Heading, "kind", "algorithm",
                                             "shape", "nodes"};
   static constexpr FusecStepInfo Total = {sizeof Total, "total", "", "", ""};
+  std::vector<Timeline> runs(timelines.size());
+  std::ranges::transform(timelines, runs.begin(), sumByKernel);
   Timeline steps;
   FusecStep total = {.info = &Total};
   for (size_t index = 0; index < runs.front().size(); ++index) {
@@ -44,9 +68,7 @@ void printProfile(std::span<const Timeline> runs) {
       return durationNs(run[index]);
     })[index];
     steps.push_back(step);
-    total.end_ns += durationNs(step);
-    total.operations += step.operations;
-    total.bytes += step.bytes;
+    accumulate(total, step);
   }
 
   auto printLabels = [&](const std::string &number, const FusecStepInfo &info) {

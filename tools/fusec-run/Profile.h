@@ -13,7 +13,7 @@ using Timeline = std::vector<FusecStep>;
 
 /// Prints a table of each step's tenth percentile over `runs`, which all have
 /// the same steps. Noise only ever adds time, so a low quantile is steadiest.
-void printProfile(std::span<const Timeline> runs);
+void printProfile(std::span<const Timeline> timelines);
 
 /// The run whose total time is at the tenth percentile.
 const Timeline &typicalRun(std::span<const Timeline> runs);
