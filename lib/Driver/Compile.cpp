@@ -18,15 +18,13 @@ namespace fusec {
 namespace {
 
 struct PassHook : PassInstrumentation {
-  PassHook(const CompileOptions &options, func::FuncOp model)
-      : options(options), model(model) {}
+  explicit PassHook(const CompileOptions &options) : options(options) {}
   void runBeforePass(Pass *pass, Operation *op) override {
-    if (op == model && options.beforePass)
-      options.beforePass(pass->getArgument(), model);
+    if (options.beforePass)
+      options.beforePass(pass->getArgument(), cast<func::FuncOp>(op));
   }
 
   const CompileOptions &options;
-  func::FuncOp model;
 };
 
 void announce(const CompileOptions &options, const Twine &activity) {
@@ -74,7 +72,7 @@ public:
 
     announce(options, "forming kernels for " + processor());
     auto passes = PassManager::on<func::FuncOp>(&context);
-    passes.addInstrumentation(std::make_unique<PassHook>(options, model));
+    passes.addInstrumentation(std::make_unique<PassHook>(options));
     if (gpu)
       buildPipeline(passes, options.pipeline, *gpu);
     else

@@ -63,45 +63,71 @@ Step stepOf(FusedOp kernel) {
           llvm::join(nodesOf(kernel.getLoc()), ", ")};
 }
 
-using KernelNumbers = DenseMap<Operation *, size_t>;
+namespace {
 
-/// Looks through whatever is not a kernel, such as reshapes and merges.
-static OperandReport trace(Value tensor, func::FuncOp model,
-                           const KernelNumbers &numbers) {
-  OperandReport operand{describe(tensor).describe()};
-  llvm::SetVector<Value> sources;
-  sources.insert(tensor);
-  for (size_t next = 0; next < sources.size(); ++next) {
-    Value source = sources[next];
-    if (Operation *op = source.getDefiningOp(); numbers.contains(op))
-      operand.kernels.push_back(numbers.at(op));
-    else if (op)
-      sources.insert_range(op->getOperands());
-    else if (source.getParentBlock() == &model.front())
-      operand.inputs.push_back(cast<BlockArgument>(source).getArgNumber());
+/// Follows a tensor back through reshapes, merges, branches and loops.
+class Tracer {
+public:
+  explicit Tracer(func::FuncOp model) {
+    for (auto [number, kernel] : llvm::enumerate(kernelsOf(model)))
+      numbers[kernel] = number;
+    for (func::FuncOp function : functionsOf(model))
+      for (Operation &op : function.front())
+        for (func::FuncOp callee : calleesOf(&op)) {
+          for (auto [argument, input] :
+               llvm::zip(callee.getArguments(),
+                         op.getOperands().take_back(callee.getNumArguments())))
+            passed[argument].push_back(input);
+          for (auto [result, returned] :
+               llvm::zip(op.getResults(), callee.front().back().getOperands()))
+            passed[result].push_back(returned);
+        }
   }
-  return operand;
-}
+
+  OperandReport trace(Value tensor) const {
+    OperandReport operand{describe(tensor).describe()};
+    llvm::SetVector<Value> sources;
+    sources.insert(tensor);
+    for (size_t next = 0; next < sources.size(); ++next) {
+      Value source = sources[next];
+      if (Operation *op = source.getDefiningOp(); numbers.contains(op))
+        operand.kernels.push_back(numbers.at(op));
+      else if (passed.contains(source))
+        sources.insert_range(passed.at(source));
+      else if (op)
+        sources.insert_range(op->getOperands());
+      else
+        operand.inputs.push_back(cast<BlockArgument>(source).getArgNumber());
+    }
+    return operand;
+  }
+
+private:
+  DenseMap<Operation *, size_t> numbers;
+  /// What a callee's argument, or a call's result, stands for.
+  DenseMap<Value, SmallVector<Value, 2>> passed;
+};
+
+} // namespace
 
 VariantReport describeKernels(func::FuncOp model, StringRef processor) {
   VariantReport variant{.processor = processor.str()};
   variant.arenaBytes = stackedArenaOf(model);
-  KernelNumbers numbers;
+  Tracer tracer(model);
   for (FusedOp kernel : kernelsOf(model)) {
-    numbers[kernel] = variant.kernels.size();
     KernelReport &report = variant.kernels.emplace_back();
     report.step = stepOf(kernel);
     for (StringRef node : nodesOf(kernel.getLoc()))
       report.nodes.push_back(node.str());
     for (Value input : kernel.getInputs())
-      report.operands.push_back(trace(input, model, numbers));
+      report.operands.push_back(tracer.trace(input));
     for (Value result : kernel.getOutputs())
       report.results.push_back(describe(result).describe());
     if (auto reason = kernel->getAttrOfType<StringAttr>(UnfusedAttrName))
       report.refusal = reason.str();
   }
   for (Value output : model.front().back().getOperands())
-    variant.outputs.push_back(trace(output, model, numbers));
+    variant.outputs.push_back(tracer.trace(output));
   return variant;
 }
 

@@ -30,7 +30,7 @@ std::vector<Schedule> shortlist(ArrayRef<Schedule> ranked) {
   return list;
 }
 
-/// One build of the model, loaded, with the best time of each anchored kernel.
+/// One build of the model, loaded, with the best time of each kernel.
 class Round {
 public:
   struct Entry {
@@ -41,42 +41,37 @@ public:
   };
 
   llvm::Error build(CompileOptions options, size_t number) {
+    DenseMap<Operation *, Entry> chosen;
     options.pipeline.choose = [&](FusedOp kernel, const Cpu &cpu,
                                   ArrayRef<Schedule> ranked) {
       std::vector<Schedule> list = shortlist(ranked);
-      Schedule schedule = list[number % list.size()];
-      if (kernel.getAnchor())
-        entries.push_back(
-            {ranked.size() > 1 ? TuningFile::keyOf(kernel, cpu) : "",
-             schedule});
-      return schedule;
+      bool hasChoice = kernel.getAnchor() && ranked.size() > 1;
+      chosen[kernel] = {hasChoice ? TuningFile::keyOf(kernel, cpu) : "",
+                        list[number % list.size()]};
+      return chosen[kernel].schedule;
+    };
+    // A kernel that packs weights is chosen after its reader, but runs first.
+    options.beforePass = [&](StringRef pass, func::FuncOp function) {
+      if (pass == "fc-plan-memory")
+        for (FusedOp kernel : function.getOps<FusedOp>())
+          entries.push_back(chosen.lookup(kernel));
     };
     if (llvm::Error error =
             Trial::build(options, /*threads=*/1).moveInto(trial))
       return error;
-
-    // Steps without an anchor include those that pack weights, which come later
-    // than their place in the run.
-    const FusecVariant &variant = *trial.artifact().variants[0];
-    size_t next = 0;
-    for (const FusecStepInfo *step :
-         ArrayRef(variant.steps, variant.step_count))
-      entryOfStep.push_back(StringRef(step->kind) == "map" ? nullptr
-                                                           : &entries[next++]);
     return trial.observe(observe, this);
   }
 
   Trial trial;
+  /// By step.
   std::vector<Entry> entries;
 
 private:
   static void observe(void *self, const FusecStep *step) {
-    if (Entry *entry = static_cast<Round *>(self)->entryOfStep[step->index])
-      entry->nanoseconds =
-          std::min(entry->nanoseconds, step->end_ns - step->start_ns);
+    int64_t &best =
+        static_cast<Round *>(self)->entries[step->index].nanoseconds;
+    best = std::min(best, step->end_ns - step->start_ns);
   }
-
-  std::vector<Entry *> entryOfStep;
 };
 
 /// Zeros: no kernel's time depends on its values, and any index may be 0.
@@ -133,22 +128,29 @@ void showProgress(const CompileOptions &options, StringRef stage,
 
 std::string keepWinners(ArrayRef<Round> rounds, TuningFile &file) {
   // Kernels that share a key share a schedule, so their times add up.
-  std::map<std::string, std::array<double, Rounds>> totals;
-  std::map<std::string, size_t> places;
+  struct Total {
+    Schedule schedule;
+    double time = 0;
+  };
+  std::map<std::string, std::map<size_t, Total>> totals;
   for (auto [number, round] : llvm::enumerate(rounds))
-    for (auto [place, entry] : llvm::enumerate(round.entries))
+    for (const Round::Entry &entry : round.entries)
       if (!entry.key.empty() && entry.nanoseconds != INT64_MAX) {
-        totals[entry.key][number] += double(entry.nanoseconds);
-        places[entry.key] = place;
+        Total &total = totals[entry.key][number];
+        total = {entry.schedule, total.time + double(entry.nanoseconds)};
       }
+  // Some kernels are there only for another's schedule.
+  std::erase_if(totals,
+                [](const auto &kind) { return kind.second.size() < Rounds; });
   double before = 0, after = 0;
-  for (const auto &[key, times] : totals) {
-    size_t best = llvm::min_element(times) - times.begin();
-    if (times[best] > Margin * times[0])
-      best = 0;
-    file.winners[key] = rounds[best].entries[places[key]].schedule;
-    before += times[0];
-    after += times[best];
+  for (const auto &[key, byRound] : totals) {
+    Total first = byRound.at(0), best = first;
+    for (const auto &[number, total] : byRound)
+      if (total.time < std::min(best.time, Margin * first.time))
+        best = total;
+    file.winners[key] = best.schedule;
+    before += first.time;
+    after += best.time;
   }
   return llvm::formatv(
       "Tuned {0} kinds of kernel, from {1:F3} ms to {2:F3} ms on one thread",

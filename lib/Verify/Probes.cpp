@@ -1,8 +1,10 @@
 #include "Probes.h"
 
 #include "fusec/Graph/Builder.h"
+#include "fusec/Graph/Control.h"
 
 #include "llvm/ADT/MapVector.h"
+#include "llvm/ADT/StringExtras.h"
 
 namespace fusec::verification {
 namespace {
@@ -65,6 +67,17 @@ void dissolveKernels(func::FuncOp model) {
     op.replaceAllUsesWith(results);
     op.erase();
   }
+}
+
+/// Kernels in branches and loop bodies have no probes.
+std::string caveatOf(FusedOp kernel) {
+  for (Value input : kernel.getInputs())
+    if (Operation *op = storageOf(input).getDefiningOp();
+        isa_and_present<IfOp, LoopOp>(op))
+      return llvm::formatv("\n  note: it reads the result of {0}, so the fault "
+                           "may be in one of that node's kernels",
+                           llvm::join(nodesOf(op->getLoc()), ", "));
+  return "";
 }
 
 /// The part of a merge that `result` fills.
@@ -154,9 +167,9 @@ void Probes::exposeResults(func::FuncOp model) {
         added.push_back(wholeOf(result));
       probes.push_back(
           {llvm::formatv("kernel {0} ({1}, {2}) is the first that differs: "
-                         "{3}\n  note: its result {4} is wrong",
+                         "{3}{4}\n  note: its result {5} is wrong",
                          index, step.kind, step.algorithm, step.nodes,
-                         result.getResultNumber()),
+                         caveatOf(kernel), result.getResultNumber()),
            entry->second, size_t(number), boxOf(result, inputs)});
     }
   }

@@ -28,12 +28,13 @@ double defaultTolerance(ModuleOp module, Precision precision) {
   return tolerance;
 }
 
-/// `options`, with `hook` called ahead of any that it has.
+/// `options`, with `hook` called on `main`, ahead of any that it has.
 template <typename Hook>
 CompileOptions watched(CompileOptions options, Hook hook) {
   options.beforePass = [hook, next = options.beforePass](StringRef pass,
                                                          func::FuncOp model) {
-    hook(pass, model);
+    if (model.getName() == "main")
+      hook(pass, model);
     if (next)
       next(pass, model);
   };

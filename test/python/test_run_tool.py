@@ -235,6 +235,18 @@ def test_profiles_and_traces_each_kernel(tools, tmp_path):
     np.testing.assert_allclose(second[2:] * second[0] * 1e6, [operations, size], rtol=0.1)
 
 
+def test_a_loop_is_profiled_and_explained_by_kernel(tools):
+    g = GraphBuilder()
+    weights = [g.constant(np.ones(shape)) for shape in [(1, 4, 3), (1, 4, 4)]]
+    model = tools.save(g.model(g.op("RNN", g.input([9, 1, 3]), *weights, hidden_size=4)))
+    artifact, kernels = tools.explain(model)
+    _, _, *rows, _, _ = tools.call("fusec-run", artifact, "--profile").stdout.splitlines()
+    assert [row.split()[:2] for row in rows] == [kernel.line.split()[:2] for kernel in kernels]
+    (variant,) = json.loads(tools.call("fusec", model, "--explain=json").stdout)["variants"]
+    operands = [o for kernel in variant["kernels"] for o in kernel["operands"]] + variant["outputs"]
+    assert {k for operand in operands for k in operand["kernels"]} == set(range(len(kernels)))
+
+
 def test_traces_only_to_a_file_that_it_can_write(run, tmp_path):
     os.mkfifo("pipe")
     for target, reason in [("none/t.json", "No such file"), ("pipe", "it is not a regular file")]:

@@ -127,6 +127,26 @@ def test_an_input_that_does_not_fit(tools, model, name, value, cause):
     assert cause in tools.call("fusec", model, *flags, status=1).stderr
 
 
+def test_sizes_that_depend_on_the_data(tools):
+    g = GraphBuilder()
+    places = g.op("Cast", g.op("NonZero", g.op("Relu", g.input([9]))), to=1)
+    y = g.op("Add", places, g.constant(0.5))
+    flags = [tools.save(g.model(g.op("CumSum", y, g.constant(1, np.int64)))), "--verify"]
+    tools.call("fusec", *flags)
+    message = tools.call("fusec-faulty", "fc-plan-memory", y, *flags, status=1).stderr
+    assert re.search(f"first that differs: .*Add '{y}'", message)
+
+
+def test_a_fault_in_a_loop_is_traced_to_that_node(tools):
+    rng, g = np.random.default_rng(0), GraphBuilder()
+    weights = [g.constant(rng.normal(size=shape)) for shape in [(1, 4, 3), (1, 4, 4)]]
+    y = g.op("RNN", g.input(["T", 1, 3]), *weights, hidden_size=4)
+    flags = [tools.save(g.model(g.op("Neg", y))), "--verify", "--verify-dim=T=3"]
+    tools.call("fusec", *flags)
+    message = tools.call("fusec-faulty", "fc-plan-memory", y, *flags, status=1).stderr
+    assert f"it reads the result of RNN '{y}'" in message
+
+
 def test_nan_and_infinity_must_match_too(tools):
     g = GraphBuilder()
     model = tools.save(g.model(g.op("Add", g.input([3]), g.constant([0, 0, np.inf]))))

@@ -47,7 +47,8 @@ struct CompileOptions {
   std::function<void(StringRef)> warn;
   /// Is told what starts now, as in `optimizing for x86-64-v3`.
   std::function<void(StringRef)> progress;
-  /// May read or change `main` before each pass, such as `fc-fuse`.
+  /// May read or change a function before each pass, such as `fc-fuse`. All
+  /// passes run on `main` first, then on each branch and loop body.
   std::function<void(StringRef pass, func::FuncOp)> beforePass;
 };
 
