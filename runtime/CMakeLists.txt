@@ -11,6 +11,7 @@ set_target_properties(fusec_runtime PROPERTIES
 )
 
 # The code uses only the header-only parts of the C++ library, so --as-needed leaves just libc.
+# That rules out what may throw, such as string_view's starts_with.
 target_compile_options(fusec_runtime PRIVATE -fno-exceptions -fno-rtti)
 target_link_options(fusec_runtime PRIVATE
   LINKER:--as-needed

@@ -33,7 +33,7 @@ FusecStatus findArtifact(const char *folder, char (&found)[PATH_MAX],
   while (const dirent *entry = readdir(listing.get())) {
     std::string_view name = entry->d_name;
     char path[PATH_MAX];
-    if (name.starts_with('.') || !name.ends_with(".so") ||
+    if (name[0] == '.' || !name.ends_with(".so") ||
         std::snprintf(path, PATH_MAX, "%s%s%s", folder, slash, entry->d_name) >=
             PATH_MAX)
       continue;
@@ -82,7 +82,7 @@ public:
 
   /// Removes this spelling from the start of a message from dlerror.
   std::string_view strip(std::string_view message) const {
-    if (message.starts_with(buffer))
+    if (message.rfind(buffer, 0) == 0)
       message.remove_prefix(std::min(std::strlen(buffer) + 2, message.size()));
     return message;
   }

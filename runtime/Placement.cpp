@@ -14,7 +14,7 @@ namespace {
 int64_t cardIndex(std::string_view request) {
   if (request == "cuda")
     return 0;
-  if (!request.starts_with("cuda:") || request.size() == 5 ||
+  if (request.rfind("cuda:", 0) != 0 || request.size() == 5 ||
       request.find_first_not_of("0123456789", 5) != std::string_view::npos)
     return -1;
   return std::strtoll(request.data() + 5, nullptr, 10);

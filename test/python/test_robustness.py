@@ -63,7 +63,7 @@ def test_thread_sanitizer_finds_no_race(stress, two_models, bin_dir):
     options += [f"-D{line}" for line in re.findall(r"^CMAKE_(?:C|CXX)_COMPILER:.*", cache, re.M)]
     options += [f"-DCMAKE_{language}_FLAGS=-fsanitize=thread" for language in ("C", "CXX")]
     run("cmake", "-S", ROOT, "-B", build, "-G", "Ninja", *options)
-    run("cmake", "--build", build, "--parallel=2", "--target", "fusec-stress", "fusec-runtime-test")
+    run("ninja", "-C", build, "-j1", "fusec-stress", "fusec-runtime-test")
     assert "__tsan_write8" in run("nm", "-D", build / "lib/libfusec_runtime.so")
 
     assert stress("threads", two_models, build / "bin/fusec-stress").startswith("320 of 320")
