@@ -111,3 +111,11 @@ def test_a_dense_block_writes_into_its_concats(tools, growth):
     inputs = [g.draw(2, 3, 21, 18)]
     for run in (tools.run, tools.simulate):
         assert_close(run(artifact, inputs), run_onnxruntime(model, inputs))
+
+
+def test_a_product_of_activations_over_nothing_is_its_bias(tools):
+    g = Net()
+    y = g.op("MatMul", g.input([7, "K"]), g.input(["K", 20]))
+    artifact = tools.compile(g.model(g.op("Add", y, g.constant(3))))
+    (result,) = tools.run(artifact, [g.draw(7, 0), g.draw(0, 20)])
+    np.testing.assert_array_equal(result, np.full((7, 20), 3))
