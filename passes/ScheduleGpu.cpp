@@ -11,6 +11,8 @@ namespace {
 
 /// A part of a split reduction must pay for its partial sums' trip to memory.
 constexpr int64_t LeastSlicesPerSplit = 8, MostSplits = 32;
+/// A correlation has a small result and a very long reduction.
+constexpr int64_t MostCorrelationSplits = 256;
 
 /// Enough for the narrowest tensor to be accessed in whole vectors.
 int64_t vectorLanes(FusedOp kernel) {
@@ -20,9 +22,22 @@ int64_t vectorLanes(FusedOp kernel) {
   return std::min<int64_t>(Gpu::VectorBytes / bytes, 8);
 }
 
+/// As a product whose rows are taps and channels, and whose depth is pixels.
+Product describeCorrelation(CorrelateOp op) {
+  Shape rows = shapeOf(op.getResult()), depth = shapeOf(op.getFactors());
+  Dim outputs = floorDiv(rows.pop_back_val(), int64_t(op.getGroups()));
+  depth.pop_back();
+  return {.pixels = product(rows),
+          .fewestPixels = estimate(product(rows)),
+          .channels = estimate(product(depth)),
+          .outputs = estimate(outputs)};
+}
+
 Schedule scheduleProduct(FusedOp kernel, const Gpu &gpu, bool tf32) {
   Operation *anchor = kernel.getAnchor();
-  Product p = describeProduct(anchor);
+  auto correlation = dyn_cast<CorrelateOp>(anchor);
+  Product p =
+      correlation ? describeCorrelation(correlation) : describeProduct(anchor);
   Type type = storedType(kernel);
   bool usesTensorCores =
       type.isF16() || (gpu.hasAmpereFeatures && (type.isBF16() || tf32));
@@ -62,8 +77,12 @@ Schedule scheduleProduct(FusedOp kernel, const Gpu &gpu, bool tf32) {
   if (blocks(schedule.rows, schedule.columns) < gpu.multiprocessors &&
       slices >= 2 * LeastSlicesPerSplit) {
     schedule.blocks = 2 * gpu.multiprocessors;
-    schedule.splits = std::min(slices / LeastSlicesPerSplit, MostSplits);
+    schedule.splits =
+        std::min(slices / LeastSlicesPerSplit,
+                 correlation ? MostCorrelationSplits : MostSplits);
   }
+  if (correlation)
+    schedule.depth = Gpu::SliceBytes / byteWidth(type);
   return schedule;
 }
 
@@ -91,8 +110,10 @@ Schedule choose(FusedOp kernel, const Gpu &gpu, bool tf32) {
       storedType(kernel).isF64())
     return loops;
 
-  if (isa<ConvOp, ContractOp>(anchor) && !vectorizes(anchor) &&
-      hasTiledForm(anchor))
+  if (isa<ConvOp, CorrelateOp, ContractOp>(anchor) && !vectorizes(anchor) &&
+      hasTiledForm(anchor) &&
+      (!isa<CorrelateOp>(anchor) ||
+       elementOf(anchorInput(kernel, 1)) == storedType(kernel)))
     return scheduleProduct(kernel, gpu, tf32);
   return loops;
 }

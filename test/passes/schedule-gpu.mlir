@@ -57,3 +57,12 @@ func.func @short_rows(%x: tensor<64x2xf32>) -> (tensor<64x1xf32>) {
       : (tensor<64x2xf32>) -> tensor<64x1xf32>
   return %y : tensor<64x1xf32>
 }
+
+// CHECK-LABEL: @filter_gradient(
+// CHECK-NEXT: fc.fused(%arg0, %arg1){{.*}}<shared, {{.*}}depth = 16, {{.*}}splits = 256>
+// CHECK-NOT: fc.unpack
+func.func @filter_gradient(%x: tensor<64x56x56x64xf32>, %dy: tensor<64x56x56x64xf32>) -> (tensor<3x3x64x64xf32>) {
+  %dw = fc.correlate %x, %dy {strides = array<i64: 1, 1>, dilations = array<i64: 1, 1>, pads = #fc.dims<1, 1, 1, 1>, groups = 1}
+      : (tensor<64x56x56x64xf32>, tensor<64x56x56x64xf32>) -> tensor<3x3x64x64xf32>
+  return %dw : tensor<3x3x64x64xf32>
+}

@@ -89,7 +89,8 @@ def test_every_layout_of_rows(tools, number):
     inputs = draw(shape[::-1] if transposed else shape)
     expected = tools.interpret(model, inputs)
 
-    artifact = tools.compile(model, "--target=cpu,cuda", "--arch=sm_80")
+    tiling = ["x86-64-v3", "x86-64-v4", "armv8-a"][(layout + turn) % 3]
+    artifact = tools.compile(model, "--target=cpu,cuda", "--arch=sm_80", f"--tiles-for={tiling}")
     outputs = tools.run(artifact, inputs, threads=1)
     assert_close(outputs, expected)
     assert_same_bits(tools.run(artifact, inputs, threads=3), outputs)

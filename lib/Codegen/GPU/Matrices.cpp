@@ -8,6 +8,13 @@ Matrices::Matrices(Operation *anchor) {
   Shape result = shapeOf(anchor->getResult(0)),
         weights = shapeOf(anchor->getOperand(1));
   columns = result.pop_back_val();
+  if (auto correlation = dyn_cast<CorrelateOp>(anchor)) {
+    productAxes = {int64_t(correlation.getGroups())};
+    columns = floorDiv(columns, productAxes[0]);
+    rowAxes = result;
+    depthAxes.assign(ArrayRef(weights).drop_back());
+    return;
+  }
   if (auto conv = dyn_cast<ConvOp>(anchor)) {
     productAxes = {int64_t(conv.getGroups())};
     columns = floorDiv(columns, productAxes[0]);
@@ -32,6 +39,7 @@ Matrices::Matrices(Operation *anchor) {
 MatrixIndexer::MatrixIndexer(const Kernel &kernel, const Matrices &matrices,
                              Index number)
     : kernel(kernel), e(kernel.e), matrices(matrices),
+      correlation(dyn_cast<CorrelateOp>(kernel.anchor)),
       source(shapeOf(kernel.anchor->getOperand(0))),
       weights(shapeOf(kernel.anchor->getOperand(1))),
       outer(delinearize(number, e.indices(matrices.productAxes))) {}
@@ -41,6 +49,8 @@ Element MatrixIndexer::pixel(Index row, Index k) const {
   exists = exists & (k < e.index(matrices.depth()));
   Indices at = delinearize(row, e.indices(matrices.rowAxes));
   Indices tap = delinearize(k, e.indices(matrices.depthAxes));
+  if (correlation)
+    return tapped(at, tap, exists);
   if (matrices.axes.empty()) {
     at.insert(at.begin(), outer.begin(), outer.end());
     at.push_back(tap.back());
@@ -63,8 +73,28 @@ Element MatrixIndexer::pixel(Index row, Index k) const {
   return {kernel.operand(0).at(at), exists};
 }
 
+/// What a correlation's `tap`, which ends with a channel, meets at `pixel`.
+Element MatrixIndexer::tapped(Indices tap, Indices pixel, Index exists) const {
+  for (auto [a, axis] : llvm::enumerate(CorrelateOp(correlation).getWindow())) {
+    Index &place = pixel[a + 1];
+    place = place * axis.stride - e.index(axis.before);
+    place = place + tap[a] * axis.dilation;
+    if (axis.isPadded())
+      for (Index test : {0 <= place, place < e.index(source[a + 1])})
+        exists = exists & test;
+  }
+  pixel.push_back(outer[0] * e.index(matrices.rowAxes.back()) + tap.back());
+  return {kernel.operand(0).at(pixel), exists};
+}
+
 Element MatrixIndexer::weight(Index column, Index k) const {
   Index exists = column < e.index(matrices.columns);
+  if (correlation) {
+    Indices at = delinearize(k, e.indices(matrices.depthAxes));
+    at.push_back(outer[0] * e.index(matrices.columns) + column);
+    exists = exists & (k < e.index(matrices.depth()));
+    return {kernel.operand(1).at(at), exists};
+  }
   const Access &packed = kernel.operand(1);
   int64_t slice = Gpu::SliceBytes / byteWidth(packed.at({}).element);
   if (matrices.axes.empty()) {
@@ -96,27 +126,30 @@ Element MatrixIndexer::weight(Index column, Index k) const {
 
 bool MatrixIndexer::pixelsAreVectors(int64_t width) const {
   Dim channels = matrices.depthAxes.back();
-  return isMultiple(channels, width) && kernel.operand(0).alignsVectors(width);
+  return !correlation && isMultiple(channels, width) &&
+         kernel.operand(0).alignsVectors(width);
 }
 
 bool MatrixIndexer::weightsAreVectors(int64_t width) const {
   Dim channels = matrices.depthAxes.back();
-  return !matrices.isTransposed || isMultiple(channels, width);
+  return !correlation &&
+         (!matrices.isTransposed || isMultiple(channels, width));
 }
 
 bool MatrixIndexer::pixelsArePlanar() const {
-  return kernel.operand(0).stride(source.size() - 1) != 1;
+  bool channelsAreNear = kernel.operand(0).stride(source.size() - 1) == 1;
+  return correlation ? channelsAreNear : !channelsAreNear;
 }
 
 std::pair<Indices, Index> MatrixIndexer::result(Index row, Index column) const {
   Index exists = row < e.index(matrices.rows());
-  bool isConv = !matrices.axes.empty();
+  bool isGrouped = !isa<ContractOp>(kernel.anchor);
   Indices at(kernel.domain.size() - 1);
   std::optional<size_t> linear = kernel.pixelAxis();
-  if (linear && !matrices.isTransposed && (isConv || outer.empty())) {
+  if (linear && !matrices.isTransposed && (isGrouped || outer.empty())) {
     at[*linear] = row;
   } else {
-    at = isConv ? Indices() : outer;
+    at = isGrouped ? Indices() : outer;
     at.append(delinearize(row, e.indices(matrices.rowAxes)));
     for (auto [a, axis] : llvm::enumerate(matrices.axes)) {
       at[a + 1] = at[a + 1] * axis.spread() + outer[a + 1];
@@ -124,7 +157,8 @@ std::pair<Indices, Index> MatrixIndexer::result(Index row, Index column) const {
         exists = exists & (at[a + 1] < e.index(kernel.domain[a + 1]));
     }
   }
-  at.push_back(isConv ? outer[0] * e.index(matrices.columns) + column : column);
+  at.push_back(isGrouped ? outer[0] * e.index(matrices.columns) + column
+                         : column);
   return {at, exists};
 }
 

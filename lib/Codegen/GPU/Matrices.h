@@ -1,5 +1,5 @@
-// A convolution or contraction as a set of matrix products, none of whose
-// matrices exists in memory as such.
+// A convolution, correlation or contraction as a set of matrix products, none
+// of whose matrices exists in memory as such.
 #pragma once
 
 #include "../Common/Kernel.h"
@@ -8,7 +8,8 @@
 namespace fusec::codegen {
 
 /// `count` products of [rows, depth] pixels by [columns, depth] weights: one
-/// for each group and phase, or for each matrix of a batch.
+/// for each group and phase, or for each matrix of a batch. In a correlation,
+/// the rows are taps and channels, and the depth runs over pixels.
 struct Matrices {
   explicit Matrices(Operation *anchor);
 
@@ -20,7 +21,7 @@ struct Matrices {
   /// The most taps that a phase has along each axis, then the channels.
   Shape depthAxes;
   Dim columns;
-  /// Empty for a contraction.
+  /// Only for a convolution.
   SmallVector<PhasedAxis, 3> axes;
   bool isTransposed = false;
 };
@@ -44,14 +45,19 @@ public:
   bool weightsAreVectors(int64_t width) const;
   /// Whether neighbouring rows of pixels are nearer than neighbouring channels.
   bool pixelsArePlanar() const;
+  bool weightsArePlanar() const { return bool(correlation); }
 
   /// Where a sum goes in the kernel's domain, and whether its row exists.
   std::pair<Indices, Index> result(Index row, Index column) const;
 
 private:
+  Element tapped(Indices tap, Indices pixel, Index exists) const;
+
   const Kernel &kernel;
   Emitter &e;
   const Matrices &matrices;
+  /// The anchor, if it is one.
+  CorrelateOp correlation;
   Shape source, weights;
   /// The group and the phases, or the batch.
   Indices outer;

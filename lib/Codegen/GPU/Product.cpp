@@ -1,4 +1,4 @@
-// Convolutions and contractions as implicit matrix products.
+// Convolutions, correlations and contractions as implicit matrix products.
 //
 // A thread block computes one tile. Slices of both operands travel through a
 // ring of stages in shared memory, so that later ones load while the current
@@ -150,8 +150,8 @@ private:
                indexer.pixelsArePlanar(),
                [&](Index row, Index k) { return indexer.pixel(top + row, k); });
     fetchSlice(weights, tile.getColumns(),
-               indexer.weightsAreVectors(chunkLength), false,
-               [&](Index row, Index k) {
+               indexer.weightsAreVectors(chunkLength),
+               indexer.weightsArePlanar(), [&](Index row, Index k) {
                  return indexer.weight(left + multiplier->columnAt(row), k);
                });
     if (gpu.hasAmpereFeatures)
