@@ -59,7 +59,8 @@ public:
         estimate(floorDiv(shapeOf(source).end()[-2] + axis.before - axis.span(),
                           axis.stride) +
                  1 - ceilDiv(axis.before, axis.stride));
-    for (int64_t rows = 1; rows <= std::min(inner, MaxRows); ++rows) {
+    int64_t most = axis.spread > 1 ? 1 : std::min(inner, MaxRows);
+    for (int64_t rows = 1; rows <= most; ++rows) {
       int64_t loads =
           std::min((rows - 1) * axis.stride + axis.span(), rows * axis.size);
       double tile = std::max({double(rows * axis.size) / FmasPerCycle,
@@ -264,8 +265,9 @@ void addTuned(Ranking &ranking, FusedOp kernel, bool allowsWinograd) {
   if (pool || (conv && isDepthwise(conv))) {
     Window window = conv ? conv.getWindow() : pool.getWindow();
     if (window.back().size <= MaxSlidingTaps &&
-        llvm::all_of(window,
-                     [](const WindowAxis &axis) { return axis.spread == 1; }))
+        llvm::all_of(window, [](const WindowAxis &axis) {
+          return axis.spread == 1 || axis.dilation == 1;
+        }))
       ranking.addSliding(anchor->getOperand(0), window.back());
   } else if (auto correlation = dyn_cast<CorrelateOp>(anchor)) {
     if (isDepthwise(correlation))

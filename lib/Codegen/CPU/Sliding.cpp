@@ -2,7 +2,7 @@
 //
 // Pixels whose taps all lie inside their line go in tiles that share loads. The
 // few at its ends go one by one. Both leave out taps by shortening their loops,
-// so nothing is padded or copied.
+// so nothing is padded or copied. In a line that is spread, all go one by one.
 #include "Emitters.h"
 #include "Staging.h"
 
@@ -37,7 +37,7 @@ public:
         [&](const Indices &line, Index first, Index last) {
           Index from = max(first, innerBegin);
           Index tiled = min(last, innerEnd) - from;
-          tiled = select(tiled < rows, 0, tiled);
+          tiled = axis.spread > 1 ? 0 : select(tiled < rows, 0, tiled);
           // The last tile steps back to overlap the one before it.
           e.loop(0, tiled, rows, [&](Index x) {
             emitPixels(line, from + min(x, tiled - rows), rows, false);
@@ -98,16 +98,27 @@ private:
       return sums;
     }
 
-    Index first = 0, end = axis.size, start = origin(at, a);
-    if (axis.before != 0)
+    auto [first, end] = tapsAt(origin(at, a), a);
+    return e.loop(first, end, axis.spread, sums,
+                  [&](Index k, const Values &carried) {
+                    inner.back() = k;
+                    return accumulate(at, inner, carried, atEdge);
+                  });
+  }
+
+  /// The taps [first, second), a spread apart, that meet the source along
+  /// spatial axis `a` if tap 0 lies at `start`.
+  std::pair<Index, Index> tapsAt(Index start, size_t a) {
+    const WindowAxis &axis = window[a];
+    Index first = 0, end = axis.size;
+    if (axis.spread > 1)
+      first = ceilDiv(max(start, 0), axis.spread) * axis.spread - start;
+    else if (axis.before != 0)
       first = ceilDiv(max(0 - start, 0), axis.dilation);
+    Index extent = e.index((source[a + 1] - 1) * axis.spread + 1);
     if (axis.after != 0)
-      end = min(end,
-                ceilDiv(max(e.index(source[a + 1]) - start, 0), axis.dilation));
-    return e.loop(first, end, 1, sums, [&](Index k, const Values &carried) {
-      inner.back() = k;
-      return accumulate(at, inner, carried, atEdge);
-    });
+      end = min(end, ceilDiv(max(extent - start, 0), axis.dilation));
+    return {first, end};
   }
 
   /// Where the first tap of `at` lies on spatial axis `a`.
@@ -119,7 +130,7 @@ private:
     Indices from = at.coordinates;
     for (auto [a, k] : llvm::enumerate(tap)) {
       Index start = origin(at, a);
-      from[a + 1] = start + k * window[a].dilation;
+      from[a + 1] = (start + k * window[a].dilation) / window[a].spread;
     }
     const Access &input = kernel.operand(0);
     Pointer first = input.at(from);
