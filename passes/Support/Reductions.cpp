@@ -116,7 +116,7 @@ Schedule scheduleReductions(FusedOp kernel, int64_t lanes) {
   // A short row would leave most lanes idle, so those gather from several.
   if (int64_t length = adjacentTerms(op); length > 4)
     return {.lanes = widthFor(length, lanes),
-            .columns = length >= 2 * vectors * lanes ? vectors : 1};
+            .columns = std::clamp<int64_t>(length / (2 * lanes), 1, vectors)};
   int64_t neighbours = sizeOf(op, innermostRun(op, false));
   if (op.reducesInnermost())
     return {.rows = widthFor(neighbours, lanes)};

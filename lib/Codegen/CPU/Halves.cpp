@@ -3,6 +3,8 @@
 
 #include "fusec/Graph/Ops.h"
 
+#include "mlir/Dialect/LLVMIR/LLVMDialect.h"
+
 #include <bit>
 
 namespace fusec::codegen {
@@ -69,9 +71,12 @@ private:
   }
 
   Value toBf16(Value bits) {
-    Value size = with<arith::AndIOp>(bits, INT32_MAX);
-    Value nearest = rounded(bits, 16);
-    return ifBelow(size, bitsOf(INFINITY) + 1, nearest, constant(BfloatNan));
+    Value real = view(getF32Type(), bits);
+    Value isNaN =
+        arith::CmpFOp::create(*this, arith::CmpFPredicate::UNO, real, real);
+    // Rounding could carry other NaNs into the sign.
+    Value quiet = constant(BfloatNan << 16);
+    return rounded(arith::SelectOp::create(*this, isNaN, quiet, bits), 16);
   }
 
   /// Drops `count` bits. A carry runs on into the exponent, as it should.
@@ -114,6 +119,16 @@ private:
   VectorType vector;
 };
 
+/// LLVM would move comparisons and selections before the widening, where every
+/// mask then has to be narrowed.
+void keepWide(arith::ExtFOp op) {
+  ImplicitLocOpBuilder builder(op.getLoc(), op->getNextNode());
+  auto fence = LLVM::CallIntrinsicOp::create(
+      builder, op.getType(), builder.getStringAttr("llvm.arithmetic.fence"),
+      op.getResult());
+  op.getResult().replaceAllUsesExcept(fence.getResult(0), fence);
+}
+
 } // namespace
 
 void emulateHalves(ModuleOp module, const Cpu &cpu) {
@@ -132,6 +147,10 @@ void emulateHalves(ModuleOp module, const Cpu &cpu) {
       return;
     op->getResult(0).replaceAllUsesWith(converted);
     op->erase();
+  });
+  module.walk([](arith::ExtFOp op) {
+    if (getElementTypeOrSelf(op.getIn()).isF16())
+      keepWide(op);
   });
 
   // What is left only moves them.

@@ -40,11 +40,17 @@ Values sweepAlong(const Kernel &kernel, const Row &row) {
     cover(inner.begin, groupsEnd, columns, width);
     if (columns > 1)
       cover(groupsEnd, vectorsEnd, 1, width);
-    cover(vectorsEnd, inner.end, 1, {width, rest});
+    // A whole vector that overlaps the one before is faster than a partial one.
+    if (length.isConstant() && length.constant() > width && !rest.is(0)) {
+      at.coordinates[inner.axis] = inner.end - width;
+      llvm::copy(row.add(at, sumsOf(all, 0), width - rest), all.begin());
+    } else {
+      cover(vectorsEnd, inner.end, 1, {width, rest});
+    }
     return all;
   };
   Values all =
-      row.fold(row.spans().drop_back(), row.position, initial, sweepInner);
+      row.fold(row.spans().drop_back(), row.base(), initial, sweepInner);
 
   Values sums = sumsOf(all, 0);
   for (int64_t column = 1; column < columns; ++column)
@@ -96,7 +102,7 @@ Dim emitBands(const Kernel &kernel, const Task &task, ArrayRef<Loop> loops) {
     Row shared(kernel, corner);
     e.loop(0, length, width,
            [&](Index slot) { store(slot, shared.start(width)); });
-    shared.fold(shared.spans(), corner, {},
+    shared.fold(shared.spans(), shared.base(), {},
                 [&](const Position &term, const Values &) {
                   e.forEachVector(0, length, width, [&](Index slot, Lanes l) {
                     Row row(kernel, shifted(corner, slot, l));

@@ -89,8 +89,16 @@ std::optional<size_t> Kernel::blockedAxis() const {
 }
 
 bool Kernel::runsOn(size_t outer, size_t inner, Dim extent) const {
-  if (blockedAxis() == outer || blockedAxis() == inner)
+  // The results of reductions stay where they are while terms run on.
+  auto reduce = dyn_cast_if_present<ReduceOp>(anchor);
+  bool areTerms =
+      reduce && llvm::is_contained(reduce.getAxes(), int64_t(inner));
+  if (blockedAxis() == inner || (blockedAxis() == outer && !areTerms))
     return false;
+  auto follows = [&](Value tensor, const Access &access) {
+    return (areTerms && shapeOf(tensor) == domain) ||
+           access.runsOn(outer, inner, extent);
+  };
   for (Operation &part : FusedOp(op).getBody()) {
     if (auto map = dyn_cast<MapOp>(part))
       for (IndexOp index : map.getBody().getOps<IndexOp>())
@@ -98,12 +106,11 @@ bool Kernel::runsOn(size_t outer, size_t inner, Dim extent) const {
           return false;
     if (isa<MapOp, ReduceOp>(part))
       for (Value tensor : part.getOperands())
-        if (reads.contains(tensor) &&
-            !input(tensor).runsOn(outer, inner, extent))
+        if (reads.contains(tensor) && !follows(tensor, input(tensor)))
           return false;
   }
   return llvm::all_of(writes, [&](const auto &write) {
-    return write.second.runsOn(outer, inner, extent);
+    return follows(write.first, write.second);
   });
 }
 

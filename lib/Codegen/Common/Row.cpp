@@ -5,18 +5,22 @@
 namespace fusec::codegen {
 
 Row::Row(const Kernel &kernel, const Position &position)
-    : position(position), kernel(kernel), e(kernel.e) {
+    : kernel(kernel), e(kernel.e), position(position), origin(position) {
   auto first = cast<ReduceOp>(kernel.anchor);
   Shape source = shapeOf(first.getSource()), terms(source.size(), 1);
   for (int64_t axis : first.getAxes())
     terms[axis] = source[axis];
-  for (auto [axis, extent] : loopsOver(kernel, terms)) {
-    Span &span = loops.emplace_back(axis, 0, e.index(extent));
-    if (axis == kernel.blockedAxis()) {
-      auto block = int64_t(first.getBlock().value_or(1));
-      span.begin = position.coordinates[axis] * block;
-      span.end = min(span.end, span.begin + block);
-    }
+  for (auto [axis, extent] : loopsOver(kernel, terms))
+    loops.push_back({axis, 0, e.index(extent)});
+  if (std::optional<size_t> cut = kernel.blockedAxis();
+      cut && terms[*cut] != 1) {
+    // The outermost span starts at that axis, and may run on into later ones.
+    Span &span = loops.front();
+    Index length =
+        e.index(int64_t(first.getBlock().value_or(1)) *
+                product(ArrayRef(terms).slice(*cut + 1, span.axis - *cut)));
+    span.begin = std::exchange(origin.coordinates[*cut], 0) * length;
+    span.end = min(span.end, span.begin + length);
   }
 
   for (Operation &op : *first->getBlock()) {
@@ -85,7 +89,7 @@ void Row::run(function_ref<Values()> sweep, Index stores) {
 void Row::run() {
   run([&] {
     return fold(
-        loops, position, start(position.lanes.width),
+        loops, origin, start(position.lanes.width),
         [&](const Position &at, const Values &sums) { return add(at, sums); });
   });
 }
@@ -117,7 +121,7 @@ Value Row::fetch(Value tensor, const Position &at, IRMapping &terms) const {
   return terms.lookup(tensor);
 }
 
-Values Row::add(const Position &at, const Values &sums) const {
+Values Row::add(const Position &at, const Values &sums, Index repeated) const {
   int64_t width = at.lanes.width;
   IRMapping terms;
   Values values;
@@ -131,8 +135,9 @@ Values Row::add(const Position &at, const Values &sums) const {
     if (!isReduced(result) && needs.at(result) == current)
       kernel.store(result, fetch(result, at, terms), at);
 
-  if (width > position.lanes.width && !at.lanes.active.is(width)) {
-    Value exists = e.laneMask(width, 0, at.lanes.active);
+  if (width > position.lanes.width &&
+      !(repeated.is(0) && at.lanes.active.is(width))) {
+    Value exists = e.laneMask(width, repeated, at.lanes.active);
     Values neutrals = start(width);
     for (auto [value, neutral] : llvm::zip(values, neutrals))
       value = arith::SelectOp::create(e, exists, value, neutral);

@@ -20,6 +20,8 @@ public:
   };
   /// Outermost first.
   ArrayRef<Span> spans() const { return loops; }
+  /// The position of a term, but for the axes of the spans.
+  const Position &base() const { return origin; }
 
   /// Has later sweeps load terms that are costly to compute, if there are any,
   /// from `memory`. Returns the bytes that this takes. For lanes along the row.
@@ -28,8 +30,9 @@ public:
   /// The current sweep's sums before any term.
   Values start(int64_t width) const;
   /// Takes in the term at `at`, and stores what this sweep computes of it. The
-  /// lanes of `at` are the row's own, or else terms.
-  Values add(const Position &at, const Values &sums) const;
+  /// lanes of `at` are the row's own, or else terms, of which the first
+  /// `repeated` have been taken in already.
+  Values add(const Position &at, const Values &sums, Index repeated = 0) const;
   Values merge(ArrayRef<Value> first, ArrayRef<Value> second) const;
   /// Merges the lanes of each sum.
   Values collapse(Values sums) const;
@@ -45,8 +48,6 @@ public:
   /// The same, a term at a time.
   void run();
 
-  const Position position;
-
 private:
   bool isReduced(Value tensor) const {
     return shapeOf(tensor) == kernel.domain;
@@ -56,6 +57,7 @@ private:
 
   const Kernel &kernel;
   Emitter &e;
+  Position position, origin;
   SmallVector<Span> loops;
   /// How many sweeps must come before each tensor of the kernel is known.
   DenseMap<Value, int> needs;

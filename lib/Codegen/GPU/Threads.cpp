@@ -87,7 +87,7 @@ Values sweepWarp(const Kernel &kernel, const Row &row, Index lane) {
   Values sums = row.collapse(
       e.loop(lane, vectors, Gpu::WarpSize, row.start(width),
              [&](Index number, const Values &carried) {
-               Position at{row.position.coordinates, width,
+               Position at{row.base().coordinates, width,
                            kernel.domain.size() - 1 - spans.back().axis};
                at.lanes.isAligned = true;
                Indices steps = delinearize(number, extents);
