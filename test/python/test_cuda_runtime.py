@@ -4,6 +4,7 @@ import os
 import shutil
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -134,3 +135,34 @@ def test_session_placement(start, tools, artifact, form):
     assert "RuntimeWarning: running on the CPU: no such device" in result.stderr
     assert "NoDeviceError: cannot use cuda:1: no such device" in session("cuda:1", status=1).stderr
     assert "must be auto, cpu, cuda, cuda:N or reference" in session("gpu", status=1).stderr
+
+
+ON_THE_CARD = """
+import sys
+from ctypes import CDLL, byref, c_size_t, c_void_p
+import numpy as np
+import fusec
+from foreign import Foreign
+
+session = fusec.InferenceSession(sys.argv[1], device="cuda")
+cuda, context, stream, memory = CDLL("libcuda.so.1"), c_void_p(), c_void_p(), c_void_p()
+both = np.float32([[[1, 2], [3, 4]], [[0, 0], [0, 0]]])
+host, size = c_void_p(both.ctypes.data), c_size_t(both.nbytes)
+assert not (
+    cuda.cuDevicePrimaryCtxRetain(byref(context), 0)
+    or cuda.cuCtxPushCurrent_v2(context)
+    or cuda.cuStreamCreate(byref(stream), 0)
+    or cuda.cuMemAlloc_v2(byref(memory), size)
+    or cuda.cuMemcpyHtoDAsync_v2(memory, host, size, stream)
+)
+x, y = (Foreign(both[0], device_type=2, address=memory.value + offset) for offset in (0, 16))
+session.run(["y"], {"x": x, "bias": [[10], [20]]}, out=[y], stream=stream.value)
+assert not cuda.cuMemcpyDtoH_v2(host, memory, size)
+print(both[1].tolist())
+"""
+
+
+def test_session_uses_dlpack_tensors_on_the_card(start, artifact):
+    path = str(Path(__file__).parent)
+    result = start(sys.executable, "-c", ON_THE_CARD, artifact, PYTHONPATH=path)
+    assert result.stdout == "[[12.0, 14.0], [26.0, 28.0]]\n"

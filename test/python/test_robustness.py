@@ -10,7 +10,8 @@ import numpy as np
 import pytest
 
 import fusec
-from helpers import ROOT, GraphBuilder, assert_close
+import make_cases
+from helpers import ROOT, GraphBuilder, assert_close, read_tensors
 from random_models import FAMILIES, draw_case
 from test_compiler import image, network
 from test_embedding import run, scaling
@@ -87,6 +88,23 @@ def test_kernels_stay_between_guard_pages(stress, tools, family):
         case = draw_case(family, seed)
         artifact = tools.compile(case.model)
         cases += [(artifact, inputs) for inputs in case.runs]
+    assert stress("guards", cases) == f"{len(cases)} cases stayed inside\n"
+
+
+def test_other_kernels_stay_between_guard_pages(stress, tools, tmp_path):
+    graph = GraphBuilder()
+    x = graph.input(["N", 5])
+    found = graph.op("NonZero", graph.op("Relu", x))
+    picked = graph.op(
+        "Gather", graph.op("Softmax", x), graph.constant([4, 0, -2], np.int64), axis=1
+    )
+    sums = graph.op("CumSum", x, graph.constant(0, np.int64))
+    artifact = tools.compile(graph.model(found, picked, sums))
+    cases = [(artifact, [image(rows, 5)]) for rows in (0, 1, 37)]
+    for recipe in make_cases.RECIPES:
+        make_cases.write_case(recipe, tmp_path)
+        case = tmp_path / recipe.__name__
+        cases.append((tools.compile(case / "model.onnx"), read_tensors(case, "input")))
     assert stress("guards", cases) == f"{len(cases)} cases stayed inside\n"
 
 

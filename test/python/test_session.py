@@ -1,6 +1,5 @@
 """fusec.InferenceSession."""
 
-import ctypes
 import gc
 import sys
 import tempfile
@@ -15,6 +14,7 @@ import onnx
 import pytest
 
 import fusec
+from foreign import Foreign
 from helpers import GraphBuilder, assert_close, assert_same_bits
 
 
@@ -214,22 +214,6 @@ def test_reports_what_it_cannot_open(model_path, tmp_path):
         fusec.InferenceSession(model_path, threads=0)
 
 
-class Foreign:
-    """Lends an array through DLPack alone, as another library would, with fields overwritten."""
-
-    def __init__(self, array, type_code=None, device_type=None):
-        self.array, self.changes = array, {20: type_code, 8: device_type}  # Offsets in DLTensor.
-
-    def __dlpack__(self, **_):
-        capsule = self.array.__dlpack__()
-        get_pointer = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)
-        address = get_pointer(("PyCapsule_GetPointer", ctypes.pythonapi))(capsule, b"dltensor")
-        for offset, value in self.changes.items():
-            if value is not None:
-                ctypes.c_uint8.from_address(address + offset).value = value
-        return capsule
-
-
 def test_reads_and_writes_dlpack_tensors(session):
     feed = draw(5)
     lent = {"x0": Foreign(feed["x0"]), "x1": Foreign(np.asfortranarray(feed["x1"]))}
@@ -307,3 +291,12 @@ def test_default_sessions_share_their_threads(model_path):
     threads = set(Path("/proc/self/task").iterdir())
     sessions += [fusec.InferenceSession(model_path) for _ in range(3)]
     assert set(Path("/proc/self/task").iterdir()) <= threads
+
+
+def test_returns_outputs_whose_shape_depends_on_the_data():
+    graph = GraphBuilder()
+    finder = fusec.InferenceSession(
+        graph.model(graph.op("NonZero", graph.input(["rows", 3]))).SerializeToString()
+    )
+    for x in (np.eye(3, dtype=np.float32), np.zeros((2, 3), np.float32), draw(2)["x0"]):
+        assert_same_bits(finder.run(None, {"x0": x}), [np.array(np.nonzero(x))])

@@ -158,10 +158,22 @@ struct GuardedRun {
       std::ranges::copy(input.bytes(), bytes.begin());
       inputs.emplace_back(input.type(), bytes, input.shape());
     }
-    for (const std::vector<std::byte> &output : given.expected)
-      outputs.emplace_back(guarded(output.size(), edge));
+    for (const FusecOutput &output : largestOutputs(given.expected.size()))
+      outputs.emplace_back(guarded(output.size, edge));
     context.setWorkspace(
         guarded(context.workspaceSize(inputs, outputs), usual));
+  }
+
+  std::vector<FusecOutput> largestOutputs(size_t count) const {
+    std::vector<FusecTensor> views;
+    views.reserve(inputs.size());
+    for (const Tensor &input : inputs)
+      views.push_back(
+          {input.type(), std::ssize(input.shape()), input.shape().begin()});
+    std::vector<FusecOutput> largest(count);
+    call(fusec_infer_outputs, context.get(), views.data(), views.size(),
+         largest.data(), largest.size());
+    return largest;
   }
 
   std::span<const Tensor> operator()() { return context.run(inputs, outputs); }
