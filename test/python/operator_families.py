@@ -52,6 +52,9 @@ def scatters():
     yield node("ScatterND", rows, box([0, 2], [1, 0]), In(2, 2))
     yield node("ScatterND", rows, ints([-1]), In(1, "W"))
     yield node("ScatterND", rows, ints([1], [2]), In(2, "W"), reduction="mul")
+    for mode, last in [("linear", 3), ("circular", 30)]:
+        starts = In("N", dtype=np.int64, between=(0, last))
+        yield node("TensorScatter", X, In("N", 4, 3, "W"), starts, mode=mode, opset=24)
 
 
 def orders():
@@ -62,6 +65,7 @@ def orders():
     for exclusive, reverse in product((0, 1), repeat=2):
         yield node("CumSum", X, np.array(-1 - reverse), exclusive=exclusive, reverse=reverse)
     yield node("CumSum", In("H", "N", dtype=np.int64), np.array(0, np.int32))
+    yield node("CumProd", In("N", "H"), np.array(1), exclusive=1, reverse=1, opset=26)
     yield node("Hardmax", X, axis=2)
     yield node("Hardmax", X, axis=2, opset=11)
 
@@ -69,6 +73,7 @@ def orders():
 def normalizations():
     yield node("RMSNormalization", X, In("H", "W"), axis=2, opset=23)
     yield node("GroupNormalization", X, In(4), In(4), num_groups=2, opset=21)
+    yield node("GroupNormalization", X, In(2), In(2), num_groups=2, opset=18)
     yield node("MeanVarianceNormalization", X, axes=[1, -1], opset=13)
     yield node("LRN", X, size=3, alpha=0.5, bias=2.0)
     yield node("GlobalLpPool", X, p=3)
@@ -92,6 +97,8 @@ def windows():
     yield node("MaxUnpool", X, places, kernel_shape=[2, 2], strides=[2, 2])
     geometry = {"strides": [2, 1], "pads": [1, 0, 0, 2], "dilations": [1, 2]}
     yield node("Col2Im", In("N", 12, 9), ints(5, 5), ints(2, 3), **geometry)
+    operands = [In("N", 4, 4, 5), In(4, 2, 2, 3), In("N", 24, 2, 3), In(4), In("N", 12, 2, 3)]
+    yield node("DeformConv", *operands, group=2, offset_group=2, strides=[2, 1])
 
 
 def products():
@@ -218,6 +225,9 @@ def bits():
     for direction in ["LEFT", "RIGHT"]:
         counts = In("W", dtype=np.uint32, between=(0, 32))
         yield node("BitShift", In("H", 1, dtype=np.uint32), counts, direction=direction)
+    yield node("BitCast", In("H", "W", dtype=np.float16), to=TensorProto.INT16, opset=26)
+    patterns = In("H", "W", dtype=np.uint16, between=(0, 0x7C00))
+    yield node("BitCast", patterns, to=TensorProto.FLOAT16, opset=26)
     yield node("BitwiseNot", In("H", dtype=np.uint64))
     yield node("Shrink", In("H", "W", dtype=np.int32), lambd=20.0, bias=3.0)
     pool = {"pool_int64s": [1, 2, 0, 1, 2, 2, 0, 1, 2], "ngram_counts": [0, 2, 6]}
@@ -227,23 +237,13 @@ def bits():
 
 
 def beyond_onnxruntime():
-    """ONNX Runtime has no kernel for these."""
-    yield node("CumProd", In("N", "H"), np.array(1), exclusive=1, reverse=1, opset=26)
-    yield node("BitCast", In("H", "W", dtype=np.float16), to=TensorProto.INT16, opset=26)
-    patterns = In("H", "W", dtype=np.uint16, between=(0, 0x7C00))
-    yield node("BitCast", patterns, to=TensorProto.FLOAT16, opset=26)
-    yield node("GroupNormalization", X, In(2), In(2), num_groups=2, opset=18)
+    """ONNX Runtime refuses these, or keeps frequencies past the half, so onnx.reference judges."""
     yield node("Resize", In("H", "W", dtype=np.int16), None, floats(2, 2), mode="cubic")
-    for mode, last in [("linear", 3), ("circular", 30)]:
-        starts = In("N", dtype=np.int64, between=(0, last))
-        yield node("TensorScatter", X, In("N", 4, 3, "W"), starts, mode=mode, opset=24)
     queries, keys = In("N", 2, "H", 4), In("N", 1, "W", 4)
     lengths = In("N", dtype=np.int64, between=(1, 5))
     yield node("Attention", queries, keys, keys, In("N", 1, "H", 4), None, None, lengths, opset=24)
     for length in (8, 9):
         yield node("DFT", In("N", "H", 2), np.array(length), inverse=1, onesided=1, opset=20)
-    operands = [In("N", 4, 4, 5), In(4, 2, 2, 3), In("N", 24, 2, 3), In(4), In("N", 12, 2, 3)]
-    yield node("DeformConv", *operands, group=2, offset_group=2, strides=[2, 1])
 
 
 FAMILIES = [gathers, scatters, orders, normalizations, windows, products, quantized, attentions]
