@@ -15,9 +15,11 @@ namespace {
 /// Empty if there is no rule.
 SmallVector<Scalar, 2> chainRule(Operation *op, Scalar g, Scalar y, Scalar x,
                                  Scalar z) {
-  // At 0, PReLU counts as on its negative side, as it does in PyTorch.
+  // At 0, PReLU counts as on its negative side, as it does in PyTorch. LLVM
+  // would narrow a select between products to half precision, at twice the
+  // cost.
   if (isa<PReluOp>(op))
-    return {select(x > 0, g, g * z), select(x > 0, 0, g * x)};
+    return {g * select(x > 0, 1, z), select(x > 0, 0, g * x)};
   if (isa<arith::AddFOp>(op))
     return {g, g};
   if (isa<arith::SubFOp>(op))

@@ -1,11 +1,14 @@
 """One call of an operator, as the compiler and the NumPy twin both take it."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
+
+from ._errors import InputError
 
 Tensor = Any
 """A NumPy array, or anything with `__dlpack__`."""
+_Result = TypeVar("_Result")
 
 
 class Differentiation(NamedTuple):
@@ -23,6 +26,16 @@ class Call:
     tensors: Mapping[str, Tensor]
     options: Mapping[str, Any]
     gradients: tuple[Differentiation, ...] = ()
+
+    def map_tensors(self, function: Callable[[Tensor], _Result]) -> dict[str, _Result]:
+        """By name. The error for a tensor that can't be read names it."""
+        results = {}
+        for name, tensor in self.tensors.items():
+            try:
+                results[name] = function(tensor)
+            except (TypeError, BufferError) as error:
+                raise InputError(f"{name} is unusable: {error}") from None
+        return results
 
     def differentiated(
         self, seeds: Mapping[str, tuple[str, Tensor]], inputs: Sequence[str]

@@ -21,10 +21,10 @@ class _Loaded(NamedTuple):
 
 def description(call: Call) -> str:
     """What `fusec --op` takes."""
-    tensors = []
-    for name, tensor in call.tensors.items():
-        kind, shape, _ = describe(tensor)
-        tensors.append({"name": name, "type": kind, "shape": shape})
+    tensors = [
+        {"name": name, "type": kind, "shape": shape}
+        for name, (kind, shape, _) in call.map_tensors(describe).items()
+    ]
     return json.dumps(
         {
             "operator": call.operator,

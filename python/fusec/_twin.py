@@ -133,7 +133,7 @@ def _layer(call: Call, tensors: dict[str, Array]) -> tuple[Any, dict[str, Array]
 
 def run(call: Call) -> list[Array]:
     """The outputs of a call that differentiates by every tensor, at most twice."""
-    given = {name: to_numpy(tensor) for name, tensor in call.tensors.items()}
+    given = call.map_tensors(to_numpy)
     first, dtype = next((name, value.dtype) for name, value in given.items())
     for name, value in given.items():
         if value.dtype.name not in _TYPES or value.dtype.name != dtype.name:

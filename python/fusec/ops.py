@@ -218,10 +218,10 @@ def _tensor(name: str, value: Any, earlier: Mapping[str, Tensor]) -> Tensor:
         if type(value) in (list, tuple, int, float):
             kind = describe(next(iter(earlier.values())))[0] if earlier else "float32"
             return np.asarray(value, numpy_type(kind))
-        if not isinstance(value, np.ndarray | np.generic):
-            if not hasattr(value, "__dlpack__"):
-                raise TypeError(f"it is of type {type(value).__name__}")
-            describe(value)
+        if not isinstance(value, np.generic) and not hasattr(value, "__dlpack__"):
+            raise TypeError(f"it is of type {type(value).__name__}")
+        if getattr(value, "requires_grad", False):
+            raise TypeError("it requires a gradient; detach it, or use fusec.torch")
     except (TypeError, ValueError, BufferError) as error:
         raise InputError(f"{name} is not a usable array or DLPack tensor: {error}") from None
     return value
@@ -247,7 +247,7 @@ def _choose_device(call: Call, device: str | None) -> str:
             warnings.warn(message, RuntimeWarning, stacklevel=5)
             return "reference"
         # The names of the cards sort after "cpu".
-        home = max(describe(tensor)[2] for tensor in call.tensors.values())
+        home = max(place for _, _, place in call.map_tensors(describe).values())
         return home if device is None or home != "cpu" else "auto"
     return str(device)
 
