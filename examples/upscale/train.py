@@ -6,6 +6,7 @@ README.md credits the pictures. Needs the packages of requirements/torch.txt.
 
 import argparse
 import warnings
+from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
@@ -72,13 +73,24 @@ def draw_patch(pair: tuple[Tensor, Tensor], rng: np.random.Generator) -> tuple[T
     return cut(pair[0], 1), cut(pair[1], SCALE)
 
 
-def train(model: Upscaler, steps: int) -> None:
+def fuse(model: Upscaler) -> Upscaler:
+    """An upscaler with the same parameters, whose convolutions with PReLU are fusec's."""
+    from fusec.torch import Conv2dPReLU
+
+    fused, layers = Upscaler(), model.features
+    fused.features = nn.Sequential(*map(Conv2dPReLU, layers[::2], layers[1::2]))
+    fused.detail = model.detail
+    return fused
+
+
+def train(model: Upscaler, steps: int) -> Iterator[float]:
+    """Yields each step's loss."""
     pairs, rng = training_pairs(), np.random.default_rng(0)
     optimizer = torch.optim.Adam(model.parameters())
     schedule = torch.optim.lr_scheduler.OneCycleLR(
         optimizer, LEARNING_RATE, total_steps=steps, pct_start=0.1
     )
-    for step in range(1, steps + 1):
+    for _ in range(steps):
         patches = [draw_patch(pairs[index], rng) for index in rng.integers(len(pairs), size=BATCH)]
         small, large = (torch.stack(column) for column in zip(*patches, strict=True))
         loss = nn.functional.mse_loss(model(small), large)
@@ -87,8 +99,7 @@ def train(model: Upscaler, steps: int) -> None:
         nn.utils.clip_grad_norm_(model.parameters(), 0.05)
         optimizer.step()
         schedule.step()
-        if step % 500 == 0:
-            print(f"step {step}: mean squared error {loss.item():.5f}", flush=True)
+        yield loss.item()
 
 
 def export(model: Upscaler, path: Path) -> None:
@@ -112,13 +123,16 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("-o", type=Path, default=Path(__file__).with_name("upscaler.onnx"))
     parser.add_argument("--steps", type=int, default=6000)
+    parser.add_argument("--fusec", action="store_true", help="train through fusec.torch")
     args = parser.parse_args()
 
     torch.manual_seed(0)
     torch.set_num_threads(1)
     torch.set_flush_denormal(True)
     model = Upscaler()
-    train(model, args.steps)
+    for step, loss in enumerate(train(fuse(model) if args.fusec else model, args.steps), 1):
+        if step % 500 == 0:
+            print(f"step {step}: mean squared error {loss:.5f}", flush=True)
     export(model, args.o)
 
 
