@@ -71,19 +71,39 @@ def describe_graph(source: sources.Source, arrays: dict[str, Array], scratch: Pa
     }
 
 
+def pack_artifact(case: Case, precision: str, arguments: list[str], folder: Path) -> None:
+    with tempfile.TemporaryDirectory() as out:
+        command = [str(BIN / "fusec"), *arguments, "--target=cuda", "--name=case", "-o", out]
+        result = subprocess.run(command, capture_output=True, text=True)
+        if result.returncode:
+            sys.exit(f"error: cannot compile {case.name} in {precision}:\n{result.stderr}")
+        packed = lzma.compress(Path(out, "libcase.so").read_bytes(), preset=1)
+    (folder / f"{case.name}.{precision}.so.xz").write_bytes(packed)
+
+
+def pack_prelu(case: Case, arch: str, folder: Path) -> Case:
+    x, weights = (spec["shape"] for spec in case.runs[0]["inputs"])
+    for precision in case.precisions:
+        kind = {"f32": "float32", "f16": "float16", "bf16": "bfloat16"}[precision]
+        shapes = {"x": x, "weights": weights, "dy": x}
+        call = {
+            "operator": "prelu",
+            "tensors": [{"name": name, "type": kind, "shape": s} for name, s in shapes.items()],
+            "options": {},
+            "gradients": [{"seeds": [["y", "dy"]], "inputs": ["x", "weights"]}],
+        }
+        pack_artifact(case, precision, ["--op", json.dumps(call), f"--arch={arch}"], folder)
+    return case
+
+
 def pack_case(source: sources.Source, arch: str, folder: Path, scratch: Path) -> Case:
     # Only sm_80 and later have the other two.
     usable = ("f32", "f16") if arch == "sm_75" else source.precisions
     case = Case(source.name, source.kind, [p for p in source.precisions if p in usable])
     onnx.save(source.model, scratch / "case.onnx")
     for precision in case.precisions:
-        flags = ["--target=cuda", f"--arch={arch}", f"--precision={precision}"]
-        command = [str(BIN / "fusec"), "case.onnx", "-o", "out", *flags]
-        result = subprocess.run(command, cwd=scratch, capture_output=True, text=True)
-        if result.returncode:
-            sys.exit(f"error: cannot compile {case.name} in {precision}:\n{result.stderr}")
-        packed = lzma.compress((scratch / "out/libcase.so").read_bytes(), preset=1)
-        (folder / f"{case.name}.{precision}.so.xz").write_bytes(packed)
+        flags = [f"--arch={arch}", f"--precision={precision}"]
+        pack_artifact(case, precision, [str(scratch / "case.onnx"), *flags], folder)
 
     arrays: dict[str, Array] = {}
     for run, given in enumerate(source.runs):
@@ -123,7 +143,11 @@ def main() -> None:
     shutil.copy(BIN.parent / "lib" / RUNTIME, folder)
     (folder / "__main__.py").write_text(LAUNCHER)
 
-    cases = []
+    cases = [
+        pack_prelu(case, arguments.arch, folder)
+        for case in sources.prelu_cases(arguments.small)
+        if re.search(arguments.k, case.name)
+    ]
     for source in itertools.chain(
         sources.fault_cases(),
         itertools.islice(sources.random_cases(), arguments.random),

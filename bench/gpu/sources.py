@@ -1,4 +1,4 @@
-"""The ONNX models and inputs that the hardware check packs."""
+"""The models and inputs that the hardware check packs."""
 
 import itertools
 import re
@@ -16,27 +16,13 @@ import make_cases
 from helpers import GraphBuilder, read_tensors, run_onnxruntime
 from random_models import draw_case
 
+from ..arcface import LAYERS, PRELUS, TRAINING_BATCH
 from ..models import load_suite
-from .check.cases import TOLERANCES, Array, Json, draw
+from .check.cases import TOLERANCES, Array, Case, Json, draw
 
 FAMILIES = ("conv", "matmul", "conv", "transposed", "conv", "pool")
 MAX_RANDOM_BYTES = 400_000
 PERIOD = 1021  # A prime, so that a wrong index is unlikely to find an equal weight.
-# IResNet-50's 3x3 convolutions that feed a PReLU, then its strided ones: the input's side and
-# channels, the output's channels, and the stride.
-LAYERS = [
-    (112, 3, 64, 1),
-    (112, 64, 64, 1),
-    (56, 64, 64, 1),
-    (56, 64, 128, 1),
-    (28, 128, 128, 1),
-    (28, 128, 256, 1),
-    (14, 256, 256, 1),
-    (14, 256, 512, 1),
-    (7, 512, 512, 1),
-    (112, 64, 64, 2),
-    (14, 512, 512, 2),
-]
 
 
 @dataclass
@@ -101,6 +87,18 @@ def layers(small: bool) -> Iterator[Source]:
         runs = [[{"shape": shape, "low": -1, "high": 1, "seed": 0}] for shape in shapes]
         name = f"layer-{side}x{side}-{before}to{after}-stride{stride}"
         yield Source(name, "layer", model, runs, timed=[0, 1])
+
+
+def prelu_cases(small: bool) -> Iterator[Case]:
+    """PReLU's backward in NCHW, with one slope and with one for each channel."""
+    for channels, side in PRELUS:
+        shape = [TRAINING_BATCH, channels, side, side]
+        if small:
+            shape = [4, channels // 8, (side + 3) // 4, (side + 3) // 4]
+        for slopes in ([1], [shape[1], 1, 1]):
+            name = f"prelu-{'x'.join(map(str, shape[1:]))}-{slopes[0]}slopes"
+            run = {"inputs": [{"shape": shape}, {"shape": slopes}]}
+            yield Case(name, "prelu", ["f32", "f16", "bf16"], [run], timed=[0])
 
 
 def models(small: bool, pattern: str) -> Iterator[Source]:

@@ -11,7 +11,7 @@ import pytest
 
 from helpers import ROOT, TIMEOUT_SECONDS
 
-CASES = r"fault-prelu_channel_tail|random-|layer-2x2"
+CASES = r"fault-prelu_channel_tail|random-|layer-2x2|prelu-64x2x2"
 
 
 def python(*arguments, **variables):
@@ -45,7 +45,7 @@ def test_passes_and_says_that_it_is_simulated(packed, rehearse, tmp_path):
     result = rehearse(packed, "--json", tmp_path / "results.json")
     assert result.returncode == 0, result.stdout + result.stderr
     assert result.stdout.startswith("# SIMULATED ")
-    assert "all 9 passed" in result.stdout
+    assert "all 15 passed" in result.stdout
     assert "µs" not in result.stdout
     assert json.loads((tmp_path / "results.json").read_text())["simulated"]
 
@@ -59,6 +59,14 @@ def test_notices_a_wrong_output(packed, rehearse, tmp_path):
     result = rehearse(folder, "-k", "fault")
     assert result.returncode == 1
     assert f"FAILED {case['name']} (f32): run 0, output 0" in result.stdout
+
+
+def test_notices_a_wrong_slope_gradient(packed, rehearse, tmp_path):
+    folder = shutil.copytree(packed, tmp_path / "spoiled")
+    source = folder / "check/prelu.py"
+    source.write_text(source.read_text().replace("np.minimum(x, 0)", "np.maximum(x, 0)"))
+    result = rehearse(folder, "-k", "^prelu")
+    assert (result.returncode, result.stdout.count("- FAILED prelu-")) == (1, 6)
 
 
 def test_carries_on_after_a_kernel_faults(packed, rehearse):

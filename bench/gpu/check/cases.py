@@ -31,7 +31,7 @@ class Case:
 
     name: str
     kind: str
-    """One of "fault", "random", "layer" and "model"."""
+    """One of "fault", "random", "layer", "model" and "prelu"."""
     precisions: list[str]
     runs: list[Json] = field(default_factory=list)
     """The "inputs" and "outputs" of each: arrays' keys, or arguments for `draw`."""

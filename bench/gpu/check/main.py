@@ -83,7 +83,10 @@ def run(folder: Path, arguments: argparse.Namespace) -> int:
     jobs: list[Json] = [
         {"case": name, "precision": p} for name in cases for p in cases[name].precisions
     ]
-    results = check(request, jobs)
+    # One at a time, since these take up to 5 GB of the card.
+    large = [job for job in jobs if cases[job["case"]].kind == "prelu"]
+    results = check(request, [job for job in jobs if job not in large])
+    results += work_through(request, large)
     print(report.correctness(results, cases), report.failures(results), sep="\n", flush=True)
 
     if not arguments.no_timing:

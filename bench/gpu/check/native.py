@@ -15,7 +15,8 @@ from .cases import Array
 TYPES = dict(enumerate("f4 u1 i1 u2 i2 i4 i8".split(), 1)) | dict(
     enumerate("? f2 f8 u4 u8".split(), 9)
 )
-TYPE_CODES = {np.dtype(name): code for code, name in TYPES.items()}
+BFLOAT16 = np.dtype("V2")  # NumPy has no such type.
+TYPE_CODES = {np.dtype(name): code for code, name in TYPES.items()} | {BFLOAT16: 16}
 
 
 class NativeError(Exception):

@@ -10,7 +10,8 @@ import torch
 
 from .cases import Case, Json, MismatchError
 from .native import Card, Session
-from .torch_model import TorchModel, capture
+from .prelu import PERIOD, Backward, decode
+from .torch_model import HALF_TYPES, TorchModel, capture
 
 ROUNDS = 5
 BURST_SECONDS = 0.01
@@ -33,6 +34,11 @@ def interleave(calls: Mapping[str, Call], rounds: int) -> dict[str, float]:
     return {name: statistics.median(times) for name, times in samples.items()}
 
 
+def and_wait(launch: Call, model: object) -> Call:
+    wait = torch.cuda.current_stream().synchronize
+    return lambda: (launch(), wait(), model)  # A graph does not keep its weights alive.
+
+
 def torch_calls(folder: Path, case: Case, run: int, precision: str, card: Card) -> dict[str, Call]:
     """PyTorch's ways to do the run, each checked, and each waiting for its result."""
     assert case.graph
@@ -49,10 +55,6 @@ def torch_calls(folder: Path, case: Case, run: int, precision: str, card: Card) 
             case.judge(folder, run, precision, [x.float().cpu().numpy() for x in outputs])
         except MismatchError as mismatch:
             raise MismatchError(f"PyTorch's {mismatch}") from None
-
-    def and_wait(launch: Call, model: TorchModel) -> Call:
-        wait = torch.cuda.current_stream().synchronize
-        return lambda: (launch(), wait(), model)  # A graph does not keep its weights alive.
 
     calls = {}
     for name, layout in LAYOUTS.items():
@@ -90,3 +92,30 @@ def time_run(
         return {}
     best = {way: min(times[f"{way} {name}"] for name in LAYOUTS) for way in ("eager", "graph")}
     return {"fusec": times["fusec"], **best, "torch": torch.__version__}
+
+
+def time_prelu(backward: Backward, card: Card, session: Session) -> Json:
+    """As time_run. PyTorch does what autograd does for nn.PReLU."""
+    device = "cpu" if card.simulated else f"cuda:{card.index}"
+    dtype = HALF_TYPES.get(backward.precision, torch.float32)
+    x, weights, dy = (
+        torch.from_numpy(decode(each)).to(device, dtype)
+        for each in (backward.x, backward.weights, backward.dy)
+    )
+    images = torch.arange(backward.shape[0], device=device) % PERIOD
+    x, dy = x[images], dy[images]
+
+    def pytorch() -> list[Any]:
+        dx, terms = torch.ops.aten._prelu_kernel_backward(dy, x, weights)
+        return [dx, terms.sum_to_size(weights.shape)]
+
+    pytorch()
+    calls = {}
+    if not card.simulated:
+        torch.cuda.set_device(card.index)
+        graph, outputs = capture(pytorch)
+        calls = {"eager": and_wait(pytorch, None), "graph": and_wait(graph.replay, outputs)}
+        torch.cuda.empty_cache()  # fusec's tensors come from the driver.
+    with backward.on_card(card, session) as run:
+        times = interleave({"fusec": run, **calls}, 1 if card.simulated else ROUNDS)
+    return {} if card.simulated else times | {"torch": torch.__version__}

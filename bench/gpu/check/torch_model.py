@@ -11,6 +11,7 @@ from .cases import Array, Json
 
 Tensor = Any
 Operation = Callable[..., Tensor]
+HALF_TYPES = {"f16": torch.float16, "bf16": torch.bfloat16}
 
 
 def _padding(node: Json, shape: Sequence[int], kernel: Sequence[int]) -> list[int]:
@@ -91,7 +92,7 @@ class TorchModel:
     def __init__(
         self, graph: Json, values: dict[str, Array], device: str, precision: str, layout: Any
     ) -> None:
-        dtype = {"f16": torch.float16, "bf16": torch.bfloat16}.get(precision, torch.float32)
+        dtype = HALF_TYPES.get(precision, torch.float32)
 
         def place(x: Tensor) -> Tensor:
             x = x.to(device, dtype) if x.is_floating_point() else x
@@ -120,7 +121,7 @@ class TorchModel:
         return [values[name] for name in self.outputs]
 
 
-def capture(model: TorchModel) -> tuple[Any, list[Tensor]]:
+def capture(model: Callable[[], list[Tensor]]) -> tuple[Any, list[Tensor]]:
     """A CUDA graph of the model, and the tensors that it writes."""
     side = torch.cuda.Stream()
     side.wait_stream(torch.cuda.current_stream())

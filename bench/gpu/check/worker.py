@@ -12,6 +12,7 @@ from pathlib import Path
 
 from .cases import RUNTIME, Array, Case, Json, MismatchError, read_manifest
 from .native import Card, Session
+from .prelu import Backward
 
 PREFIX = "result: "  # The driver and PyTorch may print too.
 HANG_SECONDS = 150
@@ -55,9 +56,16 @@ def do_job(folder: Path, case: Case, job: Json, card: Card) -> Json:
         session = Session(folder / RUNTIME, case.unpack(folder, precision, Path(scratch)), card)
     try:
         if "run" in job:
-            from .timing import time_run  # Only this needs PyTorch.
+            from .timing import time_prelu, time_run  # Only these need PyTorch.
 
+            if case.kind == "prelu":
+                return time_prelu(Backward(case, precision), card, session)
             return time_run(folder, case, job["run"], precision, card, session)
+        if case.kind == "prelu":
+            backward = Backward(case, precision)
+            with backward.on_card(card, session) as run:
+                run()
+            return {"error": backward.error}
         runs = range(len(case.runs))
         return {"error": max(check_run(folder, case, n, precision, card, session) for n in runs)}
     finally:
