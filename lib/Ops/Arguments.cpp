@@ -86,10 +86,10 @@ Value Arguments::broadcastable(StringRef name, ArrayRef<Dim> shape,
   return raiseRank(value, std::ssize(shape));
 }
 
-json::Value Arguments::option(StringRef name, json::Value fallback) {
+json::Value Arguments::option(StringRef name, const json::Value &fallback) {
   asked.insert(name);
   const json::Value *value = options.get(name);
-  return value ? *value : std::move(fallback);
+  return value ? *value : fallback;
 }
 
 bool Arguments::flag(StringRef name) {

@@ -37,7 +37,7 @@ public:
   /// Null, or a tensor that broadcasts to `shape`, with that rank.
   Value broadcastable(StringRef name, ArrayRef<Dim> shape, StringRef target);
 
-  llvm::json::Value option(StringRef name, llvm::json::Value fallback);
+  llvm::json::Value option(StringRef name, const llvm::json::Value &fallback);
   bool flag(StringRef name);
   double real(StringRef name, double fallback);
   /// One of `choices`, of which the first is the default.
