@@ -4,6 +4,7 @@
 
 #include "llvm/ADT/StringExtras.h"
 
+#include <cmath>
 #include <random>
 
 namespace fusec::verification {
@@ -56,11 +57,11 @@ llvm::Error bindSymbols(const Signature::Tensor &input, const HostArray &array,
        llvm::zip(input.dims, input.dimNames, array.shape)) {
     int64_t wanted =
         fixed < 0 ? symbols.try_emplace(name, extent).first->second : fixed;
-    if (wanted != extent)
-      return llvm::createStringError(
-          problem + (fixed < 0 ? "\n  note: '" + name + "' is already " +
-                                     std::to_string(wanted)
-                               : ""));
+    if (wanted == extent)
+      continue;
+    if (fixed < 0)
+      problem += llvm::formatv("\n  note: '{0}' is already {1}", name, wanted);
+    return llvm::createStringError(Twine(problem));
   }
   return llvm::Error::success();
 }
@@ -74,38 +75,64 @@ StringRef refusalOf(func::FuncOp model, const Inputs &inputs) {
   return "";
 }
 
-llvm::Error chooseSizes(func::FuncOp model, Tensors declared, Inputs &inputs) {
-  const Symbols given = inputs.symbols;
-  StringRef refusal;
+/// Ways to give a size to each symbol that is not in `given`, the best first.
+std::vector<Symbols> candidateSizes(Tensors declared, const Symbols &given) {
+  std::vector<Symbols> candidates;
   // An odd size comes first, since it leaves every tile an edge.
   for (int64_t side : {45, 64, 224, 256, 512, 16, 1})
     for (int64_t batch : {int64_t(2), int64_t(1), side}) {
-      inputs.symbols = given;
+      Symbols symbols = given;
       for (const Signature::Tensor &input : declared)
         for (auto [axis, name] : llvm::enumerate(input.dimNames))
           if (input.dims[axis] < 0)
-            inputs.symbols.try_emplace(
+            symbols.try_emplace(
                 name, axis == 0 && input.dims.size() > 1 ? batch : side);
-      StringRef problem = refusalOf(model, inputs);
-      if (problem.empty())
-        return llvm::Error::success();
-      refusal = refusal.empty() ? problem : refusal;
+      if (!llvm::is_contained(candidates, symbols))
+        candidates.push_back(symbols);
     }
-  return llvm::createStringError(
-      "--verify has no sizes that the model accepts: " + refusal +
-      "\n  help: give some with --verify-dim SYMBOL=N, or inputs with -i");
+  return candidates;
 }
 
-/// Floats are in [-1, 1), and bytes take any value. Wider integers are 0 or 1,
-/// which most models accept as an index or a mask.
-HostArray draw(const HostTensor &tensor, std::mt19937_64 &generator) {
-  bool isByte = tensor.element().isInteger(8);
+/// Floats are in [-1, 1), and integers have `integerBits` random bits.
+HostArray draw(const HostTensor &tensor, int integerBits,
+               std::mt19937_64 &generator) {
+  int unused = 64 - (tensor.element().isInteger(1) ? 1 : integerBits);
   for (int64_t index : llvm::seq(tensor.size()))
     if (uint64_t bits = generator(); tensor.element().isFloat())
       tensor.write(index, ArrayRef(double(bits >> 40) * 0x1p-23 - 1));
     else
-      tensor.write(index, ArrayRef(int64_t(bits >> (isByte ? 56 : 63))));
+      tensor.write(index, ArrayRef(int64_t(bits >> unused)));
   return toArray(tensor);
+}
+
+/// Sets the arrays and the description of `inputs`, whose symbols are set.
+llvm::Error fill(Inputs &inputs, func::FuncOp model, Tensors declared,
+                 ArrayRef<const HostArray *> given, uint64_t seed,
+                 int integerBits) {
+  std::mt19937_64 generator(seed);
+  std::vector<std::string> parts;
+  for (auto [input, argument, array] :
+       llvm::zip(declared, model.getArguments(), given)) {
+    SmallVector<int64_t> shape = llvm::map_to_vector(
+        shapeOf(argument), [&](Dim dim) { return *inputs.resolve(dim); });
+    if (*inputs.resolve(product(shapeOf(argument))) > MaxDrawnElements)
+      return llvm::createStringError("--verify: input '" + input.name +
+                                     "' would not fit in memory");
+    inputs.arrays.push_back(
+        array ? *array
+              : draw({shape, elementOf(argument)}, integerBits, generator));
+    parts.push_back(
+        "'" + input.name + "' " + describe(inputs.arrays.back()) +
+        (array ? " (given)" : " (seed " + std::to_string(seed) + ")"));
+  }
+  inputs.description = parts.empty() ? "no inputs" : llvm::join(parts, ", ");
+  return llvm::Error::success();
+}
+
+bool holdsNan(const HostTensor &tensor) {
+  return tensor.element().isFloat() &&
+         llvm::any_of(tensor.values<double>(),
+                      [](double value) { return std::isnan(value); });
 }
 
 } // namespace
@@ -117,43 +144,51 @@ std::optional<int64_t> Inputs::resolve(Dim dim) const {
   return dim.isConstant() ? std::optional(dim.constant()) : std::nullopt;
 }
 
-llvm::Expected<Inputs> gatherInputs(func::FuncOp model,
-                                    const VerifyOptions &settings) {
+llvm::Expected<Inputs> findInputs(func::FuncOp model,
+                                  const VerifyOptions &settings,
+                                  SmallVector<HostTensor> &outputs) {
   Signature signature = signatureOf(model, "");
-  Inputs inputs;
+  Symbols fixed;
   for (const auto &[name, size] : settings.sizes) {
     if (!llvm::is_contained(signature.symbols, name))
       return llvm::createStringError("--verify-dim: the model has no symbol '" +
                                      name + "'");
-    inputs.symbols[name] = size;
+    fixed[name] = size;
   }
   auto given = assign(signature.inputs, settings);
   if (!given)
     return given.takeError();
-  for (auto [input, array] : llvm::zip(signature.inputs, *given))
-    if (array)
-      if (llvm::Error error = bindSymbols(input, *array, inputs.symbols))
-        return error;
-  if (llvm::Error error = chooseSizes(model, signature.inputs, inputs))
-    return error;
-
-  std::mt19937_64 generator(settings.seed);
-  std::vector<std::string> parts;
+  // Most models accept 0 and 1 as an index or a mask, but those test little.
+  SmallVector<int, 2> widths{1};
   for (auto [input, argument, array] :
-       llvm::zip(signature.inputs, model.getArguments(), *given)) {
-    SmallVector<int64_t> shape = llvm::map_to_vector(
-        shapeOf(argument), [&](Dim dim) { return *inputs.resolve(dim); });
-    if (*inputs.resolve(product(shapeOf(argument))) > MaxDrawnElements)
-      return llvm::createStringError("--verify: input '" + input.name +
-                                     "' would not fit in memory");
-    inputs.arrays.push_back(
-        array ? *array : draw({shape, elementOf(argument)}, generator));
-    parts.push_back(
-        "'" + input.name + "' " + describe(inputs.arrays.back()) +
-        (array ? " (given)" : " (seed " + std::to_string(settings.seed) + ")"));
-  }
-  inputs.description = parts.empty() ? "no inputs" : llvm::join(parts, ", ");
-  return inputs;
+       llvm::zip(signature.inputs, model.getArguments(), *given))
+    if (!array && elementOf(argument).isInteger())
+      widths = {8, 1};
+    else if (array)
+      if (llvm::Error error = bindSymbols(input, *array, fixed))
+        return error;
+
+  std::string problem;
+  for (const Symbols &symbols : candidateSizes(signature.inputs, fixed))
+    for (int bits : widths) {
+      Inputs inputs{.symbols = symbols};
+      std::string refusal = refusalOf(model, inputs).str();
+      if (refusal.empty()) {
+        if (llvm::Error error = fill(inputs, model, signature.inputs, *given,
+                                     settings.seed, bits))
+          return error;
+        if (llvm::Error error = interpret(model, inputs).moveInto(outputs))
+          refusal = toString(std::move(error)) + "\n  note: that was on " +
+                    inputs.description;
+        else if (bits == widths.back() || llvm::none_of(outputs, holdsNan))
+          return inputs;
+      }
+      if (problem.empty())
+        problem = refusal;
+    }
+  return llvm::createStringError(
+      "--verify has no inputs that the model accepts: " + problem +
+      "\n  help: give some with -i, or sizes with --verify-dim SYMBOL=N");
 }
 
 llvm::Expected<SmallVector<HostTensor>> interpret(func::FuncOp model,

@@ -17,10 +17,11 @@ struct Inputs {
   std::optional<int64_t> resolve(Dim dim) const;
 };
 
-/// Checks the given arrays, chooses sizes that pass the model's guards for the
-/// symbols that are still open, and draws the other arrays.
-llvm::Expected<Inputs> gatherInputs(func::FuncOp model,
-                                    const VerifyOptions &settings);
+/// Checks the given arrays, and draws the others until the interpreter accepts
+/// them all. Sets `outputs` to what it then gives.
+llvm::Expected<Inputs> findInputs(func::FuncOp model,
+                                  const VerifyOptions &settings,
+                                  SmallVector<HostTensor> &outputs);
 
 llvm::Expected<SmallVector<HostTensor>> interpret(func::FuncOp model,
                                                   const Inputs &inputs);

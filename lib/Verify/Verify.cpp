@@ -57,17 +57,9 @@ public:
     signature = signatureOf(model, options.name);
     tolerance = settings.tolerance.value_or(
         defaultTolerance(**module, options.pipeline.precision));
-    if (llvm::Error error = gatherInputs(model, settings).moveInto(inputs))
-      return error;
     if (options.progress)
       options.progress("running the reference interpreter");
-    if (llvm::Error error = interpret(model, inputs).moveInto(expected))
-      return llvm::createStringError(
-          "--verify: the reference interpreter stopped: " +
-          toString(std::move(error)) + "\n  note: it ran on " +
-          inputs.description +
-          "\n  help: give inputs that suit the model with -i");
-    return llvm::Error::success();
+    return findInputs(model, settings, expected).moveInto(inputs);
   }
 
   /// `variant` has only `processor`. Returns a line for the user.

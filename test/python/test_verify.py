@@ -111,7 +111,7 @@ def test_sizes_come_from_arrays_options_and_guards(tools):
     message = tools.call("fusec", model, "--verify", "-i", given, "--seed=5").stderr
     assert "'x0' float32[3,64] (seed 5), 'x1' uint8[3,7] (given)" in message
     message = tools.call("fusec", model, "--verify", "--verify-dim=A=33", status=1).stderr
-    assert "has no sizes that the model accepts: node 'reshape0'" in message
+    assert "has no inputs that the model accepts: node 'reshape0'" in message
 
 
 @pytest.mark.parametrize(
@@ -125,6 +125,14 @@ def test_sizes_come_from_arrays_options_and_guards(tools):
 def test_an_input_that_does_not_fit(tools, model, name, value, cause):
     flags = ["--verify", "-i", f"{name}{array(tools, value)}"]
     assert cause in tools.call("fusec", model, *flags, status=1).stderr
+
+
+def test_random_integers_narrow_until_they_fit(tools):
+    g = GraphBuilder()
+    model = g.model(g.op("Gather", g.constant([1, 2]), g.input([50], np.int64)))
+    assert "Verified" in tools.call("fusec", tools.save(model), "--verify").stderr
+    flags = [tools.save(model), "--verify", "-i", array(tools, np.full(50, 2))]
+    assert "index 2 is out of range" in tools.call("fusec", *flags, status=1).stderr
 
 
 def test_sizes_that_depend_on_the_data(tools):
