@@ -168,6 +168,14 @@ Dim toExtent(Node &n, Value tensor, StringRef stem, Dim bound) {
   return symbol;
 }
 
+bool comesFromData(Node &n, Value tensor) {
+  Value obstacle = n.state.evaluator.evaluate(tensor).obstacle;
+  if (!isa_and_present<BlockArgument>(obstacle))
+    return bool(obstacle);
+  return !elementOf(obstacle).isInteger() ||
+         !provablyAtMost(product(shapeOf(obstacle)), MaxRank);
+}
+
 Value toScalar(Node &n, Dim extent) {
   return n.generate({}, [&] { return n.extent(extent); });
 }

@@ -58,7 +58,9 @@ std::optional<Dim> knownValue(Node &n, Value tensor);
 /// The one element of an integer tensor, which is from 0 to `bound`, as an
 /// extent: if need be, a new symbol that the run sets at this point.
 Dim toExtent(Node &n, Value tensor, StringRef stem, Dim bound);
-/// The reverse: an i64 scalar.
+/// Whether `tensor` is computed from data that `--const` could hardly bind.
+bool comesFromData(Node &n, Value tensor);
+/// The reverse of toExtent: an i64 scalar.
 Value toScalar(Node &n, Dim extent);
 
 /// The corner of `x` that has `shape`, with zeros where that is larger.

@@ -80,6 +80,7 @@ OwningOpRef<ModuleOp> importFile(MLIRContext &context, StringRef path,
   func::FuncOp model = declareModel(*module, program, options, values);
   ModelState state{.tensors = TensorReader(&context, path),
                    .slopesAreChannels = options.slopesAreChannels,
+                   .maxIterations = options.maxIterations,
                    .values = std::move(values),
                    .isRead = program.isRead};
   NamedSlots initializers = initializersOf(program);

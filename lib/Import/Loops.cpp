@@ -1,15 +1,18 @@
 #include "Loops.h"
 
 #include "Draft.h"
+#include "Operators/Parts.h"
 
 #include "fusec/abi.h"
 
 namespace fusec::importer {
 namespace {
 
-Shape prepend(Dim first, Shape shape) {
-  shape.insert(shape.begin(), first);
-  return shape;
+constexpr StringRef Changes =
+    "carried value {} starts as {}, but the body makes it {}";
+
+bool isTrue(Node &n, Value flag) {
+  return !flag || knownValue(n, flag) == Dim(1);
 }
 
 class LoopBuilder {
@@ -20,11 +23,26 @@ public:
       growth.emplace_back(rankOf(value), Dim(0));
   }
 
-  Iteration build() {
+  /// Drafts the body. Returns how a carried value's shape changes, if that is
+  /// not by steady growth.
+  std::optional<std::string> draftSteadyBody() {
     draftBody();
-    // The first draft shows what grows, and the second allows for it.
-    if (findGrowth())
+    std::optional<std::string> change = findChange();
+    if (!findGrowth())
+      return change;
+    try {
       draftBody();
+    } catch (const Failure &failure) {
+      if (!failure.isMisfit)
+        throw;
+      return change.value_or(failure.what());
+    }
+    std::optional<std::string> remaining = findChange();
+    return remaining && change ? change : remaining;
+  }
+
+  /// Only after draftSteadyBody has found no change.
+  Iteration build() {
     SmallVector<Value> inputs, results;
     for (size_t index : llvm::seq(loop.initial.size()))
       results.push_back(
@@ -32,7 +50,7 @@ public:
     for (Value slice : iteration.stacked)
       results.push_back(aligned(slice));
 
-    bool conditional = !isTrue(loop.starts) || !isTrue(iteration.goesOn);
+    bool conditional = !isTrue(n, loop.starts) || !isTrue(n, iteration.goesOn);
     bool counts = conditional && (grows || !iteration.stacked.empty());
     auto carryFirst = [&](Value next) {
       parameters.insert(parameters.begin(), draft->parameter(next.getType()));
@@ -59,7 +77,6 @@ public:
   }
 
 private:
-  bool isTrue(Value flag) { return !flag || knownValue(n, flag) == Dim(1); }
   Value orTrue(Value flag) { return flag ? flag : n.scalar(1, n.getI1Type()); }
 
   /// Of the carried value `index`. Its memory has the shape at the limit.
@@ -97,29 +114,33 @@ private:
     return grows;
   }
 
-  /// What the body gives for the carried value `index`, if it fits.
-  Value nextValue(size_t index) {
-    Value first = loop.initial[index], next = iteration.carried[index];
-    if (elementOf(next) != elementOf(first))
-      fail("carried value {} starts as {}, but the body makes it {}", index,
-           elementOf(first), elementOf(next));
-    auto refuse = [&] {
-      fail("carried value {} starts as {}, but the body makes it {}\n"
-           "  note: it must keep its shape or, in a loop whose trip count is "
-           "known at compile time, grow by a fixed amount\n"
-           "  help: start it at its final shape",
-           index, first, next);
-    };
-    Shape wanted = shapeAfter(index, step + 1);
-    if (rankOf(next) != rankOf(first))
-      refuse();
-    for (auto [got, expected, more] :
-         llvm::zip(shapeOf(next), wanted, growth[index])) {
-      if (got != expected && (more != 0 || (got - expected).isConstant()))
-        refuse();
-      n.requireEqual(got, expected, "carried value {} changes from {} to {}",
-                     index, first, next);
+  std::optional<std::string> findChange() const {
+    for (auto [index, first, next] :
+         llvm::enumerate(loop.initial, iteration.carried)) {
+      if (elementOf(next) != elementOf(first))
+        fail(Changes, index, elementOf(first), elementOf(next));
+      // Other extents may well be equal, which a guard then checks.
+      auto differs = [&](auto axis) {
+        auto [got, expected, more] = axis;
+        return got != expected && (more != 0 || (got - expected).isConstant() ||
+                                   provablyAtMost(expected, got) ||
+                                   (expected == 1 && !draft->isLocal(got)));
+      };
+      if (rankOf(next) != rankOf(first) ||
+          llvm::any_of(llvm::zip(shapeOf(next), shapeAfter(index, step + 1),
+                                 growth[index]),
+                       differs))
+        return phrase(Changes, index, first, next);
     }
+    return std::nullopt;
+  }
+
+  /// What the body gives for the carried value `index`.
+  Value nextValue(size_t index) {
+    Value next = iteration.carried[index];
+    Shape wanted = shapeAfter(index, step + 1);
+    for (auto [got, expected] : llvm::zip(shapeOf(next), wanted))
+      n.requireEqual(got, expected, Changes, index, loop.initial[index], next);
     return shapeOf(next) == wanted ? next : n.reshape(next, wanted);
   }
 
@@ -140,7 +161,7 @@ private:
     size_t carried = inputs.size();
     SmallVector<Type> types(results.getTypes());
     for (Type &stack : llvm::drop_begin(types, carried))
-      stack = tensorType(prepend(loop.limit, shapeOf(stack)),
+      stack = tensorType(join({loop.limit, shapeOf(stack)}),
                          cast<ShapedType>(stack).getElementType());
     for (Type type : types)
       checkSize(shapeOf(type), cast<ShapedType>(type).getElementType());
@@ -162,9 +183,9 @@ private:
           cropTo(n, outputs[index], shapeAfter(index, steps)));
     for (auto [stack, slice] :
          llvm::zip(outputs.take_back(slices.size()), slices)) {
-      Shape shape = prepend(steps, slice);
+      Shape shape = join({steps, slice});
       last.stacked.push_back(
-          shapeOf(stack) == prepend(loop.limit, slice)
+          shapeOf(stack) == join({loop.limit, slice})
               ? cropTo(n, stack, shape)
               : n.reshape(cropTo(n, stack, {steps, product(slice)}), shape));
     }
@@ -184,16 +205,58 @@ private:
   Iteration iteration;
 };
 
+/// The first iteration, as part of the code around the loop.
+Iteration firstIteration(Node &n, const Loop &loop, LoopBody body) {
+  Iteration first = body(0, loop.initial);
+  for (Value &slice : first.stacked)
+    slice = n.raiseRank(slice, rankOf(slice) + 1);
+  return first;
+}
+
+/// For a value that has its shape only after the first iteration, such as a sum
+/// that starts as a scalar zero.
+Iteration peel(Node &n, const Loop &loop, LoopBody body, StringRef change) {
+  Dim runs = loop.starts ? toExtent(n, loop.starts, "condition", 1) : 1;
+  for (Dim count : {runs, loop.limit})
+    n.requireAtMost(1, count, "{}, so it needs an iteration", change);
+  Iteration first = firstIteration(n, loop, body);
+  Loop rest{loop.limit == Endless ? Endless : loop.limit - 1, first.goesOn,
+            first.carried};
+  auto later = [&](Dim step, ArrayRef<Value> carried) {
+    return body(step + 1, carried);
+  };
+  LoopBuilder builder(n, rest, later);
+  if (builder.draftSteadyBody())
+    fail(
+        "{}\n  note: after the first iteration it must keep its shape, or grow "
+        "by a fixed amount for a bounded number of iterations\n  help: {}",
+        change,
+        loop.limit == Endless
+            ? "pass --max-iterations N"
+            : "carry a tensor of the final shape, and fill it in");
+  Iteration last = builder.build();
+  for (auto [head, stack] : llvm::zip(first.stacked, last.stacked)) {
+    if (extentsOf(head, 1) != extentsOf(stack, 1))
+      fail("a scan output changes its shape after the first iteration");
+    stack = n.concat({head, stack}, 0);
+  }
+  return last;
+}
+
 } // namespace
 
 Iteration buildLoop(Node &n, const Loop &loop, LoopBody body) {
-  if (loop.limit != 1 || (loop.starts && knownValue(n, loop.starts) != Dim(1)))
-    return LoopBuilder(n, loop, body).build();
   // A streaming model takes one step, which then fuses with its neighbours.
-  Iteration only = body(0, loop.initial);
-  for (Value &slice : only.stacked)
-    slice = n.raiseRank(slice, rankOf(slice) + 1);
-  return only;
+  if (loop.limit == 1 && isTrue(n, loop.starts))
+    return firstIteration(n, loop, body);
+  std::optional<std::string> change;
+  {
+    LoopBuilder builder(n, loop, body);
+    change = builder.draftSteadyBody();
+    if (!change)
+      return builder.build();
+  }
+  return peel(n, loop, body, *change);
 }
 
 } // namespace fusec::importer

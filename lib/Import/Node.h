@@ -15,9 +15,11 @@ struct ModelState {
   Evaluator evaluator{guards};
   /// See ImportOptions.
   bool slopesAreChannels = false;
+  std::optional<int64_t> maxIterations;
   /// By slot.
   std::vector<Value> values;
   std::vector<bool> isRead;
+  size_t importedNodes = 0;
 };
 
 using Integers = SmallVector<int64_t>;

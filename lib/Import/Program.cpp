@@ -10,8 +10,6 @@ namespace fusec::importer {
 namespace {
 
 constexpr size_t MaxCallDepth = 100;
-/// Functions that each call the next one twice would otherwise never end.
-constexpr size_t MaxNodes = 1'000'000;
 
 template <typename T> using Repeated = google::protobuf::RepeatedPtrField<T>;
 

@@ -19,6 +19,9 @@ constexpr int64_t NewestOpset = 26;
 using Slot = int64_t;
 constexpr Slot Omitted = -1;
 
+/// Functions that each call the next one twice would otherwise never end, nor
+/// would nested loops whose bodies are each drafted twice.
+constexpr size_t MaxNodes = 1'000'000;
 /// How deeply branches and loop bodies may nest.
 constexpr size_t MaxNesting = 30;
 

@@ -2,9 +2,10 @@
 
 import numpy as np
 import pytest
+from onnx import numpy_helper
 
 from flow_cases import check, normal, parse, refusal
-from helpers import assert_close
+from helpers import assert_close, run_onnxruntime
 from onnx_cases import ENGINES, runner
 
 # Each has a graph, the inputs of its runs, and perhaps an opset.
@@ -95,6 +96,31 @@ CASES = {
                 peak = ReduceMax<keepdims = 0>(sum)
                 more = Less(peak, top) }> }""",
         [[np.float32([[1, 2]])], [normal(3, 2) / 100]],
+    ),
+    "first_iteration_gives_the_shape": (
+        """g (float[T,N] x) => (y, z, all) <float zero = {0}, float[1] one = {1}> {
+            trips = Shape<end = 1>(x)
+            y, z, all = Loop(trips, "", zero, one) <body = b (int64 i, bool c, s, p)
+                => (c2, sum, product, shown) {
+                row = Gather(x, i)
+                sum = Add(s, row)
+                product = Mul(p, row)
+                shown = Neg(sum)
+                c2 = Identity(c) }> }""",
+        [[normal(1, 3)], [normal(4, 2)]],
+    ),
+    "slices_at_computed_bounds": (
+        """g (float[N] x) => (between, sum) <int64[1] size = {-1}, int64[1] one = {1},
+            int64[1] from = {0}, float[1] zero = {0}, int64 trips = {3}> {
+            peak = ArgMax(x)
+            between = Slice(x, peak, size)
+            place, sum = Loop(trips, "", from, zero) <body = b (int64 i, bool c, at, s)
+                => (c2, next, more) {
+                next = Add(at, one)
+                item = Slice(x, at, next)
+                more = Add(s, item)
+                c2 = Identity(c) }> }""",
+        [[np.float32([1, 5, 2, 3, 4])], [np.float32([1, 2, 3])]],
     ),
     "nested_loops_and_a_branch": (
         """g (float[N] x) => (y, all) <int64 trips = {4}, int64 two = {2}> {
@@ -241,6 +267,10 @@ REFUSALS = {
         loop("(c, w) { w = Concat<axis = 0>(v, v) }"),
         "carried value 0 starts as [2]",
     ),
+    "carried_value_grows_with_the_data": (
+        loop("(c, w) { m = IsNaN(x)  k = Compress(x, m)  w = Concat<axis = 0>(v, k) }"),
+        "help: carry a tensor of the final shape",
+    ),
     "scan_output_varies": (
         loop("(c, v, found) { found = NonZero(v) }", outputs="y, all"),
         "may differ between iterations",
@@ -254,6 +284,32 @@ REFUSALS = {
 def test_refusal(tools, name):
     model, message = REFUSALS[name]
     assert message in refusal(tools, model)
+
+
+@pytest.mark.parametrize("device", ["run", "simulate"])
+def test_max_iterations_bound_a_while_loop(tools, device):
+    model = parse("""g (float[N] x) => (y, peaks) <bool go = {1}, float top = {10}> {
+        y, peaks = Loop("", go, x) <body = b (int64 i, bool c, v) => (more, longer, peak) {
+            sum = ReduceSum(v)
+            longer = Concat<axis = 0>(v, sum)
+            peak = ReduceMax<keepdims = 0>(longer)
+            more = Less(peak, top) }> }""")
+    assert "help: pass --max-iterations" in refusal(tools, model)
+    artifact = tools.compile(model, "--max-iterations=4", "--target=cpu,cuda", "--arch=sm_80")
+    run = getattr(tools, device)
+    for x in (np.float32([9, 9]), np.float32([1.5])):
+        assert_close(run(artifact, [x]), run_onnxruntime(model, [x]))
+    with pytest.raises(AssertionError, match="has not ended after 4 iterations"):
+        run(artifact, [np.float32([1])])
+
+
+def test_branches_share_their_weights(tools):
+    def size(else_node):
+        model = branches("u = MatMul(x, w)", else_node, "bool a, float[1,256] x")
+        model.graph.initializer.append(numpy_helper.from_array(normal(256, 256), "w"))
+        return sum(path.stat().st_size for path in tools.compile(model).iterdir())
+
+    assert size("v = MatMul(x, w)  u = Neg(v)") < size("u = Neg(x)") + 256 * 256
 
 
 def test_nesting_limit(tools):

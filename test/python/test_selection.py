@@ -74,6 +74,14 @@ CASES = {
         ],
     ),
     "detector": (DETECTOR, [detections(1, 2, 30), detections(1, 1, 9), detections(1, 1, 1)]),
+    "top_k_of_a_count": (
+        parse("""g (float[N] x) => (best, places) <float zero = {0}> {
+            mask = Greater(x, zero)
+            ones = Cast<to = 7>(mask)
+            count = ReduceSum(ones)
+            best, places = TopK(x, count) }"""),
+        [[normal(9)], [abs(normal(3))], [-abs(normal(2))]],
+    ),
     "two_counts_that_agree": (
         parse("""g (float[N] x, float[N] y) => (mean, sums) <float zero = {0}> {
             mask = Greater(x, zero)

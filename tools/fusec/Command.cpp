@@ -190,6 +190,12 @@ private:
                         llvm::to_float(value, verify.tolerance.emplace()) &&
                         *verify.tolerance >= 0,
                     "a number such as 1e-3");
+    if (option == "--max-iterations") {
+      int32_t most = 0;
+      bool isValid = llvm::to_integer(value, most, 10) && most > 0;
+      options.import.maxIterations = most;
+      return expect(isValid, "a number from 1 to 2147483647");
+    }
     if (option == "--prelu-slope")
       return expect(parseWord(value, {"standard", "channel"},
                               options.import.slopesAreChannels),

@@ -23,6 +23,7 @@ Reading the model:
   --dim SYMBOL=N       fix a symbolic extent
   --shape INPUT=1x3x8  fix an input's shape
   --const INPUT=X.npy  fix an input's values; it is then no longer an input
+  --max-iterations N   bound each Loop whose trip count only a run reveals
   --prelu-slope=channel
                        read PRelu's 1-D slope per channel, as opset 6 did
   --grad[=2]           beta: add the backward, or also the second order; the

@@ -22,6 +22,8 @@ struct ImportOptions {
   /// Whether the floating-point initializers that kernels read become inputs,
   /// after the model's own.
   bool weightsAreInputs = false;
+  /// For each Loop whose trip count is not known before a run.
+  std::optional<int64_t> maxIterations;
 };
 
 /// The error for a model whose shapes depend on the values of an input.

@@ -8,7 +8,8 @@
 namespace fusec::codegen {
 
 HostEmitter::HostEmitter(func::FuncOp model)
-    : model(model), symbols(symbolsOf(model)), arena(stackedArenaOf(model)) {
+    : model(model), symbols(symbolsOf(model)), arena(stackedArenaOf(model)),
+      hasCallees(functionsOf(model).size() > 1) {
   MLIRContext *context = model.getContext();
   context->loadDialect<LLVM::LLVMDialect, scf::SCFDialect,
                        vector::VectorDialect>();
@@ -96,11 +97,19 @@ Value HostEmitter::text(Emitter &e, StringRef message) {
 /// Weights lie in the order of their first use, each on a cache line.
 int64_t HostEmitter::offsetOf(ConstantOp constant) {
   auto [entry, isNew] = weightOffsets.try_emplace(constant, weightBytes);
-  if (isNew) {
-    program.weights.push_back({weightBytes, HostTensor(constant)});
-    weightBytes +=
-        roundUp(byteSize(constant), FUSEC_WORKSPACE_ALIGNMENT).constant();
+  if (!isNew)
+    return entry->second;
+  HostTensor value(constant);
+  // Each function has its own copy of the weights that it shares with others.
+  if (hasCallees) {
+    StringRef contents(value.bytes().data(), value.bytes().size());
+    auto [twin, isFirst] = offsetsByContents.try_emplace(contents, weightBytes);
+    if (!isFirst)
+      return entry->second = twin->second;
   }
+  program.weights.push_back({weightBytes, value});
+  weightBytes +=
+      roundUp(byteSize(constant), FUSEC_WORKSPACE_ALIGNMENT).constant();
   return entry->second;
 }
 

@@ -6,6 +6,8 @@
 #include "fusec/Codegen/Codegen.h"
 #include "fusec/Graph/Control.h"
 
+#include <map>
+
 namespace fusec::codegen {
 
 class HostEmitter {
@@ -54,6 +56,8 @@ private:
   /// The kernels that have results, with their numbers among all.
   DenseMap<Operation *, int64_t> steps;
   DenseMap<Operation *, int64_t> weightOffsets;
+  std::map<StringRef, int64_t> offsetsByContents;
+  bool hasCallees;
   int64_t weightBytes = 0, texts = 0;
 };
 

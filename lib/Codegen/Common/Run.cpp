@@ -85,6 +85,11 @@ private:
   void enterCallee() {
     symbols = e.pointer(e.argument(Symbols), host.integer);
     scratch = e.argument(Scratch);
+    // As for `run`, LLVM's time on a long function grows faster than its gain.
+    constexpr unsigned MostOptimizedKernels = 64;
+    if (llvm::range_size(function.getOps<FusedOp>()) > MostOptimizedKernels)
+      e.function()->setAttr("passthrough",
+                            e.getStrArrayAttr({"noinline", "optnone"}));
     arena = bytes(e.argument(Arena));
     unsigned next = Own;
     for (Value input : function.getArguments())

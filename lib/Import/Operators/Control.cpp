@@ -37,19 +37,37 @@ Results joinOutputs(Node &n, const Iteration &last) {
   return results;
 }
 
-/// Exporters write a `while` loop with the largest trip count that there is.
-Dim limitOf(Node &n, Value trips, bool needsBound) {
-  std::optional<Dim> known = !trips       ? std::nullopt
-                             : needsBound ? n.dims("M")[0]
-                                          : knownValue(n, trips);
+/// The trip count, if it is known before a run and is a real one: exporters
+/// write a `while` loop with the largest that there is.
+std::optional<Dim> tripCountOf(Node &n, Value trips, bool isNeeded) {
+  std::optional<Dim> known;
+  if (trips)
+    known = isNeeded && !comesFromData(n, trips) ? n.dims("M")[0]
+                                                 : knownValue(n, trips);
   if (known && !provablyAtMost(INT32_MAX, *known))
     return n.guards().max(*known, 0);
-  if (needsBound)
+  if (isNeeded)
     fail("nothing bounds the length of its scan outputs\n"
          "  note: memory is planned before a run\n"
-         "  help: give the Loop a trip count 'M', the most iterations that it "
-         "may need; its condition can still end it sooner");
-  return Endless;
+         "  help: pass --max-iterations N, the most that it may need");
+  return std::nullopt;
+}
+
+/// A loop that fails the run, instead of ending, if it reaches its limit.
+Iteration buildCappedLoop(Node &n, Loop loop, LoopBody body) {
+  Value yes = n.scalar(1, n.getI1Type());
+  loop.initial.push_back(loop.starts ? loop.starts : yes);
+  Iteration last = buildLoop(n, loop, [&](Dim step, ArrayRef<Value> carried) {
+    Iteration next = body(step, carried.drop_back());
+    next.carried.push_back(next.goesOn);
+    return next;
+  });
+  Dim goesOn = toExtent(n, last.carried.pop_back_val(), "condition", 1);
+  GuardOp::create(n, ArrayRef(-goesOn),
+                  phrase("{}: it has not ended after {} iterations; compile "
+                         "with a greater --max-iterations",
+                         n.call.label(), loop.limit));
+  return last;
 }
 
 Results loop(Node &n) {
@@ -65,13 +83,13 @@ Results loop(Node &n) {
   Value starts = n["cond"] ? scalarInput(n, "cond") : Value();
   // With only a trip count, the standard has the body's condition ignored.
   bool obeysBody = starts || !trips;
-  Dim limit =
-      limitOf(n, trips,
-              llvm::any_of(llvm::seq(carried, body.outputs.size()),
-                           [&](size_t index) { return n.isRead(index); }));
+  std::optional<int64_t> cap = n.state.maxIterations;
+  bool stacks = llvm::any_of(llvm::seq(carried, body.outputs.size()),
+                             [&](size_t index) { return n.isRead(index); });
+  std::optional<Dim> count = tripCountOf(n, trips, stacks && !cap);
 
   auto andWithinTrips = [&](Value flag, Dim step) {
-    if (!trips || limit != Endless)
+    if (!trips || count)
       return flag;
     Value within =
         n.apply({trips}, [&](Scalar m) { return n.extent(step) < m; });
@@ -92,8 +110,10 @@ Results loop(Node &n) {
         andWithinTrips(obeysBody ? n.reshape(flag, {}) : Value(), step + 1);
     return next;
   };
-  return joinOutputs(
-      n, buildLoop(n, {limit, andWithinTrips(starts, 0), initial}, iterate));
+  Loop plan{count.value_or(cap.value_or(Endless)), andWithinTrips(starts, 0),
+            initial};
+  return joinOutputs(n, !count && cap ? buildCappedLoop(n, plan, iterate)
+                                      : buildLoop(n, plan, iterate));
 }
 
 /// Position `at` of the first axis, without that axis.

@@ -1,4 +1,5 @@
 // Operators that pick, join and pad parts of tensors.
+#include "Draft.h"
 #include "Parts.h"
 
 namespace fusec::importer {
@@ -20,9 +21,33 @@ Dim fromFront(Node &n, Dim bound, Dim extent) {
   return bound;
 }
 
+/// Slice's `starts` or `ends`. The axis bounds those that a run computes.
+Shape boundsOfSlice(Node &n, StringRef name) {
+  Value x = n["data"], given = n[name];
+  if (!given || !comesFromData(n, given) ||
+      (n.has("steps") && llvm::any_of(n.integers("steps"),
+                                      [](int64_t step) { return step < 0; })))
+    return n.dims(name);
+  Integers axes = n.has("axes") ? n.axes("axes", rankOf(x)) : axesFrom(0, x);
+  if (Dim count = product(shapeOf(given)); !n.has("axes") && count.isConstant())
+    axes.truncate(std::min<size_t>(count.constant(), axes.size()));
+  given = n.convert(n.shaped(name, {std::ssize(axes)}), n.getI64Type());
+  Shape bounds;
+  for (auto [index, axis] : llvm::enumerate(axes)) {
+    Dim extent = shapeOf(x)[axis];
+    Value bound =
+        n.apply({sliceAlong(n, given, 0, int64_t(index), 1)}, [&](Scalar at) {
+          Scalar end = n.extent(extent);
+          return clamp(select(at < 0, at + end, at), 0, end);
+        });
+    bounds.push_back(toExtent(n, bound, name.drop_back(), extent));
+  }
+  return bounds;
+}
+
 Results slice(Node &n) {
   Value x = n["data"];
-  Shape starts = n.dims("starts"), ends = n.dims("ends");
+  Shape starts = boundsOfSlice(n, "starts"), ends = boundsOfSlice(n, "ends");
   Integers axes = n.has("axes")
                       ? n.axes("axes", rankOf(x))
                       : llvm::to_vector(llvm::seq<int64_t>(starts.size()));
