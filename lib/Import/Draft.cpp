@@ -57,10 +57,13 @@ Value Draft::parameter(Type type) {
   return standIns.emplace_back(standIn)->getResult(0);
 }
 
+DictionaryAttr Draft::bounds() const {
+  return innerBounds ? innerBounds : boundsOf(model);
+}
+
 bool Draft::isLocal(Dim dim) const {
-  DictionaryAttr all = innerBounds ? innerBounds : boundsOf(model);
   return mentions(dim, [&](StringRef name) {
-    return all.contains(name) && !outerBounds.contains(name);
+    return bounds().contains(name) && !outerBounds.contains(name);
   });
 }
 

@@ -21,12 +21,12 @@ public:
   Value parameter(Type type);
   /// Whether `dim` mentions a symbol that has no value outside the draft.
   bool isLocal(Dim dim) const;
+  /// At least `size`, whatever a run reveals.
+  Dim largest(Dim size) const { return Bounds(bounds()).largest(size); }
   void close();
 
   // The rest is for a closed draft.
 
-  /// At least `size`, whatever a run reveals.
-  Dim largest(Dim size) const { return Bounds(innerBounds).largest(size); }
   /// Runs `build`, whose ops go into the draft. It must evaluate nothing.
   void append(function_ref<void()> build);
   /// Puts the ops back into the model, after those that `prelude` builds.
@@ -39,6 +39,8 @@ public:
                             ArrayRef<Value> captures);
 
 private:
+  DictionaryAttr bounds() const;
+
   Node &n;
   func::FuncOp model;
   /// The model's last op before the draft, if it had any.

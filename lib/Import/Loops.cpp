@@ -15,18 +15,35 @@ bool isTrue(Node &n, Value flag) {
   return !flag || knownValue(n, flag) == Dim(1);
 }
 
+/// An axis of a carried value that grows by amounts that only a run reveals.
+struct RaggedAxis {
+  size_t index;
+  int64_t axis;
+  Dim room;
+};
+
 class LoopBuilder {
 public:
   LoopBuilder(Node &n, const Loop &loop, LoopBody body)
       : n(n), loop(loop), body(body) {
     for (Value value : loop.initial)
       growth.emplace_back(rankOf(value), Dim(0));
+    draftBody();
   }
 
-  /// Drafts the body. Returns how a carried value's shape changes, if that is
-  /// not by steady growth.
-  std::optional<std::string> draftSteadyBody() {
-    draftBody();
+  SmallVector<RaggedAxis> findRaggedAxes() const {
+    SmallVector<RaggedAxis> ragged;
+    forEachGrowingAxis([&](size_t index, int64_t axis, Dim from, Dim more) {
+      if (draft->isLocal(more))
+        ragged.push_back(
+            {index, axis, from + draft->largest(more) * loop.limit});
+    });
+    return ragged;
+  }
+
+  /// Allows for steady growth. Returns how a carried value's shape changes
+  /// otherwise, if one does.
+  std::optional<std::string> settle() {
     std::optional<std::string> change = findChange();
     if (!findGrowth())
       return change;
@@ -41,7 +58,7 @@ public:
     return remaining && change ? change : remaining;
   }
 
-  /// Only after draftSteadyBody has found no change.
+  /// Only after `settle` has found no change.
   Iteration build() {
     SmallVector<Value> inputs, results;
     for (size_t index : llvm::seq(loop.initial.size()))
@@ -100,17 +117,25 @@ private:
     iteration = body(step, carried);
   }
 
+  /// Only a loop with a limit has room to grow.
+  void forEachGrowingAxis(
+      function_ref<void(size_t, int64_t, Dim from, Dim more)> visit) const {
+    for (auto [index, first, next] :
+         llvm::enumerate(loop.initial, iteration.carried))
+      if (loop.limit != Endless && rankOf(first) == rankOf(next))
+        for (auto [axis, from, to] :
+             llvm::enumerate(shapeOf(first), shapeOf(next)))
+          if (to != from && provablyAtMost(from, to))
+            visit(index, int64_t(axis), from, to - from);
+  }
+
   bool findGrowth() {
-    if (loop.limit == Endless)
-      return false;
-    for (auto [first, next, amounts] :
-         llvm::zip(loop.initial, iteration.carried, growth))
-      for (auto [from, to, more] :
-           llvm::zip(shapeOf(first), shapeOf(next), amounts))
-        if (to != from && !draft->isLocal(to) && provablyAtMost(from, to)) {
-          more = to - from;
-          grows = true;
-        }
+    forEachGrowingAxis([&](size_t index, int64_t axis, Dim, Dim more) {
+      if (!draft->isLocal(more)) {
+        growth[index][axis] = more;
+        grows = true;
+      }
+    });
     return grows;
   }
 
@@ -213,6 +238,39 @@ Iteration firstIteration(Node &n, const Loop &loop, LoopBody body) {
   return first;
 }
 
+/// Carries each ragged axis padded to its room, and its extent beside it.
+Iteration buildRagged(Node &n, Loop loop, LoopBody body,
+                      ArrayRef<RaggedAxis> ragged) {
+  auto pad = [&](SmallVector<Value> &values) {
+    for (auto [index, axis, room] : ragged) {
+      if (rankOf(values[index]) <= axis)
+        fail("carried value {} changes its number of axes", index);
+      Dim extent = shapeOf(values[index])[axis];
+      n.requireAtMost(extent, room, "carried value {} grows ever faster",
+                      index);
+      values.push_back(toScalar(n, extent));
+      values[index] = paddedAlong(n, values[index], axis, 0, room);
+    }
+  };
+  auto crop = [&](ArrayRef<Value> padded) {
+    SmallVector<Value> values(padded.drop_back(ragged.size()));
+    for (auto [where, length] :
+         llvm::zip(ragged, padded.take_back(ragged.size())))
+      values[where.index] =
+          sliceAlong(n, values[where.index], where.axis, 0,
+                     toExtent(n, length, "length", where.room));
+    return values;
+  };
+  pad(loop.initial);
+  Iteration last = buildLoop(n, loop, [&](Dim step, ArrayRef<Value> carried) {
+    Iteration next = body(step, crop(carried));
+    pad(next.carried);
+    return next;
+  });
+  last.carried = crop(last.carried);
+  return last;
+}
+
 /// For a value that has its shape only after the first iteration, such as a sum
 /// that starts as a scalar zero.
 Iteration peel(Node &n, const Loop &loop, LoopBody body, StringRef change) {
@@ -226,7 +284,7 @@ Iteration peel(Node &n, const Loop &loop, LoopBody body, StringRef change) {
     return body(step + 1, carried);
   };
   LoopBuilder builder(n, rest, later);
-  if (builder.draftSteadyBody())
+  if (builder.settle())
     fail(
         "{}\n  note: after the first iteration it must keep its shape, or grow "
         "by a fixed amount for a bounded number of iterations\n  help: {}",
@@ -249,14 +307,17 @@ Iteration buildLoop(Node &n, const Loop &loop, LoopBody body) {
   // A streaming model takes one step, which then fuses with its neighbours.
   if (loop.limit == 1 && isTrue(n, loop.starts))
     return firstIteration(n, loop, body);
+  std::optional<LoopBuilder> builder(std::in_place, n, loop, body);
+  SmallVector<RaggedAxis> ragged = builder->findRaggedAxes();
   std::optional<std::string> change;
-  {
-    LoopBuilder builder(n, loop, body);
-    change = builder.draftSteadyBody();
+  if (ragged.empty()) {
+    change = builder->settle();
     if (!change)
-      return builder.build();
+      return builder->build();
   }
-  return peel(n, loop, body, *change);
+  builder.reset();
+  return change ? peel(n, loop, body, *change)
+                : buildRagged(n, loop, body, ragged);
 }
 
 } // namespace fusec::importer

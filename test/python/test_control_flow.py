@@ -97,6 +97,17 @@ CASES = {
                 more = Less(peak, top) }> }""",
         [[np.float32([[1, 2]])], [normal(3, 2) / 100]],
     ),
+    "carried_value_grows_with_the_data": (
+        """g (float[T,N] x, float[M] first) => (y) <float zero = {0}> {
+            trips = Shape<end = 1>(x)
+            y = Loop(trips, "", first) <body = b (int64 i, bool c, all) => (c2, longer) {
+                row = Gather(x, i)
+                positive = Greater(row, zero)
+                found = Compress(row, positive)
+                longer = Concat<axis = 0>(all, found)
+                c2 = Identity(c) }> }""",
+        [[normal(3, 4), normal(0)], [normal(0, 2), normal(1)], [abs(normal(2, 3)), normal(2)]],
+    ),
     "first_iteration_gives_the_shape": (
         """g (float[T,N] x) => (y, z, all) <float zero = {0}, float[1] one = {1}> {
             trips = Shape<end = 1>(x)
@@ -266,10 +277,6 @@ REFUSALS = {
     "carried_value_doubles": (
         loop("(c, w) { w = Concat<axis = 0>(v, v) }"),
         "carried value 0 starts as [2]",
-    ),
-    "carried_value_grows_with_the_data": (
-        loop("(c, w) { m = IsNaN(x)  k = Compress(x, m)  w = Concat<axis = 0>(v, k) }"),
-        "help: carry a tensor of the final shape",
     ),
     "scan_output_varies": (
         loop("(c, v, found) { found = NonZero(v) }", outputs="y, all"),
