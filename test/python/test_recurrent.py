@@ -110,6 +110,13 @@ def test_one_step_needs_no_loop(tools):
     check(tools, "compiled", model, [normal(1, 2, FEATURES)])
 
 
+@pytest.mark.parametrize("engine", ENGINES)
+def test_symbols_that_meet_fixed_extents(tools, engine):
+    fixed = [weights(1, 6, FEATURES), weights(1, 12), None, weights(1, 4, 2)]
+    model = node("GRU", In(3, "N", "F"), fixed[0], In(1, "G", "H"), *fixed[1:], hidden_size=2)
+    check(tools, engine, model, [normal(3, 4, FEATURES), normal(1, 6, 2)])
+
+
 def test_refusals(tools):
     x = In(2, 1, FEATURES)
     unknown = layer("RNN", x, 2, bare=True, activations=["Gelu"])

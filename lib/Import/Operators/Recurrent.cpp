@@ -114,8 +114,12 @@ public:
     hidden = n.has("hidden_size") ? n.integer("hidden_size")
                                   : shapeOf(n["R"]).back();
     width = hidden * gates;
+    // Weights keep their fixed shape, and so can be packed at compile time.
     w = n.widened(n.shaped("W", {directions, width, shape[2]}));
-    r = n.widened(n.shaped("R", {directions, width, hidden}));
+    Dim features = shapeOf(w)[2];
+    w = n.reshape(w, {directions, width, features});
+    x = n.reshape(x, {steps, batch, features});
+    r = input("R", {directions, width, hidden});
     if (n["sequence_lens"])
       lengths = n.reshape(n.shaped("sequence_lens", {batch}), {1, batch, 1});
   }
@@ -162,7 +166,7 @@ public:
   Value row(StringRef name, int64_t d, Dim length) const {
     if (!n[name])
       return {};
-    Value all = n.widened(n.shaped(name, {directions, length}));
+    Value all = input(name, {directions, length});
     return n.raiseRank(sliceAlong(n, all, 0, d, 1), 3);
   }
   /// That of the input product and that of the recurrent one, or two nulls.
@@ -184,6 +188,10 @@ public:
   Dim hidden;
 
 private:
+  /// Spelled as `shape`, even where that has a symbol and the input does not.
+  Value input(StringRef name, ArrayRef<Dim> shape) const {
+    return n.widened(n.reshape(n.shaped(name, shape), shape));
+  }
   /// Its own inverse.
   Value timeFirst(Value tensor) const {
     return batchFirst ? n.transpose(tensor, {1, 0, 2}) : tensor;
@@ -201,7 +209,7 @@ private:
     Shape shape{directions, batch, hidden};
     if (batchFirst)
       std::swap(shape[0], shape[1]);
-    return sliceAlong(n, timeFirst(n.widened(n.shaped(name, shape))), 0, d, 1);
+    return sliceAlong(n, timeFirst(input(name, shape)), 0, d, 1);
   }
 
   /// `inside` for the sequences that reach `time`, and `past` for the others.
