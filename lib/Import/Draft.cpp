@@ -175,8 +175,9 @@ bool comesFromData(Node &n, Value tensor) {
   Value obstacle = n.state.evaluator.evaluate(tensor).obstacle;
   if (!isa_and_present<BlockArgument>(obstacle))
     return bool(obstacle);
-  return !elementOf(obstacle).isInteger() ||
-         !provablyAtMost(product(shapeOf(obstacle)), MaxRank);
+  // A list of extents or a single number is a setting.
+  return !provablyAtMost(product(shapeOf(obstacle)),
+                         elementOf(obstacle).isInteger() ? MaxRank : 1);
 }
 
 Value toScalar(Node &n, Dim extent) {
