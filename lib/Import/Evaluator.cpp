@@ -233,15 +233,21 @@ std::optional<Ratios> evaluateMovement(Operation *op, ArrayRef<Ratios> inputs,
   return moved;
 }
 
-/// Sums and products, such as that of a shape.
-std::optional<Ratios> evaluateReduction(ReduceOp op, const Ratios &input) {
-  bool adds = op.getCombiner() == Combiner::Add;
-  if ((!adds && op.getCombiner() != Combiner::Mul) ||
-      !elementOf(op).isInteger() || product(shapeOf(op)) != 1)
+/// Of all elements, such as the product of a shape or its longest side.
+std::optional<Ratios> evaluateReduction(ReduceOp op, const Ratios &input,
+                                        const Guards &guards) {
+  Combiner combiner = op.getCombiner();
+  bool picks = combiner == Combiner::Max || combiner == Combiner::Min;
+  if (!elementOf(op).isInteger() || product(shapeOf(op)) != 1 ||
+      (picks && (input.empty() || elementOf(op).isUnsignedInteger())))
     return std::nullopt;
-  Dim total = adds ? 0 : 1;
+  Dim total = picks ? input[0].numerator : Dim(combiner == Combiner::Mul);
   for (const Ratio &ratio : input) {
-    total = adds ? total + ratio.numerator : total * ratio.numerator;
+    Dim next = ratio.numerator;
+    total = combiner == Combiner::Add   ? total + next
+            : combiner == Combiner::Mul ? total * next
+            : combiner == Combiner::Max ? guards.max(total, next)
+                                        : guards.min(total, next);
     if (!isTractable(total))
       return std::nullopt;
   }
@@ -334,7 +340,7 @@ Knowledge Evaluator::evaluateOp(Operation *op) const {
   if (auto map = dyn_cast<MapOp>(op))
     results = evaluateMap(map, inputs, ScalarAlgebra(guards));
   else if (auto reduce = dyn_cast<ReduceOp>(op))
-    results = evaluateReduction(reduce, inputs[0]);
+    results = evaluateReduction(reduce, inputs[0], guards);
   else if (isa<ReshapeOp>(op))
     results = inputs[0];
   else if (isa<ViewOp, ConcatOp, GatherOp>(op))

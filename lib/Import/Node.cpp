@@ -125,6 +125,10 @@ Knowledge Node::know(StringRef name) {
                                                      NameAttrName);
     failUnbound(name, source.getValue());
   }
+  if (knowledge.obstacle.getDefiningOp<UnrealizedConversionCastOp>())
+    fail("'{}' must be known at compile time, but depends on a value that a "
+         "loop carries\n  help: compute it from the iteration's number",
+         name);
   fail("'{}' must be known at compile time, but the result of {} is not\n"
        "  help: fix the inputs' sizes with --dim or --shape",
        name, llvm::join(nodesOf(knowledge.obstacle.getLoc()), ", "));

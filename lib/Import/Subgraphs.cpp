@@ -34,7 +34,8 @@ const Subgraph &subgraphOf(Node &n, StringRef name, size_t inputs) {
 
 SmallVector<Value> importGraph(Node &n, const Subgraph &graph,
                                ArrayRef<Value> inputs) {
-  if ((n.state.importedNodes += graph.calls.size()) > MaxNodes)
+  n.state.importedNodes += graph.calls.size();
+  if (n.state.importedNodes > MaxNodes)
     fail("the graph is too large: the limit is {} nodes", MaxNodes);
   std::vector<Value> &values = n.state.values;
   for (auto [slot, input] : llvm::zip_equal(graph.inputs, inputs))

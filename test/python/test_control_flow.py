@@ -278,6 +278,10 @@ REFUSALS = {
         loop("(c, w) { w = Concat<axis = 0>(v, v) }"),
         "carried value 0 starts as [2]",
     ),
+    "shape_from_a_carried_value": (
+        loop("(c, w) { size = Cast<to = 7>(v)  w = Reshape(x, size) }"),
+        "depends on a value that a loop carries",
+    ),
     "scan_output_varies": (
         loop("(c, v, found) { found = NonZero(v) }", outputs="y, all"),
         "may differ between iterations",

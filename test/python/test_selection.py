@@ -82,6 +82,16 @@ CASES = {
             best, places = TopK(x, count) }"""),
         [[normal(9)], [abs(normal(3))], [-abs(normal(2))]],
     ),
+    "least_and_greatest_of_extents": (
+        parse("""g (float[N] x) => (best, places, padded) <int64[1] most = {4}> {
+            size = Shape(x)
+            both = Concat<axis = 0>(most, size)
+            fewer = ReduceMin(both)
+            best, places = TopK(x, fewer)
+            more = ReduceMax(both)
+            padded = ConstantOfShape(more) }"""),
+        [[normal(9)], [normal(2)]],
+    ),
     "two_counts_that_agree": (
         parse("""g (float[N] x, float[N] y) => (mean, sums) <float zero = {0}> {
             mask = Greater(x, zero)
