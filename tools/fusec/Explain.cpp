@@ -141,8 +141,10 @@ std::string formatBytes(int64_t bytes) {
     return std::to_string(bytes) + " B";
   double size = double(bytes) / 1000;
   StringRef units = "kMGTPE";
-  for (; size >= 1000; size /= 1000)
+  while (size >= 1000) {
+    size /= 1000;
     units = units.drop_front();
+  }
   return llvm::formatv("{0:F1} {1}B", size, units.front());
 }
 
