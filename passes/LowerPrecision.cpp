@@ -33,10 +33,14 @@ bool needsFullPrecision(Value value) {
   });
 }
 
-/// Whether `result` of `kernel` has been reduced, and may need the range.
+/// Whether `result` of `kernel` holds totals. Those may need the range, and a
+/// scatter keeps its running ones there.
 bool isReduced(FusedOp kernel, Value result) {
-  return isKernelOf<ReduceOp>(kernel) &&
-         product(shapeOf(result)) == product(kernel.getDomain());
+  if (auto scatter = dyn_cast_if_present<ScatterOp>(kernel.getAnchor()))
+    return scatter.getCombiner().has_value();
+  return isKernelOf<ScanOp>(kernel) ||
+         (isKernelOf<ReduceOp>(kernel) &&
+          product(shapeOf(result)) == product(kernel.getDomain()));
 }
 
 void retype(Value value, Type element) {

@@ -53,3 +53,19 @@ def test_precision_halves_the_weights(tools):
         for precision in ("f32", "f16")
     )
     assert full - half == 2 * 1024 * 1024
+
+
+@pytest.mark.parametrize("precision", ["f16", "bf16"])
+def test_scatters_and_scans_keep_their_totals_in_single_precision(tools, precision):
+    """The total passes both the last whole number that either type counts to, and f16's range."""
+    graph = GraphBuilder()
+    terms = graph.op("MatMul", graph.input([6000, 1]), graph.constant([[16]]))
+    places = graph.constant(np.zeros((6000, 1)), np.int64)
+    totals = [
+        graph.op("ScatterElements", graph.constant([[0]]), places, terms, reduction="add"),
+        graph.op("CumSum", terms, graph.constant(0, np.int64)),
+    ]
+    model = graph.model(*(graph.op("Sqrt", total) for total in totals))
+    artifact = tools.compile(model, f"--precision={precision}")
+    roots = np.sqrt(16 * np.arange(1, 6001, dtype=np.float32)).reshape(-1, 1)
+    assert_close(tools.run(artifact, [np.ones((6000, 1), np.float32)]), [roots[-1:], roots])
