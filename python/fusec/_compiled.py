@@ -6,7 +6,6 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from ._call import Call, Tensor
-from ._compiler import OperatorCall
 from ._errors import CompileError, InputError
 from ._session import InferenceSession
 from ._tensors import describe
@@ -38,7 +37,7 @@ def description(call: Call) -> str:
 @functools.lru_cache(MAX_LOADED)
 def _load(text: str, device: str, threads: int | None) -> _Loaded:
     try:
-        session = InferenceSession(OperatorCall(text), threads=threads, device=device)
+        session = InferenceSession._of_operator(text, threads, device)
     except CompileError as error:
         if str(error).startswith("internal fault"):
             raise

@@ -50,7 +50,13 @@ def compile_model(
             (folder / f"{index}.npy").write_bytes(npy)
             subject.append(f"--const={name}={folder}/{index}.npy")
         origin = f"{source}: " if isinstance(source, Path) else ""
-        _run_compiler([*subject, "-o", str(folder), "--name", "model", *flags], origin)
+        try:
+            _run_compiler([*subject, "-o", str(folder), "--name", "model", *flags], origin)
+        except CompileError as error:
+            if isinstance(source, bytes) and "external data" in str(error):
+                advice = "a model with external data must be given by its path, not its bytes"
+                raise CompileError(advice) from error
+            raise
         if _key(source, settings) != key:
             raise Error("the model or the compiler changed during the compile; try again")
         return folder / "libmodel.so"

@@ -2,13 +2,14 @@
 
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from ._errors import NoDeviceError
 
 _ARCHITECTURES = (75, 80, 90)  # Each also runs on all later cards.
 PROVIDERS = {"CPUExecutionProvider": "cpu", "CUDAExecutionProvider": "cuda"}
+Provider = str | tuple[str, Mapping[str, object]]
 
 
 @dataclass(frozen=True)
@@ -34,16 +35,17 @@ def default_device() -> str | None:
     return device
 
 
-def device_for_providers(providers: Sequence[str]) -> str:
+def device_for_providers(providers: Sequence[Provider]) -> str:
     """ONNX Runtime's list of choices, the best first, as a device."""
-    if isinstance(providers, str) or not all(
-        isinstance(name, str) and name in PROVIDERS for name in providers
-    ):
-        raise ValueError(
-            f"providers is {providers!r}, but must be a list of {', '.join(PROVIDERS)}"
-        )
-    devices = [PROVIDERS[name] for name in providers] or ["cpu"]
-    return "auto" if devices[0] == "cuda" and "cpu" in devices else devices[0]
+    choices = [(each, {}) if isinstance(each, str) else each for each in providers]
+    if not all(name in PROVIDERS for name, _ in choices):
+        known = ", ".join(PROVIDERS)
+        raise ValueError(f"providers is {providers!r}, but must be a list of {known}")
+    devices = [PROVIDERS[name] for name, _ in choices] or ["cpu"]
+    if devices[0] == "cpu":
+        return "cpu"
+    card = str(choices[0][1].get("device_id", 0))
+    return "auto" if card == "0" and "cpu" in devices else f"cuda:{card}"
 
 
 def card_index(device: str, origin: str = "device") -> int | None:

@@ -20,6 +20,7 @@ from ._errors import InputError
 from ._placement import (
     PROVIDERS,
     Placement,
+    Provider,
     card_index,
     choose_target,
     default_device,
@@ -49,14 +50,15 @@ class InferenceSession:
 
     def __init__(
         self,
-        model: str | os.PathLike[str] | bytes | OperatorCall,
+        model: str | os.PathLike[str] | bytes,
+        sess_options: object = None,
+        providers: Sequence[Provider] | None = None,
         *,
         threads: int | None = None,
         shapes: Mapping[str, Sequence[int]] | None = None,
         constants: Mapping[str, ArrayLike] | None = None,
         prelu_slope: Literal["channel"] | None = None,
         device: str | None = None,
-        providers: Sequence[str] | None = None,
     ) -> None:
         """Compiles an ONNX file or its bytes, or opens a compiled folder or the library in it.
 
@@ -64,10 +66,11 @@ class InferenceSession:
         `constants` and `prelu_slope` are the compiler's --shape, --const and --prelu-slope.
         `device` is "auto", "cpu", "cuda", "cuda:N" or "reference"; by default FUSEC_DEVICE, or else
         "cpu" for ONNX and "auto" for a compiled model. `providers` chooses the device in ONNX
-        Runtime's words instead.
+        Runtime's words instead. Of its `sess_options`, only `intra_op_num_threads` is read.
         """
-        if threads is not None and not 1 <= threads <= _runtime.MAX_THREADS:
-            raise ValueError(f"threads is {threads}, but must be from 1 to {_runtime.MAX_THREADS}")
+        if threads is None:
+            threads = getattr(sess_options, "intra_op_num_threads", 0) or None
+        _check_threads(threads)
         if providers is not None:
             if device is not None:
                 raise ValueError("give either device or providers, not both")
@@ -76,7 +79,7 @@ class InferenceSession:
         if device is not None:
             card_index(device)  # Checks the spelling.
 
-        source = model if isinstance(model, bytes | OperatorCall) else Path(model)
+        source = model if isinstance(model, bytes) else Path(model)
         why_no_gpu = None
         if isinstance(source, Path) and (source.is_dir() or source.suffix == ".so"):
             if shapes or constants or prelu_slope:
@@ -91,9 +94,17 @@ class InferenceSession:
                 flags.append(f"--prelu-slope={prelu_slope}")
             files = {name: _npy(value) for name, value in sorted((constants or {}).items())}
             loaded = compile_model(source, flags, files)
-        # A program may hold hundreds of single operators, and runs them one after another.
-        shares_threads = threads is None or isinstance(source, OperatorCall)
-        self._open(loaded, threads, shares_threads, device or "auto", why_no_gpu)
+        self._open(loaded, threads, threads is None, device or "auto", why_no_gpu)
+
+    @classmethod
+    def _of_operator(cls, text: str, threads: int | None, device: str) -> "InferenceSession":
+        """These always share threads: a program may hold hundreds, and runs them in turn."""
+        _check_threads(threads)
+        flags, why_no_gpu = choose_target(device)
+        session = cls.__new__(cls)
+        model = compile_model(OperatorCall(text), flags, {})
+        session._open(model, threads, True, device, why_no_gpu)
+        return session
 
     def _open(
         self,
@@ -156,6 +167,7 @@ class InferenceSession:
         self,
         output_names: Sequence[str] | None,
         input_feed: Mapping[str, object],
+        run_options: None = None,
         *,
         out: None = None,
         stream: int = 0,
@@ -165,6 +177,7 @@ class InferenceSession:
         self,
         output_names: Sequence[str] | None,
         input_feed: Mapping[str, object],
+        run_options: None = None,
         *,
         out: Sequence[_Tensor],
         stream: int = 0,
@@ -173,6 +186,7 @@ class InferenceSession:
         self,
         output_names: Sequence[str] | None,
         input_feed: Mapping[str, object],
+        run_options: None = None,
         *,
         out: Sequence[Any] | None = None,
         stream: int = 0,
@@ -183,6 +197,8 @@ class InferenceSession:
         DLPack tensors in `out`, which the kernels write. Tensors on a GPU are used in the order of
         the CUDA stream `stream`.
         """
+        if run_options is not None:
+            raise TypeError("fusec has no options for a run: pass None for run_options")
         if input_feed.keys() != self._input_types.keys():
             raise _wrong_inputs(input_feed, self._input_types)
         device = self._placement.device
@@ -225,6 +241,11 @@ class InferenceSession:
         except KeyError as name:
             known = _quoted(self._output_indices)
             raise InputError(f"the model has no output {name}; it gives {known}") from None
+
+
+def _check_threads(threads: int | None) -> None:
+    if threads is not None and not 1 <= threads <= _runtime.MAX_THREADS:
+        raise ValueError(f"threads is {threads}, but must be from 1 to {_runtime.MAX_THREADS}")
 
 
 def _find_library(path: Path) -> Path:

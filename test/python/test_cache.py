@@ -58,6 +58,8 @@ def test_sees_a_change_that_keeps_size_and_time(tmp_path, compiles):
     assert factors_of(fusec.InferenceSession(path)) == [3, 4]
     overwrite(path, path.read_bytes().replace(b"Mul", b"Add"))
     assert factors_of(fusec.InferenceSession(path)) == [4, 5]
+    with pytest.raises(fusec.CompileError, match="by its path, not its bytes"):
+        fusec.InferenceSession(path.read_bytes())
     data.unlink()
     with pytest.raises(fusec.CompileError, match="no such file"):
         fusec.InferenceSession(path)

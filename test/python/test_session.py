@@ -11,6 +11,7 @@ from pathlib import Path
 import ml_dtypes
 import numpy as np
 import onnx
+import onnxruntime
 import pytest
 
 import fusec
@@ -300,3 +301,15 @@ def test_returns_outputs_whose_shape_depends_on_the_data():
     )
     for x in (np.eye(3, dtype=np.float32), np.zeros((2, 3), np.float32), draw(2)["x0"]):
         assert_same_bits(finder.run(None, {"x0": x}), [np.array(np.nonzero(x))])
+
+
+def test_takes_onnx_runtimes_positional_arguments(model_path):
+    options, feed = onnxruntime.SessionOptions(), draw(2)
+    for given in (None, options):
+        opened = fusec.InferenceSession(model_path, given, [("CPUExecutionProvider", {})])
+        assert_same_bits(opened.run(None, feed, None), expected(**feed))
+    with pytest.raises(fusec.NoDeviceError, match="cuda:99"):
+        fusec.InferenceSession(model_path, None, [("CUDAExecutionProvider", {"device_id": 99})])
+    options.intra_op_num_threads = 5000
+    with pytest.raises(ValueError, match="threads is 5000"):
+        fusec.InferenceSession(model_path, options)
