@@ -1,6 +1,5 @@
 #include "Support/ConstantFolder.h"
 #include "Support/KernelBuilder.h"
-#include "Support/Reductions.h"
 #include "fusec/Passes/Passes.h"
 
 #include <deque>
@@ -199,7 +198,6 @@ struct Fuse : impl::FusePassBase<Fuse> {
     Block &model = getOperation().front();
     ConstantFolder folder(getOperation());
     folder.eraseDeadOps();
-    splitReductions(getOperation());
     Grouper grouper(maxOps);
     DenseSet<Operation *> placed;
     for (Operation &op : model) {

@@ -14,6 +14,7 @@ static void formKernels(OpPassManager &passes, const PipelineOptions &options) {
     passes.addPass(createCSEPass());
     passes.addPass(createFoldPadsPass());
     passes.addPass(createFoldScalesPass());
+    passes.addPass(createSplitReductionsPass());
     passes.addPass(level == Optimization::Full ? createFusePass()
                                                : createFusePass({.maxOps = 0}));
   }

@@ -2,69 +2,8 @@
 
 #include "Scheduling.h"
 
-#include "fusec/Graph/Builder.h"
-
 namespace fusec {
 namespace {
-
-/// How many terms one result may combine, and how many a partial one does. Up
-/// to the first, a normalization stays one kernel and its rows stay in cache.
-struct Limits {
-  int64_t most, block;
-};
-/// Lanes or a warp share the terms that lie along the innermost axis.
-constexpr Limits Along{1 << 16, 1 << 13}, Across{1 << 11, 1 << 8};
-/// Partial results are worth their memory from this many terms each, and worth
-/// a kernel from this many elements.
-constexpr int64_t LeastTerms = 32, LeastElements = 1 << 16;
-
-/// The axes of `op`'s source whose extent is not 1, innermost first.
-SmallVector<int64_t> wideAxes(ReduceOp op) {
-  Shape shape = shapeOf(op.getSource());
-  return llvm::filter_to_vector(llvm::reverse(llvm::seq<int64_t>(shape.size())),
-                                [&](int64_t axis) { return shape[axis] != 1; });
-}
-
-/// The innermost stretch of wide axes that are all reduced, or all kept.
-SmallVector<int64_t> innermostRun(ReduceOp op, bool reduced) {
-  auto matches = [&](int64_t axis) {
-    return llvm::is_contained(op.getAxes(), axis) == reduced;
-  };
-  SmallVector<int64_t> axes = wideAxes(op);
-  return SmallVector<int64_t>(
-      ArrayRef(axes).drop_until(matches).take_while(matches));
-}
-
-int64_t sizeOf(ReduceOp op, ArrayRef<int64_t> axes) {
-  Dim size = 1;
-  for (int64_t axis : axes)
-    size = size * shapeOf(op.getSource())[axis];
-  return estimate(size);
-}
-
-/// The first step of `op`, if it should take several. It reads the source in
-/// the order in which that lies, and gives threads or blocks enough to share.
-Value partialOf(ReduceOp op, GraphBuilder &builder) {
-  Limits limits = op.reducesInnermost() ? Along : Across;
-  SmallVector<int64_t> run = innermostRun(op, true);
-  int64_t terms = estimate(op.getTerms()), adjacent = sizeOf(op, run);
-  bool isScattered = adjacent < terms && adjacent >= LeastTerms &&
-                     sizeOf(op, wideAxes(op)) >= LeastElements;
-  if (op.getBlock() || (terms <= limits.most && !isScattered))
-    return {};
-  if (adjacent < LeastTerms)
-    run = llvm::filter_to_vector(wideAxes(op), [&](int64_t axis) {
-      return llvm::is_contained(op.getAxes(), axis);
-    });
-
-  ArrayRef<int64_t> axes = run;
-  while (sizeOf(op, axes.drop_back()) > limits.block / 2)
-    axes = axes.drop_back();
-  int64_t block = limits.block / sizeOf(op, axes.drop_back());
-  bool isWhole = sizeOf(op, axes.take_back()) <= 2 * block;
-  return builder.reduce(op.getCombiner(), op.getSource(), axes,
-                        isWhole ? 0 : block);
-}
 
 int64_t scalarOpsOf(FusedOp kernel) {
   int64_t count = 0;
@@ -87,15 +26,26 @@ bool sweepsAgain(FusedOp kernel) {
 
 } // namespace
 
-void splitReductions(func::FuncOp model) {
-  for (ReduceOp op : llvm::to_vector(model.getOps<ReduceOp>())) {
-    // Partial sums would be rounded to half precision.
-    if (elementOf(op).isF16() || elementOf(op).isBF16())
-      continue;
-    GraphBuilder builder(op);
-    while (Value partial = partialOf(op, builder))
-      op.getSourceMutable().set(partial);
-  }
+SmallVector<int64_t> wideAxes(ReduceOp op) {
+  Shape shape = shapeOf(op.getSource());
+  return llvm::filter_to_vector(llvm::reverse(llvm::seq<int64_t>(shape.size())),
+                                [&](int64_t axis) { return shape[axis] != 1; });
+}
+
+SmallVector<int64_t> innermostRun(ReduceOp op, bool reduced) {
+  auto matches = [&](int64_t axis) {
+    return llvm::is_contained(op.getAxes(), axis) == reduced;
+  };
+  SmallVector<int64_t> axes = wideAxes(op);
+  return SmallVector<int64_t>(
+      ArrayRef(axes).drop_until(matches).take_while(matches));
+}
+
+int64_t sizeOf(ReduceOp op, ArrayRef<int64_t> axes) {
+  Dim size = 1;
+  for (int64_t axis : axes)
+    size = size * shapeOf(op.getSource())[axis];
+  return estimate(size);
 }
 
 int64_t adjacentTerms(ReduceOp op) {
@@ -105,7 +55,7 @@ int64_t adjacentTerms(ReduceOp op) {
 }
 
 Schedule scheduleReductions(FusedOp kernel, int64_t lanes) {
-  constexpr int64_t FewOps = 12, Band = 512;
+  constexpr int64_t FewOps = 12, Band = 512, LeastTerms = 32;
   auto op = cast<ReduceOp>(kernel.getAnchor());
   // Enough sums to hide the latency of a step, where the maps don't.
   int64_t vectors = scalarOpsOf(kernel) <= FewOps ? 4 : 2;

@@ -1,12 +1,16 @@
-// How kernels of reductions are cut up and scheduled.
+// How a reduction's terms lie in its source, and the schedule that follows.
 #pragma once
 
 #include "fusec/Graph/Ops.h"
 
 namespace fusec {
 
-/// Rewrites each long reduction of `model` as partial ones and their total.
-void splitReductions(func::FuncOp model);
+/// The axes of `op`'s source whose extent is not 1, innermost first.
+SmallVector<int64_t> wideAxes(ReduceOp op);
+/// The innermost stretch of wide axes that are all reduced, or all kept.
+SmallVector<int64_t> innermostRun(ReduceOp op, bool reduced);
+/// Typically, how many positions `axes` of the source have together.
+int64_t sizeOf(ReduceOp op, ArrayRef<int64_t> axes);
 
 /// For a kernel whose anchor is a reduction, on a CPU with `lanes`.
 Schedule scheduleReductions(FusedOp kernel, int64_t lanes);

@@ -16,7 +16,8 @@ def LayoutPass : ModelPass<"fc-layout"> {
     The importer wraps each channels-last convolution and pool in transposes.
     Moved below the maps, concats, reductions and gathers that follow, they
     cancel against the next layer's, and each map ends up next to the
-    convolution or matrix product that it can fuse with.
+    convolution or matrix product that it can fuse with. A reshape of a slice
+    becomes a slice of a reshape where it can, which needs no copy.
   }];
 }
 
@@ -46,13 +47,24 @@ def FoldScalesPass : ModelPass<"fc-fold-scales"> {
   }];
 }
 
+def SplitReductionsPass : ModelPass<"fc-split-reductions"> {
+  let summary = "Cut a long reduction into partial ones and their total";
+  let description = [{
+    That keeps sums accurate, and gives threads something to share. A large
+    reduction whose axes are not neighbours first takes the innermost of them, so
+    that it reads its source in order.
+  }];
+}
+
 def FusePass : ModelPass<"fc-fuse"> {
   let summary = "Group each anchor with the maps that follow it";
   let description = [{
     A map joins a kernel that computes one of its operands at the map's own
     shape, unless that would close a cycle or pass `max-ops`; otherwise it
-    starts a kernel, whose `fc.unfused` gives the reason. Views become strided
-    reads and writes of the kernels next to them.
+    starts a kernel, whose `fc.unfused` gives the reason. A reduction joins the
+    maps that compute its terms, or a reduction along the same axes, and maps that
+    read its totals join it too. Views become strided reads and writes of the
+    kernels next to them.
   }];
   let options = [
     Option<"maxOps", "max-ops", "int64_t", "64",

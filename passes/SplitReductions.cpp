@@ -1,0 +1,62 @@
+#include "Support/Reductions.h"
+#include "Support/Scheduling.h"
+#include "fusec/Graph/Builder.h"
+#include "fusec/Passes/Passes.h"
+
+namespace fusec {
+
+#define GEN_PASS_DEF_SPLITREDUCTIONSPASS
+#include "fusec/Passes/Passes.h.inc"
+
+namespace {
+
+/// How many terms one result may combine, and how many a partial one does. Up
+/// to the first, a normalization stays one kernel and its rows stay in cache.
+struct Limits {
+  int64_t most, block;
+};
+/// Lanes or a warp share the terms that lie along the innermost axis.
+constexpr Limits Along{1 << 16, 1 << 13}, Across{1 << 11, 1 << 8};
+/// Partial results are worth their memory from this many terms each, and worth
+/// a kernel from this many elements.
+constexpr int64_t LeastTerms = 32, LeastElements = 1 << 16;
+
+/// The first step of `op`, if it should take several. It reads the source in
+/// the order in which that lies, and gives threads or blocks enough to share.
+Value partialOf(ReduceOp op, GraphBuilder &builder) {
+  Limits limits = op.reducesInnermost() ? Along : Across;
+  SmallVector<int64_t> run = innermostRun(op, true);
+  int64_t terms = estimate(op.getTerms()), adjacent = sizeOf(op, run);
+  bool isScattered = adjacent < terms && adjacent >= LeastTerms &&
+                     sizeOf(op, wideAxes(op)) >= LeastElements;
+  if (op.getBlock() || (terms <= limits.most && !isScattered))
+    return {};
+  if (adjacent < LeastTerms)
+    run = llvm::filter_to_vector(wideAxes(op), [&](int64_t axis) {
+      return llvm::is_contained(op.getAxes(), axis);
+    });
+
+  ArrayRef<int64_t> axes = run;
+  while (sizeOf(op, axes.drop_back()) > limits.block / 2)
+    axes = axes.drop_back();
+  int64_t block = limits.block / sizeOf(op, axes.drop_back());
+  bool isWhole = sizeOf(op, axes.take_back()) <= 2 * block;
+  return builder.reduce(op.getCombiner(), op.getSource(), axes,
+                        isWhole ? 0 : block);
+}
+
+struct SplitReductions : impl::SplitReductionsPassBase<SplitReductions> {
+  void runOnOperation() override {
+    for (ReduceOp op : llvm::to_vector(getOperation().getOps<ReduceOp>())) {
+      // Partial sums would be rounded to half precision.
+      if (elementOf(op).isF16() || elementOf(op).isBF16())
+        continue;
+      GraphBuilder builder(op);
+      while (Value partial = partialOf(op, builder))
+        op.getSourceMutable().set(partial);
+    }
+  }
+};
+
+} // namespace
+} // namespace fusec
