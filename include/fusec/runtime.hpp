@@ -72,6 +72,8 @@ public:
 
   Shape() = default;
   Shape(std::initializer_list<int64_t> extents) : Shape(std::span(extents)) {}
+  template <std::convertible_to<std::span<const int64_t>> Range>
+  Shape(const Range &extents) : Shape(std::span<const int64_t>(extents)) {}
   Shape(std::span<const int64_t> extents) : rank(extents.size()) {
     if (rank > MaxRank)
       throw Error(FUSEC_BAD_ARGUMENT,
@@ -137,7 +139,12 @@ private:
 struct Buffer {
   Buffer() = default;
   template <std::ranges::contiguous_range Range>
-  Buffer(Range &&memory) : bytes(std::as_writable_bytes(std::span(memory))) {}
+  Buffer(Range &&memory) : bytes(std::as_writable_bytes(std::span(memory))) {
+    // An empty vector is too small a buffer, not the lack of one.
+    alignas(8) static std::byte nowhere[1];
+    if (!bytes.data())
+      bytes = std::span(nowhere).first(0);
+  }
 
   std::span<std::byte> bytes;
 };

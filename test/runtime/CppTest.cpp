@@ -42,7 +42,8 @@ TEST_F(Cpp, RunsSpans) {
   EXPECT_EQ(copy(outputs[1]), std::vector<float>({42, 90}));
 
   // One context's result is another's input.
-  const Tensor inputs[] = {outputs[0], {bias, {2, 1}}};
+  const std::vector<int64_t> column = {2, 1};
+  const Tensor inputs[] = {outputs[0], {bias, column}};
   EXPECT_EQ(copy(Context(model).run(inputs)[1]),
             std::vector<float>({114, 240}));
 }
@@ -55,6 +56,8 @@ TEST_F(Cpp, UsesTheApplicationsMemory) {
   context.setWorkspace(memory);
   EXPECT_EQ(context.run(inputs, {{}, sums})[0].bytes().data(), memory + 64);
   EXPECT_EQ(sums, std::vector<float>({42, 90}));
+  std::vector<float> empty;
+  EXPECT_THROW(context.run(inputs, {{}, empty}), Error);
 }
 
 TEST_F(Cpp, KeepsItsModelAndPoolAlive) {
