@@ -49,7 +49,7 @@ FusecStatus findArtifact(const char *folder, char (&found)[PATH_MAX],
     return Failure(error, FUSEC_BAD_ARTIFACT)
            << folder
            << ": the folder holds no artifact; make one with "
-              "`fusec MODEL.onnx -o OUT`";
+              "`fusec MODEL.onnx -o OUT`, without --static";
   return FUSEC_OK;
 }
 
