@@ -149,7 +149,14 @@ Outcome differentiate(GraphBuilder &b, ReduceOp op, Value dy) {
 Outcome differentiate(GraphBuilder &b, ContractOp op, Value dy) {
   Value lhs = op.getLhs(), rhs = op.getRhs();
   auto productFor = [&](Value operand, Value left, Value right) {
-    return sumTo(b, b.contract(left, right), shapeOf(operand), elementOf(dy));
+    Shape shape = shapeOf(operand);
+    // Products that are then summed over a batch must not be rounded first.
+    bool isSummed = !llvm::equal(ArrayRef(shape).drop_back(2),
+                                 ArrayRef(shapeOf(dy)).drop_back(2));
+    Type type = isSummed ? widen(elementOf(dy)) : elementOf(dy);
+    left = convert(b, left, type);
+    return sumTo(b, b.contract(left, convert(b, right, type)), shape,
+                 elementOf(dy));
   };
   Value dlhs = productFor(lhs, dy, transposeMatrices(b, rhs));
   Shape shape = shapeOf(rhs);

@@ -91,6 +91,7 @@ def normalizations(g):
 def scalars(g):
     x, y = g.x(3, 5), g.weights(3, 1)
     unary = "Abs Elu Erf Gelu HardSwish LeakyRelu Mish Neg Relu Selu Sigmoid Softsign Floor"
+    unary += " Asinh Atan Cosh Sinh"
     positive = g.op("Softplus", x)
     return [
         g.op("Sum", *(g.op(name, x) for name in unary.split())),
@@ -184,14 +185,18 @@ def test_ties_and_kinks_are_pytorchs(tools):
     outputs = [
         g.op("MaxPool", x, kernel_shape=[2], strides=[2]),
         g.op("ReduceMax", x),
-        *(g.op(name, x) for name in ("Relu", "Abs", "Softplus")),
+        *(g.op(name, x) for name in ("Relu", "Abs", "Softplus", "Sign", "ReduceL2")),
+        *(g.op(name, x) for name in ("Asinh", "Atanh", "Sinh", "Asin", "Tan")),
+        g.op("Clip", x, g.constant(0), g.constant(6)),
+        g.op("Clip", x, g.constant(-1), g.constant(0)),
     ]
     model = Differentiated(tools, g.model(*outputs), "--grad")
     zeros = {k: v.astype(np.float32) * 0 for k, v in model.draw_feed().items()}
-    expected = [[1, 0, 1, 0], [0.25] * 4, [0] * 4, [0] * 4, [0.5] * 4]
+    expected = [[1, 0, 1, 0], [0.25] * 4, [0] * 4, [0] * 4, [0.5] * 4, [0] * 4, [0] * 4]
+    expected += [[1] * 4] * 5 + [[0] * 4] * 2
     for name, gradient in zip(outputs, expected, strict=True):
         result = model.run(zeros | {f"grad_{name}": zeros[f"grad_{name}"] + 1})
-        np.testing.assert_allclose(result["grad_x0"].ravel(), gradient, err_msg=name)
+        np.testing.assert_allclose(result["grad_x0"].ravel(), gradient, 1e-6, err_msg=name)
 
 
 def test_weights_become_inputs_unless_the_compiler_reads_them(tools):

@@ -135,8 +135,9 @@ Results clip(Node &n) {
   if (inputs.size() == 1)
     return x;
   return n.applyToAll(inputs, [&](ArrayRef<Scalar> v) {
-    Scalar y = n.has("min") ? select(v[0] < v[1], v[1], v[0]) : v[0];
-    return n.has("max") ? select(y > v.back(), v.back(), y) : y;
+    // As in PyTorch's relu6, `x` gets no gradient at a bound.
+    Scalar y = n.has("min") ? select(v[0] <= v[1], v[1], v[0]) : v[0];
+    return n.has("max") ? select(y >= v.back(), v.back(), y) : y;
   });
 }
 
@@ -156,7 +157,9 @@ Scalar softplus(Scalar x) {
 Scalar mish(Scalar x) { return x * tanh(softplus(x)); }
 
 Scalar sign(Scalar x) {
-  Scalar rest = x.isUnsigned() ? x : select(x < 0, -1, x);
+  // The floor keeps zeros and NaN, and has no gradient.
+  Scalar same = x.isFloat() ? floor(x) : x;
+  Scalar rest = x.isUnsigned() ? x : select(x < 0, -1, same);
   return select(x > 0, 1, rest);
 }
 

@@ -164,7 +164,10 @@ Value l1NormOf(Node &n, Value x, Axes axes) {
 }
 
 Value l2NormOf(Node &n, Value x, Axes axes) {
-  return applyReal(n, sumOfSquares(n, x, axes), sqrt);
+  // The select gives a norm of 0 a gradient of 0, instead of NaN.
+  return applyReal(n, sumOfSquares(n, x, axes), [](Scalar sum) {
+    return select(equal(sum, 0), 0, sqrt(sum));
+  });
 }
 
 Value lpNormOf(Node &n, Value x, function_ref<Value(Value)> sum) {

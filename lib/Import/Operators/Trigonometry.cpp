@@ -14,7 +14,7 @@ template <Scalar (*Body)(Scalar)> Results function(Node &n) {
 
 /// An odd function, from its values for x >= 0.
 template <Scalar (*Body)(Scalar)> Scalar odd(Scalar x) {
-  Scalar y = Body(abs(x));
+  Scalar y = Body(select(x < 0, -x, x)); // abs has no gradient at 0.
   return select(x < 0, -y, y);
 }
 
