@@ -151,12 +151,12 @@ FusecOutput placeOf(const NamedOutput &output, const FusecTensorInfo &result) {
 
 } // namespace
 
-void runCached(const std::string &description, const Placement &placement,
+void runCached(const std::string &description, const Execution &execution,
                ArrayRef<FusecTensor> inputs, ArrayRef<NamedOutput> outputs) {
-  if (placement.threads < 0 || placement.threads > FUSEC_MAX_THREADS)
-    fail("threads is {0}, but must be from 0 to {1}", placement.threads,
+  if (execution.threads < 0 || execution.threads > FUSEC_MAX_THREADS)
+    fail("threads is {0}, but must be from 0 to {1}", execution.threads,
          FUSEC_MAX_THREADS);
-  std::string device = placement.device;
+  std::string device = execution.device;
   if (const char *preset = getenv("FUSEC_DEVICE"); device.empty())
     device = preset && *preset ? preset : "cpu";
 
@@ -166,9 +166,9 @@ void runCached(const std::string &description, const Placement &placement,
   SmallVector<FusecOutput, 2> places;
   for (auto [index, output] : llvm::enumerate(outputs))
     places.push_back(placeOf(output, *artifact.outputs[index]));
-  FusecContext *context = cache.take(entry, device, placement.threads);
+  FusecContext *context = cache.take(entry, device, execution.threads);
   llvm::scope_exit done(
-      [&] { cache.giveBack(entry, placement.threads, context); });
+      [&] { cache.giveBack(entry, execution.threads, context); });
   check(fusec_run, context, inputs.data(), inputs.size(), places.data(),
         places.size());
 }

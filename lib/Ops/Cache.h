@@ -22,7 +22,7 @@ void requireData(const std::string &name, const Tensor<Pointer> &tensor) {
 }
 
 /// `description` is as buildCall takes it.
-void runCached(const std::string &description, const Placement &placement,
+void runCached(const std::string &description, const Execution &execution,
                llvm::ArrayRef<FusecTensor> inputs,
                llvm::ArrayRef<NamedOutput> outputs);
 

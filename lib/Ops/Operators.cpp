@@ -50,6 +50,13 @@ Forward addEpilogue(Arguments &call, Value product, ArrayRef<int64_t> order) {
   StringRef activation = call.choice("activation", Activations);
   double alpha = call.real("leakyrelu_alpha", 0.2);
   Value slopes = operand("prelu_weights");
+  // Broadcasting and the rule for biases would disagree without a word.
+  if (Value given = call.optionalTensor("prelu_weights");
+      given && rankOf(given) == 1 && !llvm::is_sorted(order) &&
+      shapeOf(given)[0] != 1 && shapeOf(given)[0] == shape[1])
+    fail("prelu_weights is {0}, which in NCHW may mean the channels, "
+         "[{1},1,1], or the width, [1,{1}]",
+         show(given), shape[1].str());
   if (!slopes && activation == "prelu")
     fail("prelu_weights is missing, and the activation is prelu");
   if (slopes && activation != "prelu")

@@ -34,7 +34,7 @@ struct Call {
       inputs.emplace_back("prelu_weights", &*config.prelu_weights);
   }
 
-  void run(llvm::ArrayRef<NamedOutput> outputs, const Placement &placement) {
+  void run(llvm::ArrayRef<NamedOutput> outputs, const Execution &execution) {
     json::Array tensors;
     std::vector<FusecTensor> given;
     for (auto [tensor, input] : inputs) {
@@ -49,7 +49,7 @@ struct Call {
                                            {"tensors", std::move(tensors)},
                                            {"options", std::move(options)},
                                            {"gradients", std::move(gradients)}};
-    runCached(llvm::formatv("{0}", description), placement, given, outputs);
+    runCached(llvm::formatv("{0}", description), execution, given, outputs);
   }
 };
 
@@ -68,7 +68,7 @@ void convolve(const char *name, const Conv2dConfig &config) {
   else if (top || bottom || left || right)
     throw std::invalid_argument("pads is set, but padding is not Explicit");
   call.addEpilogue(config);
-  call.run({{"y", config.y}}, config.placement);
+  call.run({{"y", config.y}}, config.execution);
 }
 
 } // namespace
@@ -84,12 +84,12 @@ void matmul(const MatmulConfig &config) {
   call.options = json::Object{{"transpose_a", config.transpose_a},
                               {"transpose_b", config.transpose_b}};
   call.addEpilogue(config);
-  call.run({{"y", config.y}}, config.placement);
+  call.run({{"y", config.y}}, config.execution);
 }
 
 void prelu(const PreluConfig &config) {
   Call call{"prelu", {{"x", &config.x}, {"weights", &config.weights}}};
-  call.run({{"y", config.y}}, config.placement);
+  call.run({{"y", config.y}}, config.execution);
 }
 
 void prelu_backward(const PreluBackwardConfig &config) {
@@ -101,7 +101,7 @@ void prelu_backward(const PreluBackwardConfig &config) {
   call.gradients.push_back(
       json::Object{{"seeds", std::move(seeds)}, {"inputs", {"x", "weights"}}});
   call.run({{"dx", config.dx}, {"dweights", config.dweights}},
-           config.placement);
+           config.execution);
 }
 
 } // namespace fusec::ops

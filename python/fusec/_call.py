@@ -33,7 +33,7 @@ class Call:
         for name, tensor in self.tensors.items():
             try:
                 results[name] = function(tensor)
-            except (TypeError, BufferError) as error:
+            except (TypeError, BufferError, RuntimeError) as error:
                 raise InputError(f"{name} is unusable: {error}") from None
         return results
 

@@ -5,8 +5,9 @@ import json
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from . import _runtime
 from ._call import Call, Tensor
-from ._errors import CompileError, InputError
+from ._errors import CompileError, Error, InputError
 from ._session import InferenceSession
 from ._tensors import describe
 
@@ -49,10 +50,10 @@ def run(
     call: Call, device: str, threads: int | None, out: Sequence[Tensor] | None = None
 ) -> list[Tensor]:
     """The outputs: `out`, or else new PyTorch tensors if the first input is one, or new arrays."""
+    if threads and threads > _runtime.MAX_THREADS:
+        raise InputError(f"threads is {threads}, but must be at most {_runtime.MAX_THREADS}")
     session, shapes = _load(description(call), device, threads)
     first, stream = next(iter(call.tensors.values())), 0
-    if out is not None and len(out) != len(shapes):
-        raise InputError(f"out has {len(out)} tensors, but must have {len(shapes)}")
     if hasattr(first, "new_empty"):
         if out is None:
             out = [first.new_empty(shape) for shape in shapes]
@@ -60,4 +61,9 @@ def run(
             import torch
 
             stream = torch.cuda.current_stream(first.device).cuda_stream
-    return session.run(None, call.tensors, out=out, stream=stream)
+    try:
+        return session.run(None, call.tensors, out=out, stream=stream)
+    except Error as error:
+        if (other := str(error).partition(" overlaps ")[2]) and out is not None:
+            raise InputError(f"out overlaps {other}") from None
+        raise

@@ -122,12 +122,15 @@ def _layer(call: Call, tensors: dict[str, Array]) -> tuple[Any, dict[str, Array]
         state = "given" if "prelu_weights" in tensors else "missing"
         raise InputError(f"prelu_weights is {state}, but the activation is {activation}")
     bias = tensors.get("bias", np.zeros(()))
-    if bias.ndim == 1 and call.options.get("data_format") == "NCHW":
+    is_nchw = call.options.get("data_format") == "NCHW"
+    if bias.ndim == 1 and is_nchw:
         bias = bias[:, None, None]
     epilogue = {"bias": bias, "prelu_weights": tensors.get("prelu_weights", np.asarray(alpha))}
     shape = product(x, w).shape
     for name, value in epilogue.items():
         _check_broadcast(name, value, shape)
+        if is_nchw and value.shape == shape[1:2] != (1,):
+            _refuse(name, value, "be [C, 1, 1] for the channels of NCHW, or [1, W] for the width")
     return Layer(product, backward, ACTIVATIONS[activation]), {names[0]: x, names[1]: w, **epilogue}
 
 

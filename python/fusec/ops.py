@@ -7,7 +7,7 @@ otherwise NumPy arrays. A wrong argument raises an InputError that names it. Eve
 - `device`: "cpu", "cuda", "cuda:N", "auto", or "reference" for the NumPy twins. By default,
   FUSEC_DEVICE, or else where the tensors are.
 - `threads`: how many to use on the CPU. By default, one for each core.
-- `out`: the tensor to write the result into.
+- `out`: the tensor to write the result into. It must not overlap another.
 """
 
 import inspect
@@ -20,7 +20,7 @@ import numpy as np
 
 from . import _twin
 from ._call import Call, Tensor
-from ._errors import InputError
+from ._errors import Error, InputError
 from ._placement import card_index, default_device
 from ._tensors import describe, has_runtime, numpy_type, to_numpy
 
@@ -233,14 +233,19 @@ def _plain(option: Any) -> Any:
         option = option.tolist()
     if isinstance(option, list | tuple):
         return [_plain(entry) for entry in option]
+    if isinstance(option, float) and option.is_integer() and abs(option) < 2**53:
+        return int(option)
     is_number = isinstance(option, int) or (isinstance(option, float) and math.isfinite(option))
     return option if is_number or isinstance(option, str) else repr(option)
 
 
 def _choose_device(call: Call, device: str | None) -> str:
-    device = default_device() if device is None else device
-    if device is not None:
-        card_index(str(device))  # Checks the spelling.
+    try:
+        device = default_device() if device is None else device
+        if device is not None:
+            card_index(str(device))  # Checks the spelling.
+    except ValueError as error:
+        raise InputError(str(error)) from None
     if device in (None, "auto"):
         if not has_runtime():
             message = "fusec's native parts can't be loaded, so the NumPy twins run instead"
@@ -255,11 +260,14 @@ def _choose_device(call: Call, device: str | None) -> str:
 def _run(
     call: Call, device: str | None, threads: int | None, out: Sequence[Tensor] | None
 ) -> list[Tensor]:
+    threads = None if threads is None else _plain(threads)
     if threads is not None and (not isinstance(threads, int) or threads < 1):
         raise InputError(f"threads is {threads!r}, but must be a positive integer")
     device = _choose_device(call, device)
     if device == "reference":
         return _deliver(_twin.run(call), next(iter(call.tensors.values())), out)
+    if not has_runtime():
+        raise Error(f"device is {device!r}, but fusec's native parts can't be loaded")
     from . import _compiled
 
     return _compiled.run(call, device, threads, out)
@@ -273,5 +281,8 @@ def _deliver(results: list[Any], first: Tensor, out: Sequence[Tensor] | None) ->
     for place, result in zip(places, results, strict=True):
         if describe(place) != describe(result):
             raise InputError(f"out must be {result.dtype} of shape {list(result.shape)}")
-        to_numpy(place, writable=True)[...] = result
+        try:
+            to_numpy(place, writable=True)[...] = result
+        except (TypeError, ValueError) as error:
+            raise InputError(f"out can't be written: {error}") from None
     return places

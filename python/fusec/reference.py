@@ -1,8 +1,10 @@
 """The NumPy twins of `fusec.ops`: each operator and its gradients, written to be read.
 
-They share nothing with the compiler and check no arguments. `f_backward(*inputs, dy)` gives a
-loss's gradient by each input of `f`, from its gradient `dy` by the result. `f_second` does the same
-for `f_backward`, from a loss's gradients `dd*` by the results of that.
+They share nothing with the compiler and check no arguments. Their signatures are no stable
+interface: call them through `fusec.ops`, with `device="reference"`.
+
+`f_backward(*inputs, dy)` gives a loss's gradient by each input of `f`, from its gradient `dy` by
+the result. `f_second` does the same for `f_backward`, from gradients `dd*` by the results of that.
 """
 
 from collections.abc import Callable, Iterator
@@ -11,6 +13,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
+
+__all__: list[str] = []
 
 Array = NDArray[Any]
 
@@ -137,7 +141,7 @@ def _fixed(
     """An activation without weights, from its first and second derivatives."""
     return Activation(
         lambda z, weights: f(z),
-        lambda z, weights, dy: (dy * slope(z), 0 * weights),
+        lambda z, weights, dy: (np.where(slope(z) == 0, 0, dy) * slope(z), 0 * weights),
         lambda z, weights, dy, ddz, _: (ddz * dy * curvature(z), 0 * weights, ddz * slope(z)),
     )
 
@@ -148,12 +152,12 @@ def _sigmoid(z: Array) -> Array:
 
 ACTIVATIONS = {
     "linear": _fixed(lambda z: z, lambda z: 1, lambda z: 0),
-    "relu": _fixed(lambda z: np.maximum(z, 0), lambda z: z > 0, lambda z: 0),
-    "relu6": _fixed(lambda z: np.clip(z, 0, 6), lambda z: (z > 0) & (z < 6), lambda z: 0),
+    "relu": _fixed(lambda z: np.maximum(z, 0), lambda z: ~(z <= 0), lambda z: 0),
+    "relu6": _fixed(lambda z: np.clip(z, 0, 6), lambda z: ~((z <= 0) | (z >= 6)), lambda z: 0),
     "elu": _fixed(
         lambda z: np.where(z < 0, np.expm1(np.minimum(z, 0)), z),
-        lambda z: np.exp(np.minimum(z, 0)),
-        lambda z: np.exp(np.minimum(z, 0)) * (z < 0),
+        lambda z: np.exp(np.fmin(z, 0)),
+        lambda z: np.exp(np.fmin(z, 0)) * (z < 0),
     ),
     "leakyrelu": Activation(prelu, prelu_backward, prelu_second),
     "sigmoid": _fixed(

@@ -4,6 +4,8 @@ They run where their tensors are, on `torch.get_num_threads()` threads, and can 
 any number of times. The modules have the state of the ones that they replace.
 """
 
+import warnings
+from collections import OrderedDict
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
@@ -134,16 +136,45 @@ def linear_prelu(a: Tensor, b: Tensor, bias: Tensor | None, prelu_weights: Tenso
 class PReLU(nn.PReLU):
     """nn.PReLU, whose backward is one sweep."""
 
-    def forward(self, x: Tensor) -> Tensor:
-        return prelu(x, self.weight)
+    def forward(self, input: Tensor) -> Tensor:
+        return prelu(input, self.weight)
 
 
 class _Pair(nn.Sequential):
-    def __init__(self, name: str, layer: nn.Module, kind: type, prelu: nn.PReLU) -> None:
+    """A layer and a PReLU. Its kernel reads their parameters, and calls neither."""
+
+    def __init__(self, name: str, layer: nn.Module, kind: type[nn.Module], prelu: nn.PReLU) -> None:
         for argument, module, wanted in ((name, layer, kind), ("prelu", prelu, nn.PReLU)):
             if not isinstance(module, wanted):
                 raise InputError(f"{argument} is a {type(module).__name__}, not {wanted.__name__}")
         super().__init__(layer, prelu)
+
+    def __getitem__(self, index: int | slice) -> Any:
+        return nn.Sequential(OrderedDict(self._modules))[index]
+
+    def forward(self, input: Tensor) -> Tensor:
+        if len(self) == 2 and all(map(_is_plain, self)):
+            return self._fused(input, *self)
+        message = f"{type(self).__name__} runs unfused: it holds more than two plain layers do"
+        warnings.warn(
+            f"{message}, such as a hook or a subclass's code", RuntimeWarning, stacklevel=1
+        )
+        return super().forward(input)
+
+
+def _is_plain(module: nn.Module) -> bool:
+    """Whether calling it would do nothing but what its parameters say."""
+    hooks = ("_forward_pre_hooks", "_forward_hooks", "_backward_pre_hooks", "_backward_hooks")
+    methods = [
+        getattr(module, name) for name in ("forward", "_conv_forward") if hasattr(module, name)
+    ]
+    return not any(getattr(module, name) for name in hooks) and all(
+        getattr(method, "__func__", None) in _PLAIN_METHODS for method in methods
+    )
+
+
+_PLAIN_METHODS = {kind.forward for kind in (nn.Conv2d, nn.Linear, nn.PReLU, PReLU)}
+_PLAIN_METHODS.add(nn.Conv2d._conv_forward)
 
 
 class Conv2dPReLU(_Pair):
@@ -154,12 +185,10 @@ class Conv2dPReLU(_Pair):
         if conv.padding_mode != "zeros":
             raise InputError(f"padding_mode is {conv.padding_mode!r}, but must be 'zeros'")
 
-    def forward(self, x: Tensor) -> Tensor:
-        conv, activation = self
-        if x.ndim == 3:
-            return self.forward(x[None])[0]
+    @staticmethod
+    def _fused(x: Tensor, conv: nn.Conv2d, activation: nn.PReLU) -> Tensor:
         if x.ndim != 4 or x.shape[1] != conv.in_channels:
-            raise InputError(f"x is {list(x.shape)}, but must be [N, {conv.in_channels}, H, W]")
+            raise InputError(f"input is {list(x.shape)}, but must be [N, {conv.in_channels}, H, W]")
         return conv2d_prelu(
             x, conv.weight, conv.bias, activation.weight, conv.stride, conv.padding, conv.dilation
         )
@@ -171,6 +200,6 @@ class LinearPReLU(_Pair):
     def __init__(self, linear: nn.Linear, prelu: nn.PReLU) -> None:
         super().__init__("linear", linear, nn.Linear, prelu)
 
-    def forward(self, x: Tensor) -> Tensor:
-        linear, activation = self
+    @staticmethod
+    def _fused(x: Tensor, linear: nn.Linear, activation: nn.PReLU) -> Tensor:
         return linear_prelu(x, linear.weight, linear.bias, activation.weight)

@@ -43,7 +43,7 @@ TEST(Ops, MultipliesTransposedMatrices) {
             .transpose_a = true,
             .transpose_b = true,
             .activation = Activation::Relu6,
-            .placement = {.device = device, .threads = 2}});
+            .execution = {.device = device, .threads = 2}});
     EXPECT_EQ(y, (Floats{3, 0, 6}));
   }
 }
@@ -86,7 +86,7 @@ TEST(Ops, NamesTheWrongField) {
             "y is float32 [4], but must be float32 [2,2]");
   EXPECT_EQ(complaint([](auto &c) { c.x.data = nullptr; }), "x has no data");
   EXPECT_TRUE(complaint([](auto &c) {
-                c.placement.device = "tpu";
+                c.execution.device = "tpu";
               }).starts_with("device is 'tpu'"));
 }
 

@@ -102,7 +102,9 @@ def draw_case(name, seed):
         if options["activation"] == "leakyrelu":
             options["leakyrelu_alpha"] = float(rng.uniform(-1, 2))
         if options["activation"] == "prelu":
-            tensors["prelu_weights"] = draw_slopes(rng, broadcasting_shape(rng, shape))
+            slopes = draw_slopes(rng, broadcasting_shape(rng, shape))
+            is_ambiguous = options.get("data_format") == "NCHW" and slopes.shape == shape[1:2]
+            tensors["prelu_weights"] = slopes[None] if is_ambiguous else slopes
         if rng.random() < 0.8:
             channels = shape[1 if options.get("data_format") == "NCHW" else -1]
             tensors["bias"] = rng.normal(size=channels)

@@ -117,6 +117,29 @@ def test_gradients_stay_finite_where_an_exponential_overflows(activation):
     assert_agree(*results)
 
 
+@pytest.mark.parametrize("activation", ["relu", "relu6", "elu"])
+def test_gradients_agree_at_nan_and_infinity(activation):
+    a, dy = np.float32([[np.nan], [-200], [1]]), np.float32([[2], [3], [4]])
+    if activation != "elu":
+        dy[1] = np.inf
+    cpu, twin = (
+        ops.gradients(ops.matmul, dy, a, [[1]], activation=activation, device=device)["a"]
+        for device in ("cpu", "reference")
+    )
+    assert cpu.tolist() == twin.tolist() == [[2], [0], [4]]
+
+
+def test_half_precision_products_are_summed_over_a_batch_before_rounding():
+    dy, b = np.float16([[[300]], [[300]]]), np.float16([[[300]], [[-299]]])
+    assert ops.gradients(ops.matmul, dy, np.float16([[1]]), b)["a"] == 300
+
+
+def test_out_must_not_overlap():
+    x = np.ones(4, np.float32)
+    with pytest.raises(fusec.InputError, match=r"^out overlaps input 'x'"):
+        ops.prelu(x, 0.5, out=x)
+
+
 def test_empty_batch():
     x, w = np.zeros((0, 4, 4, 2), np.float32), np.ones((3, 3, 2, 5), np.float32)
     for device in ("cpu", "reference"):
@@ -296,6 +319,7 @@ VALID = {
     ops.matmul: {"a": ones(2, 3, 4), "b": ones(4, 5)},
     ops.prelu_backward: {"x": ones(2, 3), "weights": ones(3), "dy": ones(2, 3)},
 }
+SQUARE_NCHW = {"data_format": "NCHW", "filter": ones(3, 3, 4, 3)}  # C = W = 3 in the result.
 # The first argument of each is the one at fault.
 WRONG = [
     (ops.conv2d, {"x": ones(5, 5, 4)}),
@@ -322,6 +346,7 @@ WRONG = [
     (ops.conv2d, {"prelu_weights": None, "activation": "prelu"}),
     (ops.conv2d, {"prelu_weights": ones(6)}),
     (ops.conv2d, {"prelu_weights": ones(6, 1, 1), "activation": "prelu"}),
+    (ops.conv2d, {"prelu_weights": ones(3), "activation": "prelu"} | SQUARE_NCHW),
     (ops.conv2d, {"leakyrelu_alpha": np.nan}),
     (ops.depthwise_conv2d, {"filter": ones(3, 3, 1, 4)}),
     (ops.matmul, {"a": ones(4)}),
@@ -344,7 +369,7 @@ WRONG = [
 def test_errors_name_the_argument(operator, changes, device):
     if changes.get("data_format") == "NCHW":
         changes = changes | {"x": ones(1, 4, 5, 5)}
-    with pytest.raises(ValueError, match=rf"^`?{next(iter(changes))}\b"):
+    with pytest.raises(fusec.InputError, match=rf"^`?{next(iter(changes))}\b"):
         operator(**VALID[operator] | {"device": device} | changes)
 
 

@@ -67,6 +67,7 @@ MODULES = {
 }
 
 
+@pytest.mark.filterwarnings("error:.*unfused")
 @pytest.mark.parametrize("name", MODULES)
 def test_modules_match_pytorch_in_its_memory_formats(name):
     build, shape = MODULES[name]
@@ -118,13 +119,29 @@ def test_ops_take_and_give_pytorchs_tensors(dtype):
         torch.testing.assert_close(actual, (dx, dweights))
 
 
+class Doubled(nn.Conv2d):
+    def forward(self, x):
+        return 2 * super().forward(x)
+
+
+@pytest.mark.parametrize(
+    "build", [lambda: Doubled(3, 4, 3), lambda: nn.utils.spectral_norm(nn.Conv2d(3, 4, 3)).eval()]
+)
+def test_a_layer_with_code_of_its_own_is_called(build):
+    plain, x = nn.Sequential(build(), prelu(4)), torch.randn(2, 3, 5, 5, requires_grad=True)
+    module = fusec.torch.Conv2dPReLU(*plain)
+    with pytest.warns(RuntimeWarning, match="runs unfused"):
+        torch.testing.assert_close(results(module, x), results(plain, x))
+    assert module[:1][0] is module[0] is plain[0]
+
+
 def test_errors_name_the_argument():
     x = torch.ones(1, 6, 5, 5)
     with pytest.raises(fusec.InputError, match=r"^weights .* requires a gradient"):
         fusec.ops.prelu(x, nn.PReLU().weight)
     with pytest.raises(fusec.InputError, match=r"^weights is \[4,1,1\]"):
         fusec.torch.PReLU(4)(x)
-    with pytest.raises(fusec.InputError, match=r"^x is \[1, 6, 5, 5\], but must be \[N, 3,"):
+    with pytest.raises(fusec.InputError, match=r"^input is \[1, 6, 5, 5\], but must be \[N, 3,"):
         fusec.torch.Conv2dPReLU(nn.Conv2d(3, 4, 1), nn.PReLU())(x)
     with pytest.raises(fusec.InputError, match=r"^padding_mode is 'reflect'"):
         fusec.torch.Conv2dPReLU(nn.Conv2d(3, 4, 1, padding_mode="reflect"), nn.PReLU())

@@ -37,7 +37,7 @@ enum class Padding {
   Explicit
 };
 
-struct Placement {
+struct Execution {
   /// "cpu", "cuda", "cuda:N", "auto", or "reference" for plain loops on the
   /// CPU. By default, FUSEC_DEVICE, or else "cpu".
   std::string device;
@@ -68,7 +68,7 @@ struct Conv2dConfig {
   std::optional<Input> prelu_weights;
   /// The slope of Activation::LeakyRelu.
   double leakyrelu_alpha = 0.2;
-  Placement placement;
+  Execution execution;
 };
 
 /// y = activation(a b + bias).
@@ -84,7 +84,7 @@ struct MatmulConfig {
   Activation activation = Activation::Linear;
   std::optional<Input> prelu_weights;
   double leakyrelu_alpha = 0.2;
-  Placement placement;
+  Execution execution;
 };
 
 /// y = x < 0 ? weights * x : x.
@@ -94,7 +94,7 @@ struct PreluConfig {
   Input weights;
   /// Of the shape of `x`.
   Output y;
-  Placement placement;
+  Execution execution;
 };
 
 /// PReLU's gradients, in one sweep.
@@ -108,7 +108,7 @@ struct PreluBackwardConfig {
   /// Of the shape of `weights`: the sums of x * dy over x <= 0, taken in at
   /// least f32, and in the same order on any number of threads.
   Output dweights;
-  Placement placement;
+  Execution execution;
 };
 
 void conv2d(const Conv2dConfig &config);
