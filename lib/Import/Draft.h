@@ -21,6 +21,8 @@ public:
   Value parameter(Type type);
   /// Whether `dim` mentions a symbol that has no value outside the draft.
   bool isLocal(Dim dim) const;
+  /// Whether `dim` mentions any symbol that a run sets.
+  bool varies(Dim dim) const { return Bounds(bounds()).varies(dim); }
   /// At least `size`, whatever a run reveals.
   Dim largest(Dim size) const { return Bounds(bounds()).largest(size); }
   void close();

@@ -15,6 +15,19 @@ bool isTrue(Node &n, Value flag) {
   return !flag || knownValue(n, flag) == Dim(1);
 }
 
+void requireBoundedSizes(func::FuncOp body) {
+  Bounds bounds(body);
+  for (Operation &op : body.front())
+    for (Value result : op.getResults()) {
+      Dim count = bounds.largest(product(shapeOf(result)));
+      if (count.substitute([](StringRef) { return 1; }).constant() >
+          MaxTensorBytes)
+        fail("a tensor of {} in its body grows with the iteration's number, "
+             "which has no bound\n  help: pass --max-iterations N",
+             result);
+    }
+}
+
 /// An axis of a carried value that grows by amounts that only a run reveals.
 struct RaggedAxis {
   size_t index;
@@ -87,7 +100,10 @@ public:
       inputs.push_back(n.scalar(0, n.getI64Type()));
     for (auto [index, value] : llvm::enumerate(loop.initial))
       inputs.push_back(padTo(n, value, shapeAfter(index, loop.limit)));
-    ValueRange outputs = emit(inputs, results, conditional).getOutputs();
+    LoopOp op = emit(inputs, results, conditional);
+    if (loop.limit == Endless)
+      requireBoundedSizes(calleesOf(op)[0]);
+    ValueRange outputs = op.getOutputs();
     Dim steps =
         counts ? toExtent(n, outputs[1], "iterations", loop.limit) : loop.limit;
     return unpack(outputs.drop_front(conditional + counts), slices, steps);
@@ -117,7 +133,7 @@ private:
     iteration = body(step, carried);
   }
 
-  /// Only a loop with a limit has room to grow.
+  /// Or that may grow. Only a loop with a limit has room for that.
   void forEachGrowingAxis(
       function_ref<void(size_t, int64_t, Dim from, Dim more)> visit) const {
     for (auto [index, first, next] :
@@ -125,7 +141,8 @@ private:
       if (loop.limit != Endless && rankOf(first) == rankOf(next))
         for (auto [axis, from, to] :
              llvm::enumerate(shapeOf(first), shapeOf(next)))
-          if (to != from && provablyAtMost(from, to))
+          if (to != from &&
+              (provablyAtMost(from, to) || (from != 1 && draft->isLocal(to))))
             visit(index, int64_t(axis), from, to - from);
   }
 

@@ -123,8 +123,11 @@ private:
                 .opset = outer.opset,
                 .attributes = outer.attributes};
     Subgraph graph{name};
-    for (size_t index : llvm::seq(defineSources(proto, scope).size()))
-      graph.inputs.push_back(first + Slot(index));
+    for (const onnx::ValueInfoProto *input : defineSources(proto, scope)) {
+      graph.inputs.push_back(first + std::ssize(graph.inputs));
+      graph.inputRanks.push_back(
+          input->type().tensor_type().shape().dim_size());
+    }
     graph.outputs = addGraph(proto, scope);
     graph.calls = liveCalls(graph.outputs);
     calls = std::move(outerCalls);

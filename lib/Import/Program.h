@@ -33,6 +33,8 @@ struct Subgraph {
   StringRef name;
   std::vector<Slot> inputs, outputs;
   std::vector<Call> calls;
+  /// As the inputs declare them, or else 0.
+  std::vector<int64_t> inputRanks;
 };
 
 /// One use of an operator.

@@ -108,6 +108,18 @@ CASES = {
                 c2 = Identity(c) }> }""",
         [[normal(3, 4), normal(0)], [normal(0, 2), normal(1)], [abs(normal(2, 3)), normal(2)]],
     ),
+    "conditional_append_with_a_counter_of_one_axis": (
+        """g (float[4,3] x, float[2,3] first) => (y, rows) <int64 trips = {4}, float zero = {0}> {
+            y, rows = Loop(trips, "", first) <body = b (int64[1] i, bool c, all)
+                => (c2, next, row) {
+                row = Gather(x, i)
+                sum = ReduceSum<keepdims = 0>(row)
+                keep = Greater(sum, zero)
+                next = If(keep) <then_branch = t () => (u) { u = Concat<axis = 0>(all, row) },
+                                 else_branch = e () => (u) { u = Identity(all) }>
+                c2 = Identity(c) }> }""",
+        [[x, normal(2, 3)] for x in (normal(4, 3), abs(normal(4, 3)))],
+    ),
     "first_iteration_gives_the_shape": (
         """g (float[T,N] x) => (y, z, all) <float zero = {0}, float[1] one = {1}> {
             trips = Shape<end = 1>(x)
@@ -229,6 +241,8 @@ def test_a_conditional_squeeze_is_compiled_as_traced(tools, engine):
         single = Equal(last, one)
         y = If(single) <then_branch = t () => (u) { u = Squeeze(x, one) },
                         else_branch = e () => (u) { u = Identity(x) }> }""")
+    warning = tools.call("fusec", tools.save(model), "--emit=graph").stderr
+    assert "only then_branch is compiled" in warning
     run = runner(tools, engine, model)
     assert_close(run([normal(3, 1)]), [normal(3, 1)[:, 0]])
     with pytest.raises(AssertionError, match=r"status 1(.|\n)*compile with --shape"):
@@ -281,6 +295,16 @@ REFUSALS = {
     "shape_from_a_carried_value": (
         loop("(c, w) { size = Cast<to = 7>(v)  w = Reshape(x, size) }"),
         "depends on a value that a loop carries",
+    ),
+    "size_from_an_unbounded_counter": (
+        loop("(c, w) { r = Range(trips, i, trips)  n = ReduceSum(r)  w = Pow(v, n) }", '""'),
+        "grows with the iteration's number",
+    ),
+    "ranks_differ_with_the_data": (
+        parse("""g (float[N] x) => (y) { k = NonZero(x)  n = Size(k)  a = Cast<to = 9>(n)
+            y = If(a) <then_branch = t () => (u) { u = Flatten(x) },
+                       else_branch = e () => (u) { u = Neg(x) }> }"""),
+        "number of axes must be known at compile time",
     ),
     "scan_output_varies": (
         loop("(c, v, found) { found = NonZero(v) }", outputs="y, all"),

@@ -110,11 +110,15 @@ SmallVector<Value> merge(Node &n, Value condition, Branch &yes, Branch &no) {
       continue;
     std::string ranks =
         phrase("an output is {} in one branch, but {} in the other", a, b);
-    if (!knownValue(n, condition))
+    std::optional<Dim> known = knownValue(n, condition);
+    if (!known || yes.draft.varies(*known))
       fail("{}\n  note: a tensor's number of axes must be known at compile time"
            "\n  help: if an input decides the condition, bind it with --const",
            ranks);
     // Exporters write `squeeze` so, with the case that they traced first.
+    n.warn("{}, so only then_branch is compiled\n  help: for sizes that take "
+           "the other, pass --shape",
+           ranks);
     return insistOn(n, condition, true, yes,
                     ranks + ", so only the first is compiled; for these "
                             "sizes, compile with --shape");

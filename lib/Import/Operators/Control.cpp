@@ -97,6 +97,9 @@ Results loop(Node &n) {
   };
   auto iterate = [&](Dim step, ArrayRef<Value> values) {
     SmallVector<Value> inputs{toScalar(n, step), n.scalar(1, n.getI1Type())};
+    for (auto [input, rank] : llvm::zip(inputs, body.inputRanks))
+      if (rank == 1)
+        input = n.raiseRank(input, 1);
     llvm::append_range(inputs, values);
     // Shape arithmetic then carries the iteration's number along.
     knownValue(n, inputs[0]);
