@@ -126,6 +126,7 @@ llvm::Error fill(Inputs &inputs, func::FuncOp model, Tensors declared,
         (array ? " (given)" : " (seed " + std::to_string(seed) + ")"));
   }
   inputs.description = parts.empty() ? "no inputs" : llvm::join(parts, ", ");
+  std::ranges::replace(inputs.description, '\n', '?');
   return llvm::Error::success();
 }
 

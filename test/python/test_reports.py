@@ -77,6 +77,12 @@ def test_a_required_fusion(tools, model):
     assert (artifact / "libmodel.so").stat().st_ino == before.st_ino
 
 
+@pytest.mark.parametrize(("operator", "status"), [("PRelu", 0), ("Add", 1)])
+def test_kernels_are_explained_once_whatever_a_check_finds(tools, model, operator, status):
+    result = tools.call("fusec", model, "--explain", f"--require-fused={operator}", status=status)
+    assert result.stdout == tools.call("fusec", model, "--explain").stdout
+
+
 def test_the_summary(tools, model, tmp_path):
     result = tools.call("fusec", model, "-o", tmp_path)
     size = (tmp_path / "libmodel.so").stat().st_size / 1000

@@ -12,7 +12,7 @@ void explainAsText(const Report &report, llvm::raw_ostream &out) {
     out << "Kernels for " << variant.processor << ":\n";
     for (auto [index, kernel] : llvm::enumerate(variant.kernels)) {
       const Step &step = kernel.step;
-      out << llvm::formatv("{0,4}  {1,-6}  {2,-18}  {3,-18}  {4}", index,
+      out << llvm::formatv("{0,4}  {1,-9}  {2,-18}  {3,-18}  {4}", index,
                            step.kind, step.algorithm, toLine(step.shape),
                            step.nodes);
       if (!kernel.refusal.empty())

@@ -54,7 +54,7 @@ class Job {
 public:
   Job(const Command &command, Console &console)
       : command(command), console(console), options(command.options),
-        verification(command.verify) {
+        verification(command.verify), explanation(command.explain) {
     options.warn = std::bind_front(&Console::warn, &console);
     // Printed text and the progress line would share a terminal.
     if (options.stage == Stage::Artifact)
@@ -63,8 +63,8 @@ public:
   }
 
   llvm::Error run() {
-    for (auto step : {&Job::readFiles, &Job::tune, &Job::verify, &Job::compile,
-                      &Job::writeSideFiles})
+    for (auto step : {&Job::readFiles, &Job::tune, &Job::explainAhead,
+                      &Job::verify, &Job::compile, &Job::writeSideFiles})
       if (llvm::Error error = (this->*step)())
         return error;
     if (command.writesArtifact())
@@ -94,18 +94,32 @@ private:
                : llvm::Error::success();
   }
 
+  /// The kernels are most wanted when a check of them fails.
+  llvm::Error explainAhead() {
+    if (!explanation ||
+        (!command.wantsVerify && options.requiredFusions.empty()))
+      return llvm::Error::success();
+    CompileOptions planOnly = options;
+    planOnly.stage = Stage::Artifact;
+    planOnly.folder.clear();
+    planOnly.requiredFusions.clear();
+    return compileWith(planOnly);
+  }
+
   llvm::Error verify() {
     return command.wantsVerify ? tell(verifyModel(options, verification))
                                : llvm::Error::success();
   }
 
-  llvm::Error compile() {
+  llvm::Error compile() { return compileWith(options); }
+
+  llvm::Error compileWith(const CompileOptions &settings) {
     if (llvm::Error error =
-            fusec::compile(options, llvm::outs()).moveInto(report))
+            fusec::compile(settings, llvm::outs()).moveInto(report))
       return error;
     console.progress("");
-    if (command.explain)
-      explain(report, *command.explain, llvm::outs());
+    if (auto format = std::exchange(explanation, std::nullopt))
+      explain(report, *format, llvm::outs());
     return flushOutput();
   }
 
@@ -140,6 +154,8 @@ private:
   Console &console;
   CompileOptions options;
   VerifyOptions verification;
+  /// Until it has been printed.
+  std::optional<ExplainFormat> explanation;
   TuningFile tuning;
   Report report;
 };
