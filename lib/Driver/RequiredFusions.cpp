@@ -1,5 +1,7 @@
 #include "RequiredFusions.h"
 
+#include "fusec/Import/Import.h"
+
 #include "llvm/ADT/StringExtras.h"
 
 #include <set>
@@ -10,7 +12,12 @@ llvm::Error requirePresent(func::FuncOp model, ArrayRef<std::string> types) {
   if (types.empty())
     return llvm::Error::success();
   std::set<StringRef> present;
-  model->getParentOp()->walk([&](Operation *op) {
+  // A node may leave no op of its own. Those of subgraphs are not listed.
+  Operation *module = model->getParentOp();
+  if (auto listed = module->getAttrOfType<ArrayAttr>(OperatorsAttrName))
+    for (StringRef type : listed.getAsValueRange<StringAttr>())
+      present.insert(type);
+  module->walk([&](Operation *op) {
     for (StringRef node : nodesOf(op->getLoc()))
       present.insert(splitNode(node).first);
   });

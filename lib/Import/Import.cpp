@@ -92,6 +92,11 @@ OwningOpRef<ModuleOp> importFile(MLIRContext &context, StringRef path,
   if (options.weightsAreInputs)
     liftWeights(model, initializers, state.values);
   Builder builder(&context);
+  llvm::SetVector<StringRef> operators;
+  for (const Call &call : program.calls)
+    operators.insert(call.type);
+  (*module)->setAttr(OperatorsAttrName,
+                     builder.getStrArrayAttr(operators.getArrayRef()));
   (*module)->setAttr(NodeCountAttrName,
                      builder.getI64IntegerAttr(proto.graph().node_size()));
   (*module)->setAttr(DataFilesAttrName,

@@ -6,6 +6,8 @@
 
 #include "fusec/Trial/Trial.h"
 
+#include <cmath>
+
 namespace fusec {
 namespace verification {
 namespace {
@@ -26,6 +28,13 @@ double defaultTolerance(ModuleOp module, Precision precision) {
                                                                   : Single);
   });
   return tolerance;
+}
+
+bool holdsNumber(const HostTensor &tensor) {
+  return tensor.element().isFloat()
+             ? llvm::any_of(tensor.values<double>(),
+                            [](double value) { return std::isfinite(value); })
+             : tensor.size() > 0;
 }
 
 /// `options`, with `hook` called on `main`, ahead of any that it has.
@@ -59,7 +68,15 @@ public:
         defaultTolerance(**module, options.pipeline.precision));
     if (options.progress)
       options.progress("running the reference interpreter");
-    return findInputs(model, settings, expected).moveInto(inputs);
+    if (llvm::Error error =
+            findInputs(model, settings, expected).moveInto(inputs))
+      return error;
+    for (auto [output, values] : llvm::zip(signature.outputs, expected))
+      if (options.warn && !holdsNumber(values))
+        options.warn("--verify says little of output '" + output.name +
+                     "': it has no finite value on these inputs\n"
+                     "  help: give real ones with -i");
+    return llvm::Error::success();
   }
 
   /// `variant` has only `processor`. Returns a line for the user.

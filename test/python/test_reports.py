@@ -83,6 +83,13 @@ def test_kernels_are_explained_once_whatever_a_check_finds(tools, model, operato
     assert result.stdout == tools.call("fusec", model, "--explain").stdout
 
 
+def test_a_node_that_leaves_no_work_counts_as_fused(tools):
+    g = GraphBuilder()
+    y = g.op("Pad", g.input([1, 2, 8]), g.constant([0, 0, 1, 0, 0, 1], np.int64))
+    model = g.model(g.op("Conv", y, g.constant(np.ones((2, 2, 3)))))
+    tools.call("fusec", tools.save(model), "--require-fused=Pad")
+
+
 def test_the_summary(tools, model, tmp_path):
     result = tools.call("fusec", model, "-o", tmp_path)
     size = (tmp_path / "libmodel.so").stat().st_size / 1000

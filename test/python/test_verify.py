@@ -155,6 +155,14 @@ def test_a_fault_in_a_loop_is_traced_to_that_node(tools):
     assert f"it reads the result of RNN '{y}'" in message
 
 
+def test_an_output_with_nothing_to_compare_gets_a_warning(tools):
+    g = GraphBuilder()
+    logs = g.op("Log", g.input([40]))
+    model = tools.save(g.model(logs, g.op("ReduceSum", logs), g.op("Neg", g.input([0]))))
+    message = tools.call("fusec", model, "--verify").stderr
+    assert re.findall(r"says little of output '(\w+)'", message) == ["reducesum1", "neg2"]
+
+
 def test_nan_and_infinity_must_match_too(tools):
     g = GraphBuilder()
     model = tools.save(g.model(g.op("Add", g.input([3]), g.constant([0, 0, np.inf]))))

@@ -51,8 +51,8 @@ Speed on a CPU:
 Checks, which need no -o; if one fails, nothing is written:
   --explain[=FORMAT]   print each kernel with its ONNX nodes, and why a fusion
                        was refused: as text (default), json, or dot for Graphviz
-  --require-fused=OPS  fail unless each node of these operators, such as PRelu,
-                       runs inside another's kernel
+  --require-fused=OPS  fail if a node of these operators, such as PRelu, is in a
+                       plain elementwise pass (a kernel of the kind map)
   --verify             compare the compiled model with the reference
                        interpreter, and name the first kernel that differs
   -i [INPUT=]X.npy       an input to verify on; the others are random

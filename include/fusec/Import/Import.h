@@ -48,9 +48,10 @@ public:
 llvm::Expected<OwningOpRef<ModuleOp>>
 importModel(MLIRContext &context, StringRef path, const ImportOptions &options);
 
-/// On an imported module: how many nodes its main graph has, and the paths of
-/// the files from which external data was read.
+/// On an imported module: how many nodes its main graph has, the operators of
+/// those that an output needs, and the files that its external data came from.
 constexpr llvm::StringLiteral NodeCountAttrName = "fc.nodes",
+                              OperatorsAttrName = "fc.operators",
                               DataFilesAttrName = "fc.files";
 
 FusecType abiType(Type element);
