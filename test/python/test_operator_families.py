@@ -129,6 +129,15 @@ def test_a_shift_by_the_width_or_more_gives_zero(tools, engine):
         assert run(inputs)[0].tolist() == [first, 0, 0]
 
 
+@pytest.mark.parametrize("engine", ENGINES)
+def test_squeeze_keeps_a_symbolic_extent_of_anything_but_one(tools, engine):
+    run = runner(tools, engine, node("Squeeze", In("N", 1)))
+    for count in (0, 2):
+        assert run([np.zeros((count, 1), np.float32)])[0].shape == (count,)
+    with pytest.raises(AssertionError, match="N is 1, so the rank"):
+        run([np.zeros((1, 1), np.float32)])
+
+
 def test_slices_written_as_indices_cost_no_gather_or_scatter(tools):
     for model in [
         node("Gather", In(9, 4), ints(1, 3, 5)),

@@ -50,10 +50,10 @@ Results squeeze(Node &n) {
       continue;
     }
     if (axes.empty() && !extent.isConstant())
-      n.requireAtMost(2, extent,
-                      "it has no axes, so the rank of its result for {} is not "
-                      "the one compiled for",
-                      x);
+      n.requireAtMost(1, n.guards().max(extent - 1, 1 - extent),
+                      "it has no axes, and {} is 1, so the rank of its result "
+                      "for {} is not the one compiled for",
+                      extent, x);
     shape.push_back(extent);
   }
   return n.reshape(x, shape);
