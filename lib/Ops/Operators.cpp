@@ -23,7 +23,7 @@ Scalar activate(StringRef activation, Scalar x, double alpha) {
   if (activation == "relu6")
     return select(x <= 0, 0, select(x >= 6, 6, x));
   if (activation == "elu")
-    return select(x < 0, exp(x) - 1, x);
+    return select(x < 0, expm1(x), x);
   if (activation == "leakyrelu")
     return x.apply<PReluOp>(alpha);
   return 1 / (1 + exp(-x));

@@ -72,6 +72,7 @@ private:
     CASE(math::RoundEvenOp, (double a), std::nearbyint(a));
     CASE(math::SqrtOp, (double a), std::sqrt(a));
     CASE(math::ExpOp, (double a), std::exp(a));
+    CASE(math::ExpM1Op, (double a), std::expm1(a));
     CASE(math::LogOp, (double a), std::log(a));
     CASE(math::Log1pOp, (double a), std::log1p(a));
     CASE(math::TanhOp, (double a), std::tanh(a));

@@ -44,6 +44,8 @@ SmallVector<Scalar, 2> chainRule(Operation *op, Scalar g, Scalar y, Scalar x,
     return {g * 0.5 / y};
   if (isa<math::ExpOp>(op))
     return {g * y};
+  if (isa<math::ExpM1Op>(op))
+    return {g * exp(x)};
   if (isa<math::LogOp>(op))
     return {g / x};
   if (isa<math::Log1pOp>(op))

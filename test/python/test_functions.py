@@ -10,12 +10,18 @@ from onnx_cases import In, node, runner
 SPECIAL = [0, -0.0, 1e-30, -1e-30, 1e4, -1e4, 3e38, -3e38, np.inf, -np.inf, np.nan]
 
 
+def elu(x):
+    return np.where(x < 0, np.expm1(x), x)
+
+
 @pytest.mark.parametrize("engine", ["compiled", "simulated"])
 @pytest.mark.parametrize(
     ("operator", "exact", "low", "high"),
     [
         ("Exp", np.exp, -86.9, 88.72),
         ("Exp", np.exp, -1, 1),
+        ("Elu", elu, -6, 1),
+        ("Elu", elu, -1e-5, 1e-5),
         ("Erf", np.vectorize(math.erf), -6, 6),
         ("Erf", np.vectorize(math.erf), -1e-3, 1e-3),
     ],

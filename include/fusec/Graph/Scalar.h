@@ -92,6 +92,7 @@ inline Scalar atan(Scalar x) { return x.apply<math::AtanOp>(); }
 inline Scalar ceil(Scalar x) { return x.apply<math::CeilOp>(); }
 inline Scalar cos(Scalar x) { return x.apply<math::CosOp>(); }
 inline Scalar exp(Scalar x) { return x.apply<math::ExpOp>(); }
+inline Scalar expm1(Scalar x) { return x.apply<math::ExpM1Op>(); }
 inline Scalar floor(Scalar x) { return x.apply<math::FloorOp>(); }
 inline Scalar log(Scalar x) { return x.apply<math::LogOp>(); }
 inline Scalar log1p(Scalar x) { return x.apply<math::Log1pOp>(); }

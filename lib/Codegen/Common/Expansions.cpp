@@ -88,6 +88,16 @@ public:
     return select(Test::ULT, x, number(0), number(NAN), result);
   }
 
+  /// x * (1 + x/2 + x^2/6 + ...) near 0, where exp(x) - 1 would cancel.
+  Value expm1(Value x) {
+    SmallVector<double> inverseFactorials{1};
+    for (int term = 2; term <= (isDouble() ? 15 : 8); ++term)
+      inverseFactorials.push_back(inverseFactorials.back() / term);
+    Value near = times(x, polynomial(x, inverseFactorials));
+    Value far = plus(make<math::ExpOp>(x), number(-1));
+    return select(Test::OLT, make<math::AbsFOp>(x), number(0.5), near, far);
+  }
+
   /// log(u) * x / (u - 1), where u = 1 + x, undoes the rounding of u.
   Value log1p(Value x) {
     Value one = number(1), u = plus(x, one), logarithm = make<math::LogOp>(u);
@@ -278,6 +288,7 @@ void expand(ModuleOp module, Precisions which, Method method, Extra... extra) {
 void expandFunctions(ModuleOp module, bool hasLibrary) {
   using enum Precisions;
   // Each comes before those that it expands to.
+  expand<math::ExpM1Op>(module, Both, &Expander::expm1);
   expand<math::Log1pOp>(module, Both, &Expander::log1p);
   if (!hasLibrary) {
     expand<math::SinOp>(module, Both, &Expander::sin, 0);

@@ -208,13 +208,13 @@ Scalar exponentialUnit(Scalar x, Scalar negative) {
 Results elu(Node &n) {
   double alpha = n.real("alpha", 1);
   return activation(
-      n, [&](Scalar x) { return exponentialUnit(x, alpha * (exp(x) - 1)); });
+      n, [&](Scalar x) { return exponentialUnit(x, alpha * expm1(x)); });
 }
 
 Results celu(Node &n) {
   double alpha = n.real("alpha", 1);
   return activation(n, [&](Scalar x) {
-    return exponentialUnit(x, alpha * (exp(x / alpha) - 1));
+    return exponentialUnit(x, alpha * expm1(x / alpha));
   });
 }
 
@@ -222,7 +222,7 @@ Results selu(Node &n) {
   double alpha = n.real("alpha", 1.6732631921768188);
   double gamma = n.real("gamma", 1.0507010221481323);
   return activation(n, [&](Scalar x) {
-    return gamma * exponentialUnit(x, alpha * (exp(x) - 1));
+    return gamma * exponentialUnit(x, alpha * expm1(x));
   });
 }
 

@@ -20,7 +20,7 @@ constexpr ActivationKind Kinds[] = {
     {"Softplus",
      [](Scalar x, double, double) {
        Scalar positive = maximum(x, 0);
-       return positive + exp(-abs(x)).apply<math::Log1pOp>();
+       return positive + log1p(exp(-abs(x)));
      }},
     {"LeakyRelu",
      [](Scalar x, double a, double) { return select(x < 0, x * a, x); }, 0.01},
@@ -28,7 +28,7 @@ constexpr ActivationKind Kinds[] = {
      [](Scalar x, double a, double) { return select(x > a, x, 0); }, 1},
     {"Elu",
      [](Scalar x, double a, double) {
-       return select(x < 0, (exp(x) - 1) * a, x);
+       return select(x < 0, expm1(x) * a, x);
      },
      1},
     {"Affine", [](Scalar x, double a, double b) { return x * a + b; }, 1, 0},
