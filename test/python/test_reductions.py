@@ -52,6 +52,8 @@ FORMS = [softmax, normalize, statistics, extremes, integers, positions]
 LAYOUTS = [
     ((5, 197), [1]),
     ((3, 2, 64), [2]),
+    ((3, 49), [1]),
+    ((2, 14, 14), [1, 2]),
     ((37, 2), [1]),
     ((3, 7), [1]),
     ((2, 3, 5, 9), [2, 3]),

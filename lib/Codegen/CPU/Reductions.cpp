@@ -23,8 +23,12 @@ Values sweepAlong(const Kernel &kernel, const Row &row) {
   Index length = inner.end - inner.begin;
   Index groupsEnd = inner.end - length % (columns * width);
   Index rest = length % width, vectorsEnd = inner.end - rest;
+  // If the rest is a shorter vector, it joins once the sums are that narrow.
+  bool isRestLate = row.spans().size() == 1 && rest.isConstant() &&
+                    llvm::isPowerOf2_64(rest.constant());
+  Position base = row.base();
+  base.trailing = base.coordinates.size() - 1 - inner.axis;
   auto sweepInner = [&](Position at, Values all) {
-    at.trailing = at.coordinates.size() - 1 - inner.axis;
     auto cover = [&](Index begin, Index end, int64_t vectors, Lanes lanes) {
       at.lanes = lanes;
       all = e.loop(begin, end, vectors * width, all,
@@ -40,6 +44,8 @@ Values sweepAlong(const Kernel &kernel, const Row &row) {
     cover(inner.begin, groupsEnd, columns, width);
     if (columns > 1)
       cover(groupsEnd, vectorsEnd, 1, width);
+    if (isRestLate)
+      return all;
     // A whole vector that overlaps the one before is faster than a partial one.
     if (length.isConstant() && length.constant() > width && !rest.is(0)) {
       at.coordinates[inner.axis] = inner.end - width;
@@ -49,12 +55,16 @@ Values sweepAlong(const Kernel &kernel, const Row &row) {
     }
     return all;
   };
-  Values all =
-      row.fold(row.spans().drop_back(), row.base(), initial, sweepInner);
+  Values all = row.fold(row.spans().drop_back(), base, initial, sweepInner);
 
   Values sums = sumsOf(all, 0);
   for (int64_t column = 1; column < columns; ++column)
     sums = row.merge(sums, sumsOf(all, column));
+  if (isRestLate) {
+    base.coordinates[inner.axis] = vectorsEnd;
+    base.lanes = rest.constant();
+    sums = row.add(base, row.collapse(sums, rest.constant()));
+  }
   return row.collapse(sums);
 }
 

@@ -154,8 +154,8 @@ Values Row::merge(ArrayRef<Value> first, ArrayRef<Value> second) const {
   return sums;
 }
 
-Values Row::collapse(Values sums) const {
-  for (int64_t half = sums.empty() ? 0 : widthOf(sums[0]) / 2; half > 0;
+Values Row::collapse(Values sums, int64_t width) const {
+  for (int64_t half = sums.empty() ? 0 : widthOf(sums[0]) / 2; half >= width;
        half /= 2) {
     auto from = [&](int64_t first) {
       return llvm::map_to_vector(sums, [&](Value sum) -> Value {

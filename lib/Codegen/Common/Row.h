@@ -34,8 +34,8 @@ public:
   /// `repeated` have been taken in already.
   Values add(const Position &at, const Values &sums, Index repeated = 0) const;
   Values merge(ArrayRef<Value> first, ArrayRef<Value> second) const;
-  /// Merges the lanes of each sum.
-  Values collapse(Values sums) const;
+  /// Merges the lanes of each sum, until it has `width`.
+  Values collapse(Values sums, int64_t width = 1) const;
 
   using Step = function_ref<Values(const Position &, const Values &)>;
   /// Carries `sums` through `step` at each position of `spans`, from `at`.
