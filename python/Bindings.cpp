@@ -265,6 +265,14 @@ int64_t cudaCapability(int64_t index) {
   return capability;
 }
 
+void preferHugePages(uintptr_t address, size_t bytes) {
+  size_t skipped = -address % static_cast<size_t>(getpagesize());
+  if (bytes > skipped)
+    // NOLINTNEXTLINE(performance-no-int-to-ptr): Python has only the number.
+    madvise(reinterpret_cast<void *>(address + skipped), bytes - skipped,
+            MADV_HUGEPAGE);
+}
+
 } // namespace
 
 NB_MODULE(_runtime, module) {
@@ -274,6 +282,7 @@ NB_MODULE(_runtime, module) {
   module.attr("VERSION") = FUSEC_VERSION;
   module.def("cuda_capability", cudaCapability);
   module.def("host_processor", fusec_host_processor);
+  module.def("prefer_huge_pages", preferHugePages);
   nb::class_<Tensor>(module, "Tensor")
       .def(nb::init<nb::handle, bool>())
       .def("layout", &Tensor::layout);

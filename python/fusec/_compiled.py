@@ -12,6 +12,7 @@ from ._session import InferenceSession
 from ._tensors import describe
 
 MAX_LOADED = 512  # Beyond that, the least recently used are loaded again from the disk cache.
+LEAST_HUGE_BYTES = 4 << 20
 
 
 class _Loaded(NamedTuple):
@@ -46,6 +47,14 @@ def _load(text: str, device: str, threads: int | None) -> _Loaded:
     return _Loaded(session, [output.shape for output in session.get_outputs()])
 
 
+def _new_tensor(like: Tensor, shape: Sequence[int | str]) -> Tensor:
+    """Faulting in small pages takes longer than a sweep. NumPy's arrays avoid it the same way."""
+    tensor = like.new_empty(shape)
+    if tensor.is_cpu and tensor.nbytes >= LEAST_HUGE_BYTES:
+        _runtime.prefer_huge_pages(tensor.data_ptr(), tensor.nbytes)
+    return tensor
+
+
 def run(
     call: Call, device: str, threads: int | None, out: Sequence[Tensor] | None = None
 ) -> list[Tensor]:
@@ -56,7 +65,7 @@ def run(
     first, stream = next(iter(call.tensors.values())), 0
     if hasattr(first, "new_empty"):
         if out is None:
-            out = [first.new_empty(shape) for shape in shapes]
+            out = [_new_tensor(first, shape) for shape in shapes]
         if first.is_cuda:
             import torch
 

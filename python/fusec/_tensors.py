@@ -2,7 +2,6 @@
 
 import functools
 import importlib
-import math
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -18,13 +17,19 @@ _TYPE_FAMILIES = {0: "int", 1: "uint", 2: "float", 4: "bfloat", 5: "complex", 6:
 _HOST_MEMORY, _CARD_MEMORY = (1, 3), (2, 13)
 
 
+@functools.cache
+def _tensor_class() -> "type[Tensor]":
+    """Imported on first use, since the NumPy twins work without the native parts."""
+    from ._runtime import Tensor
+
+    return Tensor
+
+
 class _Loan:
     """A DLPack tensor. NumPy's own import knows neither bfloat16 nor a card's memory."""
 
     def __init__(self, value: object, *, writable: bool = False) -> None:
-        from ._runtime import Tensor
-
-        self.tensor, self.writable = Tensor(value, writable), writable
+        self.tensor, self.writable = _tensor_class()(value, writable), writable
         (code, bits, lanes), (memory, card), self.shape, self.strides, self.address = (
             self.tensor.layout()
         )
@@ -37,10 +42,12 @@ class _Loan:
         self.device = "cpu" if memory in _HOST_MEMORY else f"cuda:{card}"
 
     def is_dense(self) -> bool:
-        return 0 in self.shape or all(
-            extent == 1 or stride == math.prod(self.shape[axis + 1 :])
-            for axis, (extent, stride) in enumerate(zip(self.shape, self.strides, strict=True))
-        )
+        dense_stride = 1
+        for extent, stride in zip(self.shape[::-1], self.strides[::-1], strict=True):
+            if extent != 1 and stride != dense_stride:
+                return 0 in self.shape
+            dense_stride *= extent
+        return True
 
     def bits(self) -> NDArray[Any]:
         """A view of a host tensor's elements, without their type."""

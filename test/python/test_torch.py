@@ -3,6 +3,8 @@
 import copy
 import importlib
 import itertools
+import re
+from pathlib import Path
 
 import numpy as np
 import onnx
@@ -197,3 +199,16 @@ def test_the_upscaler_trains_along_pytorchs_loss_curve(monkeypatch):
     expected, actual = (list(example.train(model, 30)) for model in (plain, ours))
     assert np.mean(expected[-10:]) < 0.9 * np.mean(expected[:10])
     np.testing.assert_allclose(actual, expected, rtol=1e-3)
+
+
+@pytest.mark.skipif(
+    not Path("/sys/kernel/mm/transparent_hugepage").exists(), reason="Linux has no huge pages"
+)
+def test_large_results_ask_for_huge_pages():
+    y = fusec.ops.prelu(torch.ones(1 << 21), torch.ones(1))
+    middle = y.data_ptr() + y.nbytes // 2
+    mappings = re.findall(
+        r"^(\w+)-(\w+) .*?^VmFlags:(.*?)$", Path("/proc/self/smaps").read_text(), re.M | re.S
+    )
+    (flags,) = (flags for low, high, flags in mappings if int(low, 16) <= middle < int(high, 16))
+    assert "hg" in flags.split()
