@@ -35,7 +35,7 @@ class Compiler:
             return artifact
         self.folder.mkdir(exist_ok=True)
         compiler = Path(os.environ.get("FUSEC_BIN", ROOT / "build/bin"), "fusec")
-        command = [str(compiler), str(model.path), "-o", str(artifact), *self.flags]
+        command = [str(compiler), str(model.path), "-o", str(artifact), "--quiet", *self.flags]
         for name, array in inputs.items():
             if self.fix_shapes and array.ndim:
                 command.append(f"--shape={name}={'x'.join(map(str, array.shape))}")
