@@ -48,12 +48,32 @@ Knowledge fromRatios(Ratios ratios, RankedTensorType type) {
   return {.constant = tensor};
 }
 
+enum class Relation { Equal, Unequal, Less, AtMost };
+
+/// What `op` tests, if it compares floats or signed integers.
+std::optional<Relation> relationOf(Operation *op) {
+  using arith::CmpFPredicate, arith::CmpIPredicate;
+  auto real = dyn_cast_if_present<arith::CmpFOp>(op);
+  auto whole = dyn_cast_if_present<arith::CmpIOp>(op);
+  for (auto [relation, ofReals, ofIntegers] :
+       {std::tuple(Relation::Equal, CmpFPredicate::OEQ, CmpIPredicate::eq),
+        {Relation::Unequal, CmpFPredicate::UNE, CmpIPredicate::ne},
+        {Relation::Less, CmpFPredicate::OLT, CmpIPredicate::slt},
+        {Relation::AtMost, CmpFPredicate::OLE, CmpIPredicate::sle}})
+    if ((real && real.getPredicate() == ofReals) ||
+        (whole && whole.getPredicate() == ofIntegers))
+      return relation;
+  return std::nullopt;
+}
+
+using Scalars = DenseMap<Value, Ratio>;
+
 /// The scalar ops of shape arithmetic, over ratios. A bool is 0 or 1.
 class ScalarAlgebra {
 public:
   explicit ScalarAlgebra(Guards &guards) : guards(guards) {}
 
-  MaybeRatio apply(Operation *op, ArrayRef<Ratio> x) const {
+  MaybeRatio apply(Operation *op, const Scalars &scalars) const {
     if (auto dim = dyn_cast<DimOp>(op))
       return Ratio{dim.getDims()[0]};
     if (auto constant = dyn_cast<arith::ConstantOp>(op)) {
@@ -62,13 +82,9 @@ public:
       APInt value = cast<IntegerAttr>(constant.getValue()).getValue();
       return Ratio{value.isOne() ? 1 : value.getSExtValue()};
     }
-    if (isa<arith::SelectOp>(op)) {
-      auto blend = [chosen = x[0].numerator](Dim a, Dim b) {
-        return chosen * a + (1 - chosen) * b;
-      };
-      return Ratio{blend(x[1].numerator, x[2].numerator),
-                   blend(x[1].denominator, x[2].denominator)};
-    }
+    if (isa<arith::SelectOp>(op))
+      return select(op, scalars);
+    Ratios x = operandsOf(op, scalars);
     // Extents wrap around, or lose bits, in narrower types.
     Type type = op->getResult(0).getType();
     if (type.getIntOrFloatBitWidth() < 32 && !type.isInteger(1))
@@ -79,6 +95,37 @@ public:
   }
 
 private:
+  static Ratios operandsOf(Operation *op, const Scalars &scalars) {
+    Ratios operands;
+    for (Value operand : op->getOperands())
+      operands.push_back(scalars.at(operand));
+    return operands;
+  }
+
+  Ratio select(Operation *op, const Scalars &scalars) const {
+    Ratios x = operandsOf(op, scalars);
+    Ratio yes = x[1], no = x[2];
+    // Clip and Relu are such choices. As a minimum or maximum, the result has
+    // bounds that can be proved.
+    Operation *test = op->getOperand(0).getDefiningOp();
+    if (auto relation = relationOf(test);
+        relation == Relation::Less || relation == Relation::AtMost) {
+      Dim p = yes.numerator * no.denominator,
+          q = no.numerator * yes.denominator;
+      Dim d = yes.denominator * no.denominator;
+      Ratios compared = operandsOf(test, scalars);
+      if (compared == Ratios{yes, no})
+        return {guards.min(p, q), d};
+      if (compared == Ratios{no, yes})
+        return {guards.max(p, q), d};
+    }
+    auto blend = [chosen = x[0].numerator](Dim a, Dim b) {
+      return chosen * a + (1 - chosen) * b;
+    };
+    return {blend(yes.numerator, no.numerator),
+            blend(yes.denominator, no.denominator)};
+  }
+
   /// `n / d`, rounded towards zero.
   Dim truncate(Dim n, Dim d) const {
     return floorDiv(guards.max(n, 0), d) - floorDiv(guards.max(-n, 0), d);
@@ -96,6 +143,9 @@ private:
       return Ratio{floorDiv(n, d)};
     if (isa<math::CeilOp>(op))
       return Ratio{ceilDiv(n, d)};
+    // At a tie, only the term that makes the sum even steps up.
+    if (isa<math::RoundEvenOp>(op))
+      return Ratio{floorDiv(2 * n + d, 4 * d) + ceilDiv(2 * n - d, 4 * d)};
     if (isa<arith::NegFOp>(op))
       return Ratio{-n, d};
     if (isa<math::AbsIOp, math::AbsFOp>(op))
@@ -124,8 +174,8 @@ private:
       return Ratio{guards.min(p, q), d};
     if (isBool && isa<arith::XOrIOp>(op))
       return Ratio{p + q - 2 * p * q};
-    if (auto comparison = dyn_cast<arith::CmpIOp>(op))
-      return compare(comparison.getPredicate(), p, q);
+    if (std::optional<Relation> relation = relationOf(op))
+      return Ratio{compare(*relation, p, q)};
     if (q == 0 || !guards.atMost(0, q))
       return std::nullopt;
     if (isa<arith::DivFOp>(op))
@@ -147,23 +197,15 @@ private:
     return {rest};
   }
 
-  MaybeRatio compare(arith::CmpIPredicate predicate, Dim p, Dim q) const {
+  Dim compare(Relation relation, Dim p, Dim q) const {
     auto isLess = [&](Dim a, Dim b) {
       return guards.atMost(a + 1, b) ? 1 : guards.min(guards.max(b - a, 0), 1);
     };
     Dim less = isLess(p, q), greater = isLess(q, p);
-    switch (predicate) {
-    case arith::CmpIPredicate::eq:
-      return Ratio{1 - less - greater};
-    case arith::CmpIPredicate::ne:
-      return Ratio{less + greater};
-    case arith::CmpIPredicate::slt:
-      return Ratio{less};
-    case arith::CmpIPredicate::sle:
-      return Ratio{1 - greater};
-    default:
-      return std::nullopt;
-    }
+    return relation == Relation::Less     ? less
+           : relation == Relation::AtMost ? 1 - greater
+           : relation == Relation::Equal  ? 1 - less - greater
+                                          : less + greater;
   }
 
   Guards &guards;
@@ -175,7 +217,7 @@ std::optional<Ratios> evaluateMap(MapOp map, ArrayRef<Ratios> inputs,
   Ratios results;
   for (int64_t index = 0; index < type.getNumElements(); ++index) {
     auto at = delinearize(index, computeStrides(type.getShape()));
-    DenseMap<Value, Ratio> scalars;
+    Scalars scalars;
     for (auto [scalar, input, elements] :
          llvm::zip(map.getBody().getArguments(), map.getInputs(), inputs)) {
       int64_t offset = 0;
@@ -184,12 +226,9 @@ std::optional<Ratios> evaluateMap(MapOp map, ArrayRef<Ratios> inputs,
       scalars[scalar] = elements[offset];
     }
     for (Operation &op : map.getBody().without_terminator()) {
-      Ratios operands;
-      for (Value operand : op.getOperands())
-        operands.push_back(scalars.at(operand));
       auto position = dyn_cast<IndexOp>(op);
       MaybeRatio result = position ? Ratio{at[position.getAxis()]}
-                                   : algebra.apply(&op, operands);
+                                   : algebra.apply(&op, scalars);
       if (!result || !isTractable({result->numerator, result->denominator}))
         return std::nullopt;
       scalars[op.getResult(0)] = *result;

@@ -15,6 +15,7 @@ namespace fusec::importer {
 /// follows that arithmetic, but for its rounding.
 struct Ratio {
   Dim numerator, denominator = 1;
+  bool operator==(const Ratio &) const = default;
 };
 
 /// What is known of a tensor at compile time: at most one member is set.

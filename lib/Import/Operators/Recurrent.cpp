@@ -27,9 +27,7 @@ constexpr ActivationKind Kinds[] = {
     {"ThresholdedRelu",
      [](Scalar x, double a, double) { return select(x > a, x, 0); }, 1},
     {"Elu",
-     [](Scalar x, double a, double) {
-       return select(x < 0, expm1(x) * a, x);
-     },
+     [](Scalar x, double a, double) { return select(x < 0, expm1(x) * a, x); },
      1},
     {"Affine", [](Scalar x, double a, double b) { return x * a + b; }, 1, 0},
     {"ScaledTanh", [](Scalar x, double a, double b) { return tanh(x * b) * a; },
