@@ -47,9 +47,11 @@ public:
     Operation *anchor = kernel.getAnchor();
     // One cache line: the lines of a longer band would compete for cache sets.
     constexpr int64_t TransposedBand = 16;
+    // Where no tiles suit its type, a product has lanes along its columns.
+    bool hasLanes = vectorizes(anchor) || isa<ContractOp>(anchor);
     candidates.emplace(
         INFINITY,
-        Schedule{.lanes = vectorizes(anchor) ? lanes : 1,
+        Schedule{.lanes = hasLanes ? lanes : 1,
                  .band = !anchor && transposes(kernel) ? TransposedBand : 1});
   }
 

@@ -54,6 +54,13 @@ func.func @double(%x: tensor<1x56x56x8xf64>) -> (tensor<1x56x56x8xf64>) {
   return %y : tensor<1x56x56x8xf64>
 }
 
+// CHECK-LABEL: @double_product(
+// CHECK: <loops, lanes = 8>
+func.func @double_product(%x: tensor<60x32xf64>, %w: tensor<32x64xf64>) -> tensor<60x64xf64> {
+  %y = fc.contract %x, %w : (tensor<60x32xf64>, tensor<32x64xf64>) -> tensor<60x64xf64>
+  return %y : tensor<60x64xf64>
+}
+
 // CHECK-LABEL: @half(
 // CHECK: fc.constant {{.*}} : tensor<1x4x32x16xf16>
 // CHECK: <tiled,

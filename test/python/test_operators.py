@@ -63,6 +63,7 @@ def matrices():
     ]:
         yield node("MatMul", In(*a), In(*b))
     yield node("MatMul", In("N", 3, dtype=np.int32), In(3, 2, dtype=np.int32))
+    yield node("MatMul", In(2, "N", 5, dtype=np.float64), In(2, 5, 37, dtype=np.float64))
     yield node("Gemm", In(5, "N"), In("H", 5), In("N", 1), transA=1, transB=1, alpha=2.0, beta=0.5)
 
 
@@ -216,6 +217,24 @@ def pad_by_negative_remainder(g):
     return g.op("Pad", g.x, g.join(g.ints(0, 0, 0, 0, 0, 0), missing))
 
 
+def pad_as_tensorflow(g):
+    """timm's "same" padding for a 3x3 kernel of stride 2."""
+    size = g.floats(g.extents(2, 3))
+    steps = g.op("Ceil", g.op("Div", size, g.constant(2)))
+    needed = g.op("Add", g.op("Mul", steps, g.constant(2)), g.constant(1))
+    missing = g.op("Clip", g.op("Sub", needed, size), g.constant(0))
+    after = g.op("Cast", missing, to=TensorProto.INT64)
+    return g.op("Pad", g.x, g.join(g.ints(0, 0, 0, 0, 0, 0), after))
+
+
+def halve_within_limits(g):
+    half = g.op("Round", g.op("Mul", g.floats(g.extents(2, 3)), g.constant(0.5)))
+    half = g.op("Clip", half, g.constant(1), g.constant(5))
+    half = g.op("Where", g.op("Equal", half, g.constant(3)), g.constant(7), half)
+    sizes = g.join(g.extents(0, 1), g.op("Cast", half, to=TensorProto.INT64))
+    return g.op("Expand", g.op("GlobalMaxPool", g.x), sizes)
+
+
 def longer_side(g):
     height, width = g.extents(2), g.extents(3)
     side = g.op("Where", g.op("Greater", height, width), height, width)
@@ -267,6 +286,8 @@ def shape_arithmetic():
         resize_like_another,
         pad_to_multiple,
         pad_by_negative_remainder,
+        pad_as_tensorflow,
+        halve_within_limits,
         longer_side,
         centre_crop,
         expand_as,

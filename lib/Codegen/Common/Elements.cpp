@@ -92,7 +92,7 @@ private:
                 [&](const Indices &k, Value sum) {
                   Indices lhs = at, rhs = at;
                   lhs.back() = rhs.end()[-2] = k[0];
-                  Value x = load(0, lhs);
+                  Value x = e.splat(load(0, lhs, {}), lanes.width);
                   return e.multiplyAdd(x, load(1, rhs), sum);
                 });
   }
@@ -137,7 +137,10 @@ private:
   }
 
   Value load(unsigned operand, const Indices &from) {
-    return convert(e, kernel.operand(operand).load({from, lanes}),
+    return load(operand, from, lanes);
+  }
+  Value load(unsigned operand, const Indices &from, Lanes active) {
+    return convert(e, kernel.operand(operand).load({from, active}),
                    computeType(scalarType(element)));
   }
 

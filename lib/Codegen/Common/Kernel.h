@@ -79,7 +79,7 @@ void emitEachElement(const Kernel &kernel,
 
 /// The anchor's value at `position`, from plain loops: right for every rank and
 /// type. For a gather, a pool or a product. With several lanes, the last axis
-/// must run through unchanged, as in a pool.
+/// must run through unchanged, as in a pool, or be a matrix product's.
 Value emitElement(const Kernel &kernel, const Position &position);
 /// All of a scatter, scan or sort along `axis`, from the position `line`.
 void emitLine(const Kernel &kernel, size_t axis, const Position &line);
