@@ -25,6 +25,7 @@ LIVE_TENSORS = 7  # x, dy, the output that is reused, and what PyTorch allocates
 CHECKED_AT_ONCE = 1 << 22  # Elements, which are checked in f64.
 # Keeps the sum over 400 million elements within the range of f16.
 DY_SCALE = 2**-10
+RATIOS = [("fusec", "sweep"), ("PyTorch", "fusec"), ("PyTorch", "allocating")]
 
 Shape = tuple[int, ...]
 
@@ -55,6 +56,11 @@ def relative_error(actual: Tensor, exact: Tensor) -> float:
     return float(((actual - exact).abs().max() / scale).nan_to_num(math.inf))
 
 
+def contenders_of(options: argparse.Namespace) -> tuple[str, ...]:
+    """A round with PyTorch takes so long that few are timed, which blurs a close ratio."""
+    return ("fusec", "sweep", *(() if options.sweep_only else ("allocating", "PyTorch")))
+
+
 def measure(
     shape: Shape, slopes: Shape, kind: str, options: argparse.Namespace
 ) -> dict[str, float]:
@@ -82,7 +88,7 @@ def measure(
     def and_wait(call: Callable[[], object]) -> Callable[[], object]:
         return (lambda: (call(), torch.cuda.synchronize())) if x.is_cuda else call
 
-    waited = {name: and_wait(call) for name, call in calls.items()}
+    waited = {name: and_wait(calls[name]) for name in contenders_of(options)}
     return {"error": error, **timing.interleave(waited, options.seconds)}
 
 
@@ -119,6 +125,7 @@ def parse_options() -> argparse.Namespace:
     add("--channels-last", action="store_true", help="ArcFace's cases in NHWC")
     add("--memory", type=float, default=memory / 3, metavar="GIB", help="halve a batch to fit this")
     add("--seconds", type=float, default=0.5, help="the least time for each case (0.5)")
+    add("--sweep-only", action="store_true", help="time only fusec and the sweep")
     return parser.parse_args()
 
 
@@ -135,7 +142,8 @@ def main() -> int:
     machine = describe_processor() if on_cpu else torch.cuda.get_device_name(options.device)
     print(f"{machine}; {options.threads} thread(s); PyTorch {torch.__version__}")
 
-    wrong, contenders = 0, ("fusec", "allocating", "sweep", "PyTorch")
+    wrong, contenders = 0, contenders_of(options)
+    pairs = [pair for pair in RATIOS if set(pair) <= set(contenders)]
     for kind in options.type or ("f32", "f16", "bf16"):
         cases = (
             [(options.shape, options.weights)] if options.shape else arcface_cases(kind, options)
@@ -145,8 +153,7 @@ def main() -> int:
             result = measure(shape, slopes, kind, options)
             is_right = result["error"] <= max(torch.finfo(TYPES[kind]).eps, 1e-5)
             wrong += not is_right
-            ours, allocating, sweep, theirs = (result[name] for name in contenders)
-            all_ratios.append((ours / sweep, theirs / ours, theirs / allocating))
+            all_ratios.append([result[first] / result[second] for first, second in pairs])
             rows.append(
                 [
                     *(spell(shape), spell(slopes)),
@@ -156,9 +163,9 @@ def main() -> int:
                 ]
             )
         means = [f"{geometric_mean(column):.2f}x" for column in zip(*all_ratios, strict=True)]
-        rows.append(["geometric mean", *[""] * 6, *means])
+        rows.append(["geometric mean", *[""] * (2 + len(contenders)), *means])
         header = [kind, "weights", "error", *(f"{name}, ms" for name in contenders)]
-        header += ["fusec / sweep", "PyTorch / fusec", "PyTorch / allocating"]
+        header += [" / ".join(pair) for pair in pairs]
         print(f"\n{table(header, rows)}", flush=True)
     return 1 if wrong else 0
 
