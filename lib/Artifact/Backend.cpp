@@ -1,10 +1,13 @@
 #include "fusec/Artifact/Artifact.h"
 
+#include "llvm/IR/IRBuilder.h"
+#include "llvm/IR/InstIterator.h"
 #include "llvm/IR/LegacyPassManager.h"
 #include "llvm/MC/TargetRegistry.h"
 #include "llvm/Passes/PassBuilder.h"
 #include "llvm/Passes/StandardInstrumentations.h"
 #include "llvm/Support/TargetSelect.h"
+#include "llvm/Transforms/Utils/Local.h"
 
 using namespace llvm; // NOLINT(google-build-using-namespace)
 
@@ -18,6 +21,25 @@ constexpr StringLiteral CpuPipeline =
     "fixpoint>,"
     "simplifycfg,adce)";
 constexpr StringLiteral GpuPipeline = "default<O2>";
+
+/// The register allocator's time is quadratic in a value's uses, so those that
+/// a long function hands to every kernel are loaded from the stack each time.
+static void demoteBusyValues(Function &function) {
+  constexpr unsigned ManyUses = 64;
+  IRBuilder<> builder(&function.getEntryBlock().front());
+  for (Argument &argument : function.args()) {
+    // Only an instruction can be demoted.
+    llvm::Value *copy = builder.CreateFreeze(&argument);
+    argument.replaceUsesWithIf(
+        copy, [&](const Use &use) { return use.getUser() != copy; });
+  }
+  SmallVector<Instruction *> busy;
+  for (Instruction &value : instructions(function))
+    if (!isa<AllocaInst>(value) && value.hasNUsesOrMore(ManyUses))
+      busy.push_back(&value);
+  for (Instruction *value : busy)
+    DemoteRegToStack(*value);
+}
 
 Backend::Backend(StringRef triple, StringRef processor, StringRef features) {
   [[maybe_unused]] static const bool Initialized = [] {
@@ -66,6 +88,8 @@ void Backend::optimize(Module &module) {
       function.addFnAttr(Attribute::OptimizeNone);
       function.addFnAttr(Attribute::NoInline);
     }
+    if (function.hasOptNone())
+      demoteBusyValues(function);
   }
 
   LoopAnalysisManager loops;
