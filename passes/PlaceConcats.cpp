@@ -16,15 +16,27 @@ bool canPlace(Value part, Value whole) {
   auto kernel = part.getDefiningOp<FusedOp>();
   if (!kernel || (kernel.getAnchor() && serialAxisOf(kernel.getAnchor())))
     return false;
-  // Before a barrier, the extents of `whole` may be unknown.
-  for (Operation *op = kernel; op != whole.getDefiningOp();
-       op = op->getNextNode())
-    if (isBarrier(op))
-      return false;
   return kernel.getNumResults() < MostResults &&
          elementOf(part) == elementOf(whole) &&
          !kernel.getYielded()[cast<OpResult>(part).getResultNumber()]
               .getDefiningOp<ViewOp>();
+}
+
+/// For each of `parts`, whether a kernel computes it with no barrier between
+/// there and `concat`. Before one, the concat's extents may be unknown.
+SmallVector<bool> findNear(ArrayRef<Value> parts, Operation *concat) {
+  DenseSet<Operation *> unseen;
+  for (Value part : parts)
+    if (auto kernel = part.getDefiningOp<FusedOp>())
+      unseen.insert(kernel);
+  for (Operation *op = concat->getPrevNode(); !unseen.empty() && !isBarrier(op);
+       op = op->getPrevNode())
+    unseen.erase(op);
+  SmallVector<bool> isNear;
+  for (Value part : parts)
+    isNear.push_back(part.getDefiningOp<FusedOp>() &&
+                     !unseen.contains(part.getDefiningOp()));
+  return isNear;
 }
 
 /// Gives the kernel of `part` a result like `whole`, with `part` from `start`.
@@ -69,8 +81,10 @@ SmallVector<Value> partsOf(FusedOp kernel) {
 void dissolve(FusedOp kernel) {
   SmallVector<Value> parts = partsOf(kernel);
   Value whole = kernel.getResult(0);
-  size_t placeable =
-      llvm::count_if(parts, [&](Value part) { return canPlace(part, whole); });
+  SmallVector<bool> isNear = findNear(parts, kernel);
+  size_t placeable = 0;
+  for (auto [part, near] : llvm::zip(parts, isNear))
+    placeable += near && canPlace(part, whole) ? 1 : 0;
   if (parts.empty() || 2 * placeable < parts.size() ||
       llvm::any_of(
           parts,
@@ -84,7 +98,7 @@ void dissolve(FusedOp kernel) {
   kernel.erase();
   Dim start;
   for (OpOperand &slot : merge->getOpOperands()) {
-    if (!canPlace(slot.get(), merge)) {
+    if (!isNear[slot.getOperandNumber()] || !canPlace(slot.get(), merge)) {
       FusedOp copy = buildCopy(slot.get(), merge);
       copy->setLoc(merge.getLoc());
       slot.set(copy.getResult(0));
