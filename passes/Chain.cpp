@@ -1,4 +1,4 @@
-#include "Support/Scheduling.h"
+#include "Support/Sizes.h"
 #include "fusec/Passes/Passes.h"
 
 #include "llvm/ADT/MapVector.h"
@@ -10,37 +10,33 @@ namespace fusec {
 
 namespace {
 
-/// The window of a kernel whose emitter can compute any range of lines.
-std::optional<Window> windowByLines(FusedOp kernel) {
+/// Whether `kernel` can compute a few lines at a time, and loses nothing by it.
+bool takesTurns(FusedOp kernel, int64_t cacheBytes) {
+  auto local = kernel.getAnchorAs<LocalOp>();
   ScheduleAttr schedule = kernel.getScheduleAttr();
-  if (!schedule || schedule.getPrefetch() ||
-      !llvm::is_contained(
-          {Algorithm::Tiled, Algorithm::Narrow, Algorithm::Sliding},
-          schedule.getAlgorithm()))
-    return std::nullopt;
-  if (auto pool = dyn_cast<WindowOp>(kernel.getAnchor()))
-    return pool.getWindow();
-  auto conv = dyn_cast<ConvOp>(kernel.getAnchor());
-  if (conv && llvm::product_of(conv.getSpreads()) == 1)
-    return conv.getWindow();
-  return std::nullopt;
+  if (!local || !schedule || !schedule.computesLines() ||
+      llvm::any_of(local.getWindow(),
+                   [](auto &axis) { return axis.spread > 1; }))
+    return false;
+  // Larger weights would come from memory in each turn.
+  return !kernel.getPacking() ||
+         provablyAtMost(byteSize(local->getOperand(1)), cacheBytes);
 }
 
 /// The kernel whose only result only the anchor of `consumer` reads, as it is.
 FusedOp producerOf(FusedOp consumer) {
-  auto argument = dyn_cast<BlockArgument>(consumer.getAnchor()->getOperand(0));
-  if (!argument || !argument.hasOneUse())
-    return nullptr;
-  Value source = anchorInput(consumer, 0);
+  Value read = consumer.getAnchor()->getOperand(0),
+        source = anchorInput(consumer, 0);
   auto producer = source.getDefiningOp<FusedOp>();
-  return producer && source.hasOneUse() && producer.getNumResults() == 1 &&
-                 !producer.getYielded()[0].getDefiningOp<ViewOp>() &&
-                 windowByLines(producer)
-             ? producer
-             : nullptr;
+  if (!producer || read.getDefiningOp<ViewOp>() || !read.hasOneUse() ||
+      !argumentOf(read).hasOneUse() || !source.hasOneUse() ||
+      producer.getNumResults() != 1 ||
+      producer.getYielded()[0].getDefiningOp<ViewOp>())
+    return nullptr;
+  return producer;
 }
 
-void chain(FusedOp producer, FusedOp consumer, int64_t band) {
+void chain(FusedOp producer, FusedOp consumer, Dim lines) {
   auto block = std::make_unique<Block>();
   llvm::MapVector<Value, Value> arguments;
   for (FusedOp stage : {producer, consumer})
@@ -56,10 +52,9 @@ void chain(FusedOp producer, FusedOp consumer, int64_t band) {
   OpBuilder builder(consumer);
   Location location =
       builder.getFusedLoc({producer.getLoc(), consumer.getLoc()});
-  auto whole = FusedOp::create(builder, location, consumer.getResultTypes(),
-                               llvm::to_vector(arguments.keys()));
-  whole.setScheduleAttr(ScheduleAttr::get(
-      builder.getContext(), {.algorithm = Algorithm::Chain, .band = band}));
+  auto whole = ChainOp::create(builder, location, consumer.getResultTypes(),
+                               llvm::to_vector(arguments.keys()), lines,
+                               nullptr, nullptr);
   consumer->replaceAllUsesWith(whole);
   whole.getRegion().push_back(block.release());
   for (FusedOp stage : {producer, consumer})
@@ -68,33 +63,38 @@ void chain(FusedOp producer, FusedOp consumer, int64_t band) {
   YieldOp::create(builder, location, consumer.getResults());
 }
 
-/// The consumer's pixels in one band, or 0 if a chain would not pay.
-int64_t bandFor(FusedOp producer, FusedOp consumer, const Window &window,
-                int64_t cacheBytes) {
-  auto slides = [](FusedOp stage) {
-    return stage.getScheduleAttr().getAlgorithm() == Algorithm::Sliding;
-  };
-  Shape between = producer.getDomain(), result = consumer.getDomain();
-  int64_t elementBytes = byteWidth(elementOf(producer.getResult(0)));
-  Dim imageBytes = product(ArrayRef(between).drop_front()) * elementBytes;
-  if (!slides(producer) && !slides(consumer))
+/// The consumer's lines in one turn, or 0 if a chain would not pay.
+Dim linesFor(FusedOp producer, FusedOp consumer, int64_t cacheBytes) {
+  // Parts of the cache: for a whole image, for one that stays there anyway, and
+  // for the lines of a turn.
+  int64_t fitting = cacheBytes * 2 / 3, small = cacheBytes / 2,
+          turn = cacheBytes / 8;
+  // Two dense products are bound by their arithmetic.
+  if (!keepsChannelsApart(producer.getAnchor()) &&
+      !keepsChannelsApart(consumer.getAnchor()))
     return 0;
+  Sizes sizes(producer);
+  Shape between = producer.getDomain(), result = consumer.getDomain();
+  ArrayRef<Dim> image = ArrayRef(between).drop_front();
+  int64_t elementBytes = byteWidth(elementOf(producer.getResult(0)));
+  Window window = consumer.getAnchorAs<LocalOp>().getWindow();
 
-  // Overlapping windows would compute the lines between two bands twice, but a
+  // Overlapping windows would compute the lines between two turns twice, but a
   // batch of small images can be pooled an image at a time.
   if (window.front().span() > window.front().stride) {
-    bool pays = isa<WindowOp>(consumer.getAnchor()) &&
-                provablyAtMost(imageBytes, cacheBytes * 2 / 3) &&
-                estimate(between[0] * imageBytes) > cacheBytes;
-    return pays ? estimate(product(ArrayRef(result).drop_front().drop_back()))
-                : 0;
+    bool pays = !consumer.getAnchorAs<ProductOp>() &&
+                Ranges(producer).of(product(image) * elementBytes).high <=
+                    double(fitting) &&
+                sizes.of(between) * elementBytes > cacheBytes;
+    return pays ? result[1] : 0;
   }
-  if (estimate(imageBytes) < cacheBytes / 2)
+  if (sizes.of(image) * elementBytes < small)
     return 0;
-  int64_t pixelBytes = estimate(between.back()) * elementBytes;
+  int64_t pixelBytes = sizes.of(between.back()) * elementBytes;
   for (const WindowAxis &axis : window)
     pixelBytes *= axis.stride;
-  return std::max<int64_t>(cacheBytes / 8 / pixelBytes, 1);
+  Dim linePixels = product(ArrayRef(result).drop_back().drop_front(2));
+  return min(max(floorDiv(turn / pixelBytes, linePixels), 1), result[1]);
 }
 
 struct Chain : impl::ChainPassBase<Chain> {
@@ -102,11 +102,11 @@ struct Chain : impl::ChainPassBase<Chain> {
 
   void runOnOperation() override {
     for (FusedOp consumer : llvm::to_vector(getOperation().getOps<FusedOp>())) {
-      std::optional<Window> window = windowByLines(consumer);
-      FusedOp producer = window ? producerOf(consumer) : nullptr;
-      if (producer)
-        if (int64_t band = bandFor(producer, consumer, *window, cacheBytes))
-          chain(producer, consumer, band);
+      FusedOp producer =
+          takesTurns(consumer, cacheBytes) ? producerOf(consumer) : nullptr;
+      if (producer && takesTurns(producer, cacheBytes))
+        if (Dim lines = linesFor(producer, consumer, cacheBytes); lines != 0)
+          chain(producer, consumer, lines);
     }
   }
 };

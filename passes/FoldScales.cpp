@@ -34,12 +34,11 @@ template <typename ScalarOp> std::optional<ChannelStep> matchStep(Value value) {
   return ChannelStep{map, operand, constant};
 }
 
-/// Both ops keep their output channels on the last axis of operand 1.
+/// A product keeps its output channels on the last axis of operand 1.
 Operation *linearProducer(Value value) {
   Operation *op = value.getDefiningOp();
-  return isa_and_present<ConvOp, ContractOp>(op) &&
-                 isConstant(op->getOperand(1)) &&
-                 elementOf(value).getIntOrFloatBitWidth() >= 32
+  return isa_and_present<ProductOp>(op) && isConstant(op->getOperand(1)) &&
+                 elementOf(op->getOperand(1)) == elementOf(value)
              ? op
              : nullptr;
 }

@@ -23,9 +23,7 @@ struct Group {
   bool isRead = false;
   StringRef refusal;
 
-  bool multiplies() const {
-    return isa_and_present<ConvOp, ContractOp>(anchor);
-  }
+  bool multiplies() const { return isa_and_present<ProductOp>(anchor); }
   ReduceOp reduction() const { return dyn_cast_if_present<ReduceOp>(anchor); }
 };
 
@@ -44,11 +42,6 @@ bool gathersTerms(Operation *map) {
            return !result.use_empty() &&
                   llvm::all_of(result.getUsers(), llvm::IsaPred<ReduceOp>);
          });
-}
-
-bool sweepAlike(ReduceOp a, ReduceOp b) {
-  return shapeOf(a.getSource()) == shapeOf(b.getSource()) &&
-         a.getAxes() == b.getAxes() && a.getBlock() == b.getBlock();
 }
 
 class Grouper {
@@ -93,7 +86,7 @@ public:
 private:
   void append(Group &group, Operation *op) {
     group.ops.push_back(op);
-    if (!group.anchor && isAnchor(op))
+    if (!group.anchor && isa<AnchorOp>(op))
       group.anchor = op;
     group.size += sizeOf(op);
     groupOf[op] = &group;
@@ -121,9 +114,8 @@ private:
   Group *sweepFor(ReduceOp reduce) const {
     Value source = reduce.getSource();
     auto suits = [&](const Group *group) {
-      return group &&
-             (!group->anchor ||
-              (group->reduction() && sweepAlike(group->reduction(), reduce)));
+      return group && (!group->anchor || (group->reduction() &&
+                                          group->reduction().admits(reduce)));
     };
     if (Group *producer = groupOf.lookup(source.getDefiningOp());
         suits(producer))
@@ -136,7 +128,7 @@ private:
   }
 
   StringRef whyNot(Operation *map, const Group &group) const {
-    if (group.anchor && serialAxisOf(group.anchor))
+    if (isa_and_present<SerialOp>(group.anchor))
       return "its producer is a scatter, scan or sort";
     if (group.anchor && !group.reduction() && gathersTerms(map))
       return "it shares a sweep with the reductions that read it";
@@ -201,7 +193,7 @@ struct Fuse : impl::FusePassBase<Fuse> {
     Grouper grouper(maxOps);
     DenseSet<Operation *> placed;
     for (Operation &op : model) {
-      if (isAnchor(&op) || isa<MapOp>(op))
+      if (isa<AnchorOp, MapOp>(op))
         grouper.add(&op);
       else if (isBarrier(&op))
         build(std::exchange(grouper, Grouper(maxOps)), &op, placed);

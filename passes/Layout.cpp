@@ -1,5 +1,6 @@
 #include "Support/ConstantFolder.h"
 #include "Support/Reshapes.h"
+#include "fusec/Graph/Dispatch.h"
 #include "fusec/Passes/Passes.h"
 
 #include "mlir/Dialect/Utils/IndexingUtils.h"
@@ -28,16 +29,15 @@ public:
     builder.setInsertionPoint(op);
     builder.setLoc(op->getLoc());
     Value result = op->getResult(0);
-    Value replacement =
-        TypeSwitch<Operation *, Value>(op)
-            .Case<ViewOp, ReshapeOp, MapOp, ConcatOp, ReduceOp, GatherOp>(
-                [&](auto primitive) { return sink(primitive); })
-            .Default(Value());
+    Value replacement;
+    AllOps::dispatch(op, [&](auto typed) -> std::void_t<decltype(sink(typed))> {
+      replacement = sink(typed);
+    });
     if (replacement && replacement != result) {
       inheritRounding(replacement, result);
       result.replaceAllUsesWith(replacement);
     }
-    if (isa<ConvOp, ContractOp>(op))
+    if (isa<ProductOp>(op))
       recency[result] = ++anchors;
   }
 

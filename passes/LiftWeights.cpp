@@ -65,11 +65,11 @@ struct LiftWeights : impl::LiftWeightsPassBase<LiftWeights> {
   void runOnOperation() override {
     func::FuncOp model = getOperation();
     ConstantFolder folder(model);
-    for (ConvOp conv : llvm::to_vector(model.getOps<ConvOp>()))
-      lift(conv.getWeightsMutable(), folder);
-    for (ContractOp contract : llvm::to_vector(model.getOps<ContractOp>()))
-      for (OpOperand &matrix : contract->getOpOperands())
-        lift(matrix, folder);
+    for (ProductOp product : llvm::to_vector(model.getOps<ProductOp>()))
+      for (OpOperand &factor : product->getOpOperands())
+        // The rows of other left operands are no axis of theirs.
+        if (factor.getOperandNumber() == 1 || isa<ContractOp>(product))
+          lift(factor, folder);
   }
 };
 

@@ -10,14 +10,12 @@ namespace fusec {
 
 namespace {
 
-template <typename... Ops> bool isKernelOf(Operation *op) {
+template <typename Kind> bool isKernelOf(Operation *op) {
   auto kernel = dyn_cast<FusedOp>(op);
-  return kernel && isa_and_present<Ops...>(kernel.getAnchor());
+  return kernel && kernel.getAnchorAs<Kind>();
 }
 
-bool multiplies(FusedOp kernel) {
-  return isKernelOf<ConvOp, CorrelateOp, ContractOp>(kernel);
-}
+bool multiplies(FusedOp kernel) { return isKernelOf<ProductOp>(kernel); }
 
 /// Whether the product in `kernel` reads its input `use`.
 bool isFactor(FusedOp kernel, OpOperand &use) {
@@ -32,7 +30,7 @@ bool moves(Operation *op) {
   auto kernel = dyn_cast<FusedOp>(op);
   if (!kernel)
     return isa<ReshapeOp>(op);
-  return (!kernel.getAnchor() || isa<ConcatOp>(kernel.getAnchor())) &&
+  return (!kernel.getAnchor() || kernel.getAnchorAs<ConcatOp>()) &&
          (!kernel.getMap() ||
           llvm::hasSingleElement(kernel.getMap().getBody()));
 }
@@ -89,7 +87,7 @@ DenseSet<Value> findCoordinates(ArrayRef<FusedOp> kernels) {
 /// Whether `result` of `kernel` holds totals. Those may need the range, and a
 /// scatter keeps its running ones there.
 bool isReduced(FusedOp kernel, Value result) {
-  if (auto scatter = dyn_cast_if_present<ScatterOp>(kernel.getAnchor()))
+  if (auto scatter = kernel.getAnchorAs<ScatterOp>())
     return scatter.getCombiner().has_value();
   return isKernelOf<ScanOp>(kernel) ||
          (isKernelOf<ReduceOp>(kernel) &&
@@ -114,6 +112,46 @@ Value lowered(Value value, Type half, FusedOp kernel) {
   HostTensor full(constant), rounded(full.shape(), half);
   rounded.write(0, full.values<double>());
   return GraphBuilder(constant).constant(rounded);
+}
+
+/// Has the body of `kernel` convert the tensors that were lowered. Its product
+/// takes them as they are.
+void convertInside(FusedOp kernel) {
+  Block &body = kernel.getBody();
+  GraphBuilder builder(&body.front());
+  for (auto [argument, input] :
+       llvm::zip(body.getArguments(), kernel.getInputs())) {
+    Type wide = argument.getType();
+    if (wide == input.getType())
+      continue;
+    argument.setType(input.getType());
+    auto converted = ConvertOp::create(builder, wide, argument);
+    argument.replaceAllUsesExcept(converted, converted);
+  }
+  if (auto product = kernel.getAnchorAs<ProductOp>())
+    for (OpOperand &factor : product->getOpOperands()) {
+      builder.setInsertionPoint(product);
+      Value stored = argumentOf(factor.get());
+      auto view = factor.get().getDefiningOp<ViewOp>();
+      if (elementOf(stored) != elementOf(factor.get()))
+        factor.set(view ? builder.view(stored, GraphBuilder::axesOf(view))
+                        : stored);
+    }
+
+  builder.setInsertionPoint(&body.back());
+  for (auto [yielded, result] :
+       llvm::zip(body.back().getOpOperands(), kernel.getOutputs())) {
+    if (yielded.get().getType() == result.getType())
+      continue;
+    auto view = yielded.get().getDefiningOp<ViewOp>();
+    Value value = view ? view.getSource() : yielded.get();
+    value = ConvertOp::create(
+        builder, tensorType(shapeOf(value), elementOf(result)), value);
+    yielded.set(view ? builder.view(value, GraphBuilder::axesOf(view)) : value);
+  }
+  for (Operation &op : llvm::make_early_inc_range(llvm::reverse(body)))
+    if (isa<ViewOp, ConvertOp>(op) && op.use_empty())
+      op.erase();
 }
 
 struct LowerPrecision : impl::LowerPrecisionPassBase<LowerPrecision> {
@@ -162,6 +200,7 @@ struct LowerPrecision : impl::LowerPrecisionPassBase<LowerPrecision> {
           retype(result, half);
       }
     }
+    llvm::for_each(model.getOps<FusedOp>(), convertInside);
     folder.eraseDeadOps();
   }
 };

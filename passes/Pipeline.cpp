@@ -4,7 +4,7 @@
 
 namespace fusec {
 
-void formKernels(OpPassManager &passes, const PipelineOptions &options) {
+static void formKernels(OpPassManager &passes, const PipelineOptions &options) {
   Optimization level = options.level;
   passes.addPass(createFoldConstantsPass());
   if (level != Optimization::Reference) {
@@ -33,26 +33,32 @@ void formKernels(OpPassManager &passes, const PipelineOptions &options) {
     passes.addPass(createPlaceConcatsPass());
 }
 
-void buildPipeline(OpPassManager &passes, const PipelineOptions &options,
-                   const Cpu &cpu) {
-  formKernels(passes, options);
-  if (options.level != Optimization::Reference)
-    passes.addPass(createScheduleCpuPass(
-        {.cpuName = cpu.name.str(), .winograd = options.winograd},
-        options.choose));
+static void schedule(OpPassManager &passes, const PipelineOptions &options,
+                     const Cpu *cpu, const Gpu *gpu) {
+  ScheduleChooser choose;
+  if (!gpu && options.choose)
+    choose = std::bind_front(options.choose, std::cref(*cpu));
+  passes.addPass(
+      createSchedulePass({.processor = (gpu ? gpu->name : cpu->name).str(),
+                          .plain = options.level == Optimization::Reference,
+                          .winograd = options.winograd,
+                          .tf32 = options.precision == Precision::Tf32},
+                         choose));
+  if (gpu)
+    return;
   if (options.level == Optimization::Full && options.chains)
-    passes.addPass(createChainPass({.cacheBytes = cpu.cacheBytes}));
-  passes.addPass(createPlanMemoryPass());
+    passes.addPass(createChainPass({.cacheBytes = cpu->cacheBytes}));
+  passes.addPass(createShareWorkPass());
 }
 
-void buildPipeline(OpPassManager &passes, const PipelineOptions &options,
-                   const Gpu &gpu) {
-  formKernels(passes, options);
-  if (options.level != Optimization::Reference)
-    passes.addPass(
-        createScheduleGpuPass({.gpuName = gpu.name.str(),
-                               .tf32 = options.precision == Precision::Tf32}));
-  passes.addPass(createPlanMemoryPass());
+void addPhase(OpPassManager &passes, Phase phase,
+              const PipelineOptions &options, const Cpu *cpu, const Gpu *gpu) {
+  if (phase == Phase::FormKernels)
+    formKernels(passes, options);
+  else if (phase == Phase::Schedule)
+    schedule(passes, options, cpu, gpu);
+  else
+    passes.addPass(createPlanMemoryPass());
 }
 
 } // namespace fusec

@@ -11,13 +11,11 @@ namespace {
 /// Each result is one more store in a kernel's epilogue.
 constexpr unsigned MostResults = 4;
 
-/// Whether the kernel that computes `part` can also write it into `whole`.
-bool canPlace(Value part, Value whole) {
-  auto kernel = part.getDefiningOp<FusedOp>();
-  if (!kernel || (kernel.getAnchor() && serialAxisOf(kernel.getAnchor())))
-    return false;
-  return kernel.getNumResults() < MostResults &&
-         elementOf(part) == elementOf(whole) &&
+/// Whether the kernel that computes `part` can also write it elsewhere.
+bool canPlace(Value part) {
+  auto kernel = cast<FusedOp>(part.getDefiningOp());
+  return !kernel.getAnchorAs<SerialOp>() &&
+         kernel.getNumResults() < MostResults &&
          !kernel.getYielded()[cast<OpResult>(part).getResultNumber()]
               .getDefiningOp<ViewOp>();
 }
@@ -69,13 +67,13 @@ void place(OpResult part, Type whole, size_t axis, Dim start, OpOperand &slot) {
 
 /// The inputs of `kernel` that it joins, if it does nothing else.
 SmallVector<Value> partsOf(FusedOp kernel) {
-  auto concat = dyn_cast_if_present<ConcatOp>(kernel.getAnchor());
+  auto concat = kernel.getAnchorAs<ConcatOp>();
   if (!concat || kernel.getNumResults() != 1 ||
-      !llvm::hasNItems(kernel.getBody(), 2))
+      llvm::any_of(kernel.getBody(), llvm::IsaPred<MapOp, ViewOp>))
     return {};
-  return llvm::map_to_vector(concat.getInputs(), [&](Value argument) {
-    return kernel.getInputs()[cast<BlockArgument>(argument).getArgNumber()];
-  });
+  return llvm::map_to_vector(
+      llvm::seq(concat.getNumOperands()),
+      [&](unsigned i) { return anchorInput(kernel, i); });
 }
 
 void dissolve(FusedOp kernel) {
@@ -84,21 +82,21 @@ void dissolve(FusedOp kernel) {
   SmallVector<bool> isNear = findNear(parts, kernel);
   size_t placeable = 0;
   for (auto [part, near] : llvm::zip(parts, isNear))
-    placeable += near && canPlace(part, whole) ? 1 : 0;
+    placeable += near && canPlace(part) ? 1 : 0;
   if (parts.empty() || 2 * placeable < parts.size() ||
       llvm::any_of(
           parts,
           [&](Value part) { return elementOf(part) != elementOf(whole); }))
     return;
 
-  size_t axis = cast<ConcatOp>(kernel.getAnchor()).getAxis();
+  size_t axis = kernel.getAnchorAs<ConcatOp>().getAxis();
   GraphBuilder builder(kernel);
   auto merge = MergeOp::create(builder, whole.getType(), parts);
   whole.replaceAllUsesWith(merge);
   kernel.erase();
   Dim start;
   for (OpOperand &slot : merge->getOpOperands()) {
-    if (!isNear[slot.getOperandNumber()] || !canPlace(slot.get(), merge)) {
+    if (!isNear[slot.getOperandNumber()] || !canPlace(slot.get())) {
       FusedOp copy = buildCopy(slot.get(), merge);
       copy->setLoc(merge.getLoc());
       slot.set(copy.getResult(0));

@@ -1,3 +1,5 @@
+#include "Support/Arena.h"
+#include "fusec/Graph/Addressing.h"
 #include "fusec/Graph/Control.h"
 #include "fusec/Passes/Passes.h"
 #include "fusec/abi.h"
@@ -8,50 +10,6 @@ namespace fusec {
 #include "fusec/Passes/Passes.h.inc"
 
 namespace {
-
-class Slots {
-public:
-  /// Prefers a free slot that is large enough, then any free slot.
-  size_t take(Dim bytes) {
-    if (free.empty()) {
-      sizes.push_back({bytes});
-      return sizes.size() - 1;
-    }
-    auto holds = [&](Dim size) { return provablyAtMost(bytes, size); };
-    auto found = llvm::find_if(llvm::reverse(free), [&](size_t slot) {
-      return llvm::any_of(sizes[slot], holds);
-    });
-    if (found == free.rend()) {
-      found = free.rbegin();
-      llvm::erase_if(sizes[*found],
-                     [&](Dim size) { return provablyAtMost(size, bytes); });
-      sizes[*found].push_back(bytes);
-    }
-    size_t slot = *found;
-    free.erase(std::next(found).base());
-    return slot;
-  }
-
-  void release(size_t slot) { free.push_back(slot); }
-
-  /// Where each slot starts, and last, where they all end.
-  Shape offsets() const {
-    Shape starts{0};
-    for (const Shape &candidates : sizes) {
-      Dim size = candidates.front();
-      for (Dim other : llvm::drop_begin(candidates))
-        size = max(size, other);
-      starts.push_back(starts.back() +
-                       roundUp(size, FUSEC_WORKSPACE_ALIGNMENT));
-    }
-    return starts;
-  }
-
-private:
-  /// Per slot, the sizes of which any may turn out the largest.
-  std::vector<Shape> sizes;
-  std::vector<size_t> free;
-};
 
 bool isCarried(Value value) {
   auto loop = value.getDefiningOp<LoopOp>();
@@ -81,6 +39,39 @@ DenseMap<Value, Operation *> findLastReaders(Block &body) {
   return readers;
 }
 
+/// Whether `kernel` needs of its input `number` only the element that it is
+/// about to store in its first result.
+bool canUpdate(FusedOp kernel, unsigned number) {
+  Value input = kernel.getOperand(number), result = kernel.getResult(0);
+  ScheduleAttr schedule = kernel.getScheduleAttr();
+  // A loop that doesn't run gives back its input, which may be this one.
+  auto mayOverlap = [&](Value other) {
+    return bufferOf(other) == bufferOf(input) || isCarried(bufferOf(other));
+  };
+  if (!schedule || !schedule.computesOnce() ||
+      shapeOf(input) != shapeOf(result) ||
+      shapeOf(input) != kernel.getDomain() ||
+      byteSize(input) != byteSize(result) ||
+      llvm::count_if(kernel.getInputs(), mayOverlap) > 1)
+    return false;
+  // A scatter starts from its source. Other anchors read theirs more than once.
+  Addressing addressing(kernel);
+  auto readsInStep = [](OpOperand &use) {
+    Operation *user = use.getOwner();
+    return !isa<AnchorOp>(user) ||
+           (isa<ScatterOp>(user) && use.getOperandNumber() == 0);
+  };
+  auto isDense = [&](const Strided &place) {
+    return place.offset == 0 && place.strides == stridesOf(shapeOf(input));
+  };
+  for (const auto &[tensor, place] : addressing.reads)
+    if (place.buffer == number &&
+        !(isDense(place) && llvm::all_of(tensor.getUses(), readsInStep)))
+      return false;
+  return !kernel.getAnchorAs<ReduceOp>() &&
+         isDense(addressing.writes[0].second);
+}
+
 struct PlanMemory : impl::PlanMemoryPassBase<PlanMemory> {
   void runOnOperation() override {
     func::FuncOp model = getOperation();
@@ -90,35 +81,48 @@ struct PlanMemory : impl::PlanMemoryPassBase<PlanMemory> {
       return isCarried(result) ? 2 * roundUp(bytes, FUSEC_WORKSPACE_ALIGNMENT)
                                : bytes;
     };
-    auto writes = llvm::IsaPred<FusedOp, IfOp, LoopOp>;
     DenseMap<Value, Operation *> lastReader = findLastReaders(model.front());
+    DenseMap<Operation *, int64_t> steps;
+    for (Operation &op : model.front())
+      steps.try_emplace(&op, steps.size());
 
-    Slots slots;
-    DenseMap<Value, size_t> slotOf;
-    DenseMap<Operation *, SmallVector<Value, 4>> endsAt;
-    for (Operation &op : model.front()) {
-      for (Value result : llvm::map_range(op.getResults(), bufferOf))
-        if (writes(&op) && !slotOf.contains(result) &&
-            !isa<func::ReturnOp>(lastReader.at(result))) {
-          slotOf[result] = slots.take(roomFor(result));
-          endsAt[lastReader.at(result)].push_back(result);
+    std::vector<Buffer> buffers;
+    DenseMap<Value, size_t> numbers;
+    // A kernel's first result may take over from an input that dies there.
+    auto inherit = [&](Value result) -> std::optional<size_t> {
+      auto kernel = result.getDefiningOp<FusedOp>();
+      if (!kernel || result != kernel.getResult(0))
+        return std::nullopt;
+      for (auto [number, input] : llvm::enumerate(kernel.getInputs()))
+        if (Value old = bufferOf(input);
+            numbers.contains(old) && !isCarried(old) &&
+            lastReader.at(old) == kernel && canUpdate(kernel, number)) {
+          kernel.setUpdates(number);
+          return numbers.at(old);
         }
-      // Only now, since nothing may write where it reads.
-      for (Value buffer : endsAt.lookup(&op))
-        slots.release(slotOf[buffer]);
-    }
+      return std::nullopt;
+    };
+    for (WriterOp op : model.getOps<WriterOp>())
+      for (Value result : llvm::map_range(op->getResults(), bufferOf)) {
+        Operation *last = lastReader.at(result);
+        if (numbers.contains(result) || isa<func::ReturnOp>(last))
+          continue;
+        size_t number = inherit(result).value_or(buffers.size());
+        if (number == buffers.size())
+          buffers.push_back({roomFor(result), steps[op]});
+        buffers[number].death = steps[last];
+        numbers[result] = number;
+      }
 
-    Shape starts = slots.offsets();
-    for (Operation &op : model.front()) {
-      if (!writes(&op))
-        continue;
+    Shape places = placeBuffers(buffers, Ranges(model));
+    for (WriterOp op : model.getOps<WriterOp>()) {
       Shape offsets;
-      for (Value result : llvm::map_range(op.getResults(), bufferOf))
-        offsets.push_back(slotOf.contains(result) ? starts[slotOf[result]]
-                                                  : -1);
-      op.setAttr("offsets", DimsAttr::get(&getContext(), offsets));
+      for (Value result : llvm::map_range(op->getResults(), bufferOf))
+        offsets.push_back(numbers.contains(result) ? places[numbers[result]]
+                                                   : -1);
+      op.setOffsetsAttr(DimsAttr::get(&getContext(), offsets));
     }
-    model->setAttr(ArenaAttrName, DimsAttr::get(&getContext(), starts.back()));
+    model->setAttr(ArenaAttrName, DimsAttr::get(&getContext(), places.back()));
   }
 };
 

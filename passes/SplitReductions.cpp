@@ -1,5 +1,5 @@
 #include "Support/Reductions.h"
-#include "Support/Scheduling.h"
+#include "Support/Sizes.h"
 #include "fusec/Graph/Builder.h"
 #include "fusec/Passes/Passes.h"
 
@@ -19,7 +19,7 @@ constexpr int64_t LeastTerms = 32, LeastElements = 1 << 16;
 Value partialOf(ReduceOp op, GraphBuilder &builder) {
   TermLimits limits = limitsOf(op);
   SmallVector<int64_t> run = innermostRun(op, true);
-  int64_t terms = estimate(op.getTerms()), adjacent = sizeOf(op, run);
+  int64_t terms = Sizes(op).of(op.getTermShape()), adjacent = sizeOf(op, run);
   bool isScattered = adjacent < terms && adjacent >= LeastTerms &&
                      sizeOf(op, wideAxes(op)) >= LeastElements;
   if (op.getBlock() || (terms <= limits.most && !isScattered))

@@ -1,4 +1,5 @@
 #include "Support/Reductions.h"
+#include "fusec/Graph/Ranges.h"
 #include "fusec/Passes/Passes.h"
 
 namespace fusec {
@@ -17,7 +18,8 @@ struct WidenSums : impl::WidenSumsPassBase<WidenSums> {
       bool rounds =
           llvm::is_contained({Combiner::Add, Combiner::Mul}, op.getCombiner());
       if (rounds && element.isFloat() && !element.isF64() &&
-          (always || !provablyAtMost(op.getTerms(), limitsOf(op).most)))
+          (always ||
+           Ranges(op).of(op.getTerms()).high > double(limitsOf(op).most)))
         op.setAccumulator(Float64Type::get(&getContext()));
     }
   }

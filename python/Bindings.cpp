@@ -1,6 +1,7 @@
 // fusec._runtime: the C API on NumPy arrays and DLPack tensors. _runtime.pyi
 // states its contract.
 #include "fusec/runtime.h"
+#include "runtime/DeviceName.h"
 
 #include <cstring>
 #include <deque>
@@ -258,6 +259,14 @@ private:
   std::unique_ptr<FusecContext, Deleter> handle;
 };
 
+nb::object cardIndex(const nb::bytes &device) {
+  auto name = fusec::DeviceName::parse({device.c_str(), device.size()});
+  if (!name)
+    throw nb::value_error("not a device");
+  return name->kind == fusec::DeviceName::Cpu ? nb::none()
+                                              : nb::cast(name->card);
+}
+
 int64_t cudaCapability(int64_t index) {
   int64_t capability = 0;
   FusecError error;
@@ -280,6 +289,7 @@ NB_MODULE(_runtime, module) {
   nb::set_leak_warnings(false);
   module.attr("MAX_THREADS") = FUSEC_MAX_THREADS;
   module.attr("VERSION") = FUSEC_VERSION;
+  module.def("card_index", cardIndex);
   module.def("cuda_capability", cudaCapability);
   module.def("host_processor", fusec_host_processor);
   module.def("prefer_huge_pages", preferHugePages);

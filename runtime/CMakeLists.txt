@@ -2,7 +2,8 @@ find_package(Threads REQUIRED)
 
 file(GLOB sources CONFIGURE_DEPENDS *.cpp)
 add_library(fusec_runtime SHARED ${sources})
-target_include_directories(fusec_runtime PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
+target_include_directories(fusec_runtime PUBLIC
+  $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include> $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}>)
 target_link_libraries(fusec_runtime PRIVATE Threads::Threads ${CMAKE_DL_LIBS})
 set_target_properties(fusec_runtime PROPERTIES
   EXPORT_NAME runtime

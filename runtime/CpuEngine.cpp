@@ -49,9 +49,15 @@ FusecStatus CpuEngine::observe(FusecObserver callback, void *user,
 void CpuEngine::afterStep(void *engine, int64_t index, int64_t operations,
                           int64_t bytes) {
   auto &self = *static_cast<CpuEngine *>(engine);
-  const FusecStep step = {
-      index, self.variant->steps[index], self.stepStartNs, nowNs(), operations,
-      bytes};
+  const int64_t *shape = self.stepShape;
+  const FusecStep step = {.index = index,
+                          .info = self.variant->steps[index],
+                          .start_ns = self.stepStartNs,
+                          .end_ns = nowNs(),
+                          .operations = operations,
+                          .bytes = bytes,
+                          .rank = shape ? shape[0] : 0,
+                          .dims = shape ? shape + 1 : nullptr};
   self.observer(self.observerData, &step);
   self.stepStartNs = nowNs();
 }
@@ -124,7 +130,8 @@ FusecStatus CpuEngine::execute(const Run &run, FusecError *error) {
                           .pool = &shift,
                           .after_step = observer ? afterStep : nullptr,
                           .observer = this,
-                          .output_dims = run.sizes.extents()};
+                          .output_dims = run.sizes.extents(),
+                          .step_shape = &stepShape};
   if (observer)
     stepStartNs = nowNs();
   const char *problem = variant->run(&call, variant->weights);

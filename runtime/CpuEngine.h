@@ -51,6 +51,7 @@ private:
   Array<void *> outputData;
   FusecObserver observer = nullptr;
   void *observerData = nullptr;
+  const int64_t *stepShape = nullptr;
   int64_t stepStartNs = 0;
 };
 

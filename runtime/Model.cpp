@@ -161,6 +161,7 @@ FusecStatus fusec_model_from_artifact(const FusecArtifact *artifact,
 }
 
 const char *fusec_host_processor() { return hostProcessor(); }
+int fusec_host_supports(const char *name) { return name && hostSupports(name); }
 
 void fusec_model_free(FusecModel *model) { Destroy()(model); }
 

@@ -1,24 +1,14 @@
 #include "Placement.h"
 
+#include "DeviceName.h"
 #include "Processor.h"
 
 #include <cinttypes>
 #include <cstdio>
-#include <cstring>
 #include <span>
 
 namespace fusec {
 namespace {
-
-/// The N of "cuda:N", 0 for "cuda", and -1 for anything else.
-int64_t cardIndex(std::string_view request) {
-  if (request == "cuda")
-    return 0;
-  if (request.rfind("cuda:", 0) != 0 || request.size() == 5 ||
-      request.find_first_not_of("0123456789", 5) != std::string_view::npos)
-    return -1;
-  return std::strtoll(request.data() + 5, nullptr, 10);
-}
 
 /// The highest variant that the card can run, or null.
 const FusecVariant *bestVariant(const FusecArtifact &artifact, int capability) {
@@ -38,20 +28,20 @@ const FusecVariant *bestVariant(const FusecArtifact &artifact, int capability) {
 
 FusecStatus Placement::choose(const FusecModel &model, const char *request,
                               FusecError *error) {
-  std::string_view wanted = request ? request : "auto";
-  bool automatic = wanted == "auto";
-  if (wanted == "cpu" || (automatic && !model.hasGpuCode)) {
+  std::optional<DeviceName> wanted =
+      DeviceName::parse(request ? request : "auto");
+  if (!wanted)
+    return Failure(error, FUSEC_BAD_ARGUMENT)
+           << "the device is '" << request
+           << "', but must be auto, cpu, cuda or cuda:N";
+  bool automatic = wanted->kind == DeviceName::Auto;
+  if (wanted->kind == DeviceName::Cpu || (automatic && !model.hasGpuCode)) {
     Failure(&reason, FUSEC_OK)
         << (automatic ? "the artifact has no code for cuda" : "as requested");
     return takeCpu(model, error);
   }
-  int64_t index = automatic ? 0 : cardIndex(wanted);
-  if (index < 0)
-    return Failure(error, FUSEC_BAD_ARGUMENT)
-           << "the device is '" << wanted
-           << "', but must be auto, cpu, cuda or cuda:N";
 
-  FusecStatus status = takeGpu(model, index);
+  FusecStatus status = takeGpu(model, wanted->card);
   if (status == FUSEC_OK)
     return Failure(&reason, FUSEC_OK)
            << (automatic ? "the artifact has code for it" : "as requested");

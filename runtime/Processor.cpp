@@ -1,12 +1,14 @@
 #include "Processor.h"
 
 #include <algorithm>
-#include <cstring>
 #include <sched.h>
+#include <string_view>
 #include <unistd.h>
 
 #if defined(__x86_64__)
 #include <cpuid.h>
+#else
+#include <sys/auxv.h>
 #endif
 
 namespace fusec {
@@ -19,8 +21,8 @@ constexpr const char *Levels[] = {"x86-64", "x86-64-v2", "x86-64-v3",
                                   "x86-64-v4"};
 
 struct CpuidLeaf {
-  explicit CpuidLeaf(unsigned leaf) {
-    __get_cpuid_count(leaf, 0, &eax, &ebx, &ecx, &edx);
+  explicit CpuidLeaf(unsigned leaf, unsigned subleaf = 0) {
+    __get_cpuid_count(leaf, subleaf, &eax, &ebx, &ecx, &edx);
   }
   unsigned eax = 0, ebx = 0, ecx = 0, edx = 0;
 };
@@ -55,6 +57,12 @@ int hostLevel() {
   return 3;
 }
 
+bool hasFeature(std::string_view name) {
+  if (name == "avx512vnni")
+    return hasAll(CpuidLeaf(7).ecx, bit_AVX512VNNI);
+  return name == "avxvnni" && hasAll(CpuidLeaf(7, 1).eax, bit_AVXVNNI);
+}
+
 /// MXCSR: flush to zero, all exceptions masked, denormals are zero.
 constexpr uint64_t KernelMode = 0x8000 | 0x1f80 | 0x40;
 
@@ -66,6 +74,10 @@ void setFloatMode(uint64_t mode) { __builtin_ia32_ldmxcsr(mode); }
 constexpr const char *Levels[] = {"armv8-a"};
 
 int hostLevel() { return 0; }
+
+bool hasFeature(std::string_view name) {
+  return name == "dotprod" && (getauxval(AT_HWCAP) & HWCAP_ASIMDDP);
+}
 
 /// FPCR: flush to zero.
 constexpr uint64_t KernelMode = 1 << 24;
@@ -84,9 +96,13 @@ void setFloatMode(uint64_t mode) { asm volatile("msr fpcr, %0" : : "r"(mode)); }
 const char *hostProcessor() { return Levels[hostLevel()]; }
 
 bool hostSupports(const char *processor) {
-  return std::any_of(Levels, Levels + hostLevel() + 1, [&](const char *level) {
-    return std::strcmp(level, processor) == 0;
-  });
+  std::string_view rest = processor;
+  for (size_t plus; (plus = rest.rfind('+')) != rest.npos;) {
+    if (!hasFeature({rest.data() + plus + 1, rest.size() - plus - 1}))
+      return false;
+    rest.remove_suffix(rest.size() - plus);
+  }
+  return std::count(Levels, Levels + hostLevel() + 1, rest) > 0;
 }
 
 int64_t availableCpus() {

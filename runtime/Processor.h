@@ -19,9 +19,10 @@ inline void spinPause() { asm volatile("isb"); }
 #error "fusec runs on x86-64 and AArch64"
 #endif
 
-/// The best FusecVariant::processor that this machine can run.
+/// The highest level of FusecVariant::processor that this machine has.
 const char *hostProcessor();
 
+/// Whether it has that level, and each feature after it.
 bool hostSupports(const char *processor);
 
 /// How many CPUs the calling thread may run on.

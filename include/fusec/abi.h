@@ -105,6 +105,11 @@ typedef struct FusecCall {
    * failed, which ends the run, and otherwise to 0. */
   void (*read)(void *launcher, void *to, const void *from, int64_t bytes,
                int64_t *stopped);
+
+  /* If not NULL, this may be set before each `after_step`. It then points,
+   * until that returns, to the rank and the extents of a step whose shape
+   * varies. */
+  const int64_t **step_shape;
 } FusecCall;
 
 /* One fused kernel of a run, described for people. */
@@ -121,7 +126,8 @@ typedef struct FusecStepInfo {
 typedef struct FusecVariant {
   int64_t struct_size;
   /* What the code needs: "x86-64", "x86-64-v2", "x86-64-v3", "x86-64-v4" (the
-   * psABI's levels) or "armv8-a"; or an NVIDIA GPU of at least "sm_NN", in
+   * psABI's levels) or "armv8-a", perhaps followed by further features, as in
+   * "armv8-a+dotprod". Or an NVIDIA GPU of at least "sm_NN", in
    * which case the two functions run on any CPU of the artifact's architecture.
    */
   const char *processor;

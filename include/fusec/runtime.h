@@ -104,6 +104,8 @@ FUSEC_API const FusecArtifact *fusec_model_artifact(const FusecModel *model);
 
 /* The best FusecVariant::processor that this CPU runs, such as "x86-64-v3". */
 FUSEC_API const char *fusec_host_processor(void);
+/* 1 if this CPU runs `processor`, such as "x86-64-v3+avxvnni", and else 0. */
+FUSEC_API int fusec_host_supports(const char *processor);
 
 /* --- Threads -------------------------------------------------------------- */
 
@@ -247,6 +249,10 @@ typedef struct FusecStep {
   /* On CLOCK_MONOTONIC. The observer's own time falls between steps. */
   int64_t start_ns, end_ns;
   int64_t operations, bytes; /* See FusecCall::after_step. */
+  /* The sizes that ran, if `info->shape` has formulas. Otherwise 0 and NULL, as
+   * they also are for a library that does not report them. */
+  int64_t rank;
+  const int64_t *dims;
 } FusecStep;
 
 /* Runs on the thread that started the run, in the kernels' floating-point mode.

@@ -1,14 +1,11 @@
 #include "fusec/Artifact/Artifact.h"
 
 #include "llvm/ADT/StringExtras.h"
-#include "llvm/IR/IRBuilder.h"
-#include "llvm/IR/InstIterator.h"
 #include "llvm/IR/LegacyPassManager.h"
 #include "llvm/MC/TargetRegistry.h"
 #include "llvm/Passes/PassBuilder.h"
 #include "llvm/Passes/StandardInstrumentations.h"
 #include "llvm/Support/TargetSelect.h"
-#include "llvm/Transforms/Utils/Local.h"
 
 using namespace llvm; // NOLINT(google-build-using-namespace)
 
@@ -22,25 +19,6 @@ constexpr StringLiteral CpuPipeline =
     "fixpoint>,"
     "simplifycfg,adce)";
 constexpr StringLiteral GpuPipeline = "default<O2>";
-
-/// The register allocator's time is quadratic in a value's uses, so those that
-/// a long function hands to every kernel are loaded from the stack each time.
-static void demoteBusyValues(Function &function) {
-  constexpr unsigned ManyUses = 64;
-  IRBuilder<> builder(&function.getEntryBlock().front());
-  for (Argument &argument : function.args()) {
-    // Only an instruction can be demoted.
-    llvm::Value *copy = builder.CreateFreeze(&argument);
-    argument.replaceUsesWithIf(
-        copy, [&](const Use &use) { return use.getUser() != copy; });
-  }
-  SmallVector<Instruction *> busy;
-  for (Instruction &value : instructions(function))
-    if (!isa<AllocaInst>(value) && value.hasNUsesOrMore(ManyUses))
-      busy.push_back(&value);
-  for (Instruction *value : busy)
-    DemoteRegToStack(*value);
-}
 
 /// LLVM also flushes subnormals in the f16 instructions of a function that
 /// flushes those of f32. They start at 6e-5, and are ordinary data.
@@ -58,7 +36,8 @@ static SmallString<0> keepHalfSubnormals(StringRef ptx) {
   return kept;
 }
 
-Backend::Backend(StringRef triple, StringRef processor, StringRef features) {
+Backend::Backend(const Triple &triple, StringRef processor,
+                 StringRef features) {
   [[maybe_unused]] static const bool Initialized = [] {
 #define INITIALIZE(Name)                                                       \
   LLVMInitialize##Name##TargetInfo();                                          \
@@ -72,21 +51,31 @@ Backend::Backend(StringRef triple, StringRef processor, StringRef features) {
     return true;
   }();
   std::string unused;
-  machine.reset(TargetRegistry::lookupTarget(Triple(triple), unused)
-                    ->createTargetMachine(Triple(triple), processor, features,
-                                          {}, Reloc::PIC_));
+  machine.reset(
+      TargetRegistry::lookupTarget(triple, unused)
+          ->createTargetMachine(triple, processor, features, {}, Reloc::PIC_));
 }
 
-Backend::Backend(const Cpu &cpu) : Backend(cpu.triple, cpu.llvmName, "") {
+static std::string featuresOf(const Cpu &cpu) {
+  return join(map_range(cpu.extensions(),
+                        [](StringRef name) { return "+" + name.str(); }),
+              ",");
+}
+
+Backend::Backend(const System &system, const Cpu &cpu)
+    : Backend(system.triple(), cpu.llvmName, featuresOf(cpu)) {
   this->cpu = &cpu;
 }
 
 Backend::Backend(const Gpu &gpu)
-    : Backend("nvptx64-nvidia-cuda", gpu.name, gpu.ptxFeature) {}
+    : Backend(Triple("nvptx64-nvidia-cuda"), gpu.name, gpu.ptxFeature) {}
 
-void Backend::optimize(Module &module) {
+void Backend::adopt(Module &module) const {
   module.setTargetTriple(machine->getTargetTriple());
   module.setDataLayout(machine->createDataLayout());
+}
+
+void Backend::optimize(Module &module) {
   for (Function &function : module) {
     if (function.isDeclaration())
       continue;
@@ -101,14 +90,6 @@ void Backend::optimize(Module &module) {
     std::string bits = std::to_string(cpu->vectorBytes * 8);
     function.addFnAttr("min-legal-vector-width", bits);
     function.addFnAttr("prefer-vector-width", bits);
-    // These grow with the model and run once, and LLVM's time on one long
-    // block grows faster than the block.
-    if (function.getName() == "run" || function.getName() == "prepare") {
-      function.addFnAttr(Attribute::OptimizeNone);
-      function.addFnAttr(Attribute::NoInline);
-    }
-    if (function.hasOptNone())
-      demoteBusyValues(function);
   }
 
   LoopAnalysisManager loops;

@@ -9,7 +9,7 @@ using namespace llvm; // NOLINT(google-build-using-namespace)
 namespace fusec {
 namespace {
 
-/// Every field of the ABI is eight bytes, so a struct is a list of them.
+/// Every field of the ABI is an `int64_t` or a pointer.
 class DescriptorBuilder {
 public:
   explicit DescriptorBuilder(Module &module)
@@ -23,29 +23,28 @@ public:
         builder.getInt8Ty(), hidden(artifact::WeightsSymbol),
         number(variant.weightsOffset));
     GlobalVariable *described = record<FusecVariant>(
-        number(sizeof(FusecVariant)), text(variant.processor),
-        module.getFunction("prepare"), module.getFunction("run"), weights,
+        OwnSize, text(variant.processor), variant.prepare, variant.run, weights,
         number(variant.weightsSize), textOrNull(variant.ptx),
         number(variant.kernelNames.size()), texts(variant.kernelNames),
         number(variant.failures.size()), texts(variant.failures),
         number(variant.steps.size()),
         list(variant.steps, [&](const Step &step) {
-          return record<FusecStepInfo>(number(sizeof(FusecStepInfo)),
-                                       text(step.kind), text(step.algorithm),
-                                       text(step.shape), text(step.nodes));
+          return record<FusecStepInfo>(OwnSize, text(step.kind),
+                                       text(step.algorithm), text(step.shape),
+                                       text(step.nodes));
         }));
     share(described, variantSymbol(index));
   }
 
   void addArtifact(const Signature &signature, size_t variants) {
     Constant *artifact = record<FusecArtifact>(
-        number(FUSEC_FORMAT_VERSION), number(sizeof(FusecArtifact)),
-        text(signature.name), number(signature.symbols.size()),
-        texts(signature.symbols), number(signature.inputs.size()),
-        tensors(signature.inputs), number(signature.outputs.size()),
-        tensors(signature.outputs), number(variants),
-        list(seq(variants),
-             [&](size_t index) { return hidden(variantSymbol(index)); }));
+        number(FUSEC_FORMAT_VERSION), OwnSize, text(signature.name),
+        number(signature.symbols.size()), texts(signature.symbols),
+        number(signature.inputs.size()), tensors(signature.inputs),
+        number(signature.outputs.size()), tensors(signature.outputs),
+        number(variants), list(seq(variants), [&](size_t index) {
+          return hidden(variantSymbol(index));
+        }));
     Function *query = Function::Create(
         FunctionType::get(builder.getPtrTy(), false),
         GlobalValue::ExternalLinkage, signature.querySymbol(), module);
@@ -97,18 +96,27 @@ private:
   Constant *tensors(ArrayRef<Signature::Tensor> all) {
     return list(all, [&](const Signature::Tensor &tensor) {
       return record<FusecTensorInfo>(
-          number(sizeof(FusecTensorInfo)), text(tensor.name),
-          number(tensor.type), number(tensor.dims.size()),
+          OwnSize, text(tensor.name), number(tensor.type),
+          number(tensor.dims.size()),
           list(tensor.dims, [&](int64_t extent) { return number(extent); }),
           list(tensor.dimNames,
                [&](StringRef name) { return textOrNull(name); }));
     });
   }
 
+  /// Stands for the bytes of the struct that it is a field of.
+  static constexpr Constant *OwnSize = nullptr;
+
   template <typename Struct, typename... Fields>
-  GlobalVariable *record(Fields... fields) {
-    static_assert(sizeof(Struct) == 8 * sizeof...(Fields));
-    return global(ConstantStruct::getAnon({fields...}));
+  GlobalVariable *record(Fields... given) {
+    static_assert(sizeof(void *) != 8 ||
+                  sizeof(Struct) == 8 * sizeof...(Fields));
+    SmallVector<Constant *> fields{given...};
+    Constant *&size = *find(fields, OwnSize);
+    size = number(0);
+    size = number(module.getDataLayout().getTypeAllocSize(
+        ConstantStruct::getTypeForElements(fields)));
+    return global(ConstantStruct::getAnon(fields));
   }
 
   template <typename Range, typename Convert>

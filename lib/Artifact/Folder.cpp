@@ -104,7 +104,8 @@ private:
 
 } // namespace
 
-static Error writeInto(StringRef folder, const Signature &signature,
+static Error writeInto(StringRef folder, const System &system,
+                       const Signature &signature,
                        ArrayRef<SmallString<0>> objects,
                        ArrayRef<WeightBytes> weights) {
   // Beside the results, since a rename can't cross file systems. Absolute, so
@@ -118,8 +119,9 @@ static Error writeInto(StringRef folder, const Signature &signature,
     return failure("can't write in " + folder, code);
   const std::string &scratch = owner.path;
 
-  if (Error error = artifact::link(scratch + "/library", signature.isStatic,
-                                   owner.pathForLinker(), objects, weights))
+  if (Error error =
+          artifact::link(scratch + "/library", system, signature.isStatic,
+                         owner.pathForLinker(), objects, weights))
     return error;
   if (Error error =
           artifact::writeFile(scratch + "/header", [&](raw_ostream &out) {
@@ -134,7 +136,8 @@ static Error writeInto(StringRef folder, const Signature &signature,
   return Error::success();
 }
 
-Error writeArtifact(StringRef folder, const Signature &signature,
+Error writeArtifact(StringRef folder, const System &system,
+                    const Signature &signature,
                     ArrayRef<SmallString<0>> objects,
                     ArrayRef<WeightBytes> weights) {
   std::string note{FUSEC_NOTE_TYPE, 0, 0, 0};
@@ -155,7 +158,7 @@ Error writeArtifact(StringRef folder, const Signature &signature,
   std::error_code code =
       sys::fs::create_directories(folder, true, sys::fs::all_all);
   Error error = code ? failure("can't create " + folder, code)
-                     : writeInto(folder, signature, objects, weights);
+                     : writeInto(folder, system, signature, objects, weights);
   if (error)
     for (StringRef path : missing)
       std::ignore = sys::fs::remove(path);

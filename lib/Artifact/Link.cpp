@@ -157,8 +157,9 @@ Error writeArchive(StringRef library, const Bytes &linked,
 
 } // namespace
 
-Error link(StringRef library, bool isStatic, StringRef scratchFolder,
-           ArrayRef<Bytes> objects, ArrayRef<WeightBytes> weights) {
+Error link(StringRef library, const System &system, bool isStatic,
+           StringRef scratchFolder, ArrayRef<Bytes> objects,
+           ArrayRef<WeightBytes> weights) {
   auto path = [&](const Twine &file) {
     return (scratchFolder + "/" + file).str();
   };
@@ -184,11 +185,11 @@ Error link(StringRef library, bool isStatic, StringRef scratchFolder,
 
   // Any library of that name is enough to record the dependency.
   if (needsMath && !isStatic) {
-    bool isArm = headerOf(objects[0]).e_machine == ELF::EM_AARCH64;
-    if (Error error =
-            runLinker({"-shared", "-soname=libm.so.6", "-o", path("math"), "-m",
-                       isArm ? "aarch64linux" : "elf_x86_64", "--format=binary",
-                       path("layout.ld")}))
+    bool isArm = system.triple().isAArch64();
+    if (Error error = runLinker(
+            {"-shared", "-soname=" + system.mathLibrary.str(), "-o",
+             path("math"), "-m", isArm ? "aarch64linux" : "elf_x86_64",
+             "--format=binary", path("layout.ld")}))
       return error;
     options.push_back(path("math"));
   }

@@ -18,13 +18,15 @@ namespace fusec {
 namespace {
 
 struct PassHook : PassInstrumentation {
-  explicit PassHook(const CompileOptions &options) : options(options) {}
+  PassHook(const CompileOptions &options, Phase phase)
+      : options(options), phase(phase) {}
   void runBeforePass(Pass *pass, Operation *op) override {
     if (options.beforePass)
-      options.beforePass(pass->getArgument(), cast<func::FuncOp>(op));
+      options.beforePass(phase, pass->getArgument(), cast<func::FuncOp>(op));
   }
 
   const CompileOptions &options;
+  Phase phase;
 };
 
 void announce(const CompileOptions &options, const Twine &activity) {
@@ -50,7 +52,7 @@ public:
           this->options.warn(diagnostic.str());
         return;
       }
-      for (StringRef node : nodesOf(diagnostic.getLocation()))
+      for (const SourceNode &node : nodesOf(diagnostic.getLocation()))
         diagnostics += node.str() + ": ";
       diagnostics += diagnostic.str() + "\n";
     });
@@ -61,7 +63,7 @@ public:
     announce(options, "reading the model");
     if (llvm::Error error = loadGraph(context, options).moveInto(module))
       return error;
-    model = module->lookupSymbol<func::FuncOp>("main");
+    model = module->lookupSymbol<func::FuncOp>(ModelName);
     if (failed(verify(*module)))
       return internalError();
     if (llvm::Error error = requirePresent(model, options.requiredFusions))
@@ -71,16 +73,16 @@ public:
       return printFunctions();
 
     announce(options, "forming kernels for " + processor());
-    auto passes = PassManager::on<func::FuncOp>(&context);
-    passes.addInstrumentation(std::make_unique<PassHook>(options));
-    if (gpu)
-      buildPipeline(passes, options.pipeline, *gpu);
-    else
-      buildPipeline(passes, options.pipeline,
-                    options.tilesFor ? *options.tilesFor : cpu);
     for (func::FuncOp function : functionsOf(model))
-      if (failed(passes.run(function)))
-        return internalError();
+      for (Phase phase :
+           {Phase::FormKernels, Phase::Schedule, Phase::PlanMemory}) {
+        auto passes = PassManager::on<func::FuncOp>(&context);
+        passes.addInstrumentation(std::make_unique<PassHook>(options, phase));
+        addPhase(passes, phase, options.pipeline,
+                 options.tilesFor ? options.tilesFor : &cpu, gpu);
+        if (failed(passes.run(function)))
+          return internalError();
+      }
     report.signature = signatureOf(model, options.name);
     report.signature.isStatic = options.isStatic;
     report.variants.push_back(describeKernels(model, processor()));
@@ -105,22 +107,27 @@ public:
       return internalError();
     if (options.stage == Stage::Loops)
       return print(gpu ? *program.device : *program.host);
-    return failed(lowerToLlvmDialect(program)) ? internalError()
-                                               : llvm::Error::success();
+    return failed(lowerToLlvmDialect(program, cpu)) ? internalError()
+                                                    : llvm::Error::success();
   }
 
   /// Prints the wanted stage, or else adds the variant's code to `objects`.
   llvm::Error generate(int64_t weightsOffset,
                        std::vector<SmallString<0>> &objects) {
     llvm::LLVMContext llvmContext;
-    Variant variant{processor().str(),   weightsOffset,    weightsSize(), "",
-                    program.kernelNames, program.failures, steps};
+    Variant variant{.processor = processor().str(),
+                    .weightsOffset = weightsOffset,
+                    .weightsSize = weightsSize(),
+                    .kernelNames = program.kernelNames,
+                    .failures = program.failures,
+                    .steps = steps};
     if (gpu) {
       auto kernels =
           translateModuleToLLVMIR(*program.device, llvmContext, "kernels");
       if (!kernels)
         return internalError();
       Backend backend(*gpu);
+      backend.adopt(*kernels);
       backend.optimize(*kernels);
       if (options.stage == Stage::Llvm)
         out << *kernels;
@@ -132,8 +139,11 @@ public:
         translateModuleToLLVMIR(*program.host, llvmContext, processor());
     if (!code)
       return internalError();
+    variant.prepare = code->getFunction(Program::Prepare);
+    variant.run = code->getFunction(Program::Run);
+    Backend backend(*options.system, cpu);
+    backend.adopt(*code);
     describeVariant(*code, variant, objects.size());
-    Backend backend(cpu);
     backend.optimize(*code);
     if (options.stage == Stage::Artifact)
       objects.push_back(backend.emit(*code, llvm::CodeGenFileType::ObjectFile));
@@ -221,13 +231,15 @@ public:
     announce(options, "linking");
     llvm::LLVMContext context;
     llvm::Module descriptor(signature.name, context);
+    Backend backend(*options.system, Cpu::baselineOf(*options.system));
+    backend.adopt(descriptor);
     describeArtifact(descriptor, signature, objects.size());
-    Backend backend(*options.baseline);
     backend.optimize(descriptor);
     objects.push_back(
         backend.emit(descriptor, llvm::CodeGenFileType::ObjectFile));
     Uninterrupted uninterrupted;
-    return writeArtifact(options.folder, signature, objects, weights);
+    return writeArtifact(options.folder, *options.system, signature, objects,
+                         weights);
   }
 
 private:
@@ -250,7 +262,7 @@ llvm::Expected<OwningOpRef<ModuleOp>> loadGraph(MLIRContext &context,
     return module;
   // The backward graph mirrors the forward one, so that one's layout comes
   // first.
-  auto model = (*module)->lookupSymbol<func::FuncOp>("main");
+  auto model = (*module)->lookupSymbol<func::FuncOp>(ModelName);
   auto passes = PassManager::on<func::FuncOp>(&context);
   passes.addPass(createLayoutPass());
   if (failed(passes.run(model)))
@@ -279,7 +291,7 @@ llvm::Expected<Report> compile(const CompileOptions &options,
     return artifact.add(std::move(variant));
   };
   for (const Gpu *gpu : options.gpus)
-    if (llvm::Error error = add(*options.baseline, gpu))
+    if (llvm::Error error = add(Cpu::baselineOf(*options.system), gpu))
       return error;
   for (const Cpu *cpu : options.cpus)
     if (llvm::Error error = add(*cpu, nullptr))

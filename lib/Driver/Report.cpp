@@ -1,7 +1,7 @@
 #include "fusec/Driver/Report.h"
 
 #include "fusec/Graph/Control.h"
-#include "fusec/Import/Import.h"
+#include "fusec/Graph/Ranges.h"
 #include "fusec/Passes/Passes.h"
 
 #include "llvm/ADT/SetVector.h"
@@ -34,33 +34,14 @@ Signature signatureOf(func::FuncOp model, StringRef name) {
   return signature;
 }
 
-static StringRef kindOf(Operation *anchor) {
-  return !anchor                   ? "map"
-         : isa<ContractOp>(anchor) ? "matmul"
-         : isa<WindowOp>(anchor)   ? "pool"
-                                   : anchor->getName().stripDialect();
-}
-
-static std::string algorithmOf(ScheduleAttr schedule) {
-  if (!schedule)
-    return "generic";
-  Algorithm algorithm = schedule.getAlgorithm();
-  bool countsChannels = llvm::is_contained(
-      {Algorithm::Narrow, Algorithm::Shared, Algorithm::Mma}, algorithm);
-  return llvm::formatv(
-      "{0} {1}x{2}{3}", stringifyEnum(algorithm), schedule.getRows(),
-      schedule.getColumns() * (countsChannels ? 1 : schedule.getLanes()),
-      schedule.getSplits() > 1 ? " split" : "");
-}
-
-Step stepOf(FusedOp kernel) {
-  SmallVector<FusedOp, 2> stages = kernel.getStages();
-  auto algorithms = llvm::map_range(stages, [](FusedOp stage) {
-    return algorithmOf(stage.getScheduleAttr());
-  });
-  return {kindOf(stages[0].getAnchor()).str(), llvm::join(algorithms, " + "),
-          toString(kernel.getDomain()),
-          llvm::join(nodesOf(kernel.getLoc()), ", ")};
+Step stepOf(KernelOp kernel) {
+  SmallVector<FusedOp, 2> stages = stagesOf(kernel);
+  auto algorithms = llvm::map_range(
+      stages, [](FusedOp stage) { return stage.getScheduleAttr().describe(); });
+  AnchorOp anchor = stages[0].getAnchor();
+  return {anchor ? anchor.getKind().str() : "map",
+          llvm::join(algorithms, " + "), toString(kernel.getDomain()),
+          describeNodes(kernel.getLoc())};
 }
 
 namespace {
@@ -113,15 +94,16 @@ private:
 VariantReport describeKernels(func::FuncOp model, StringRef processor) {
   VariantReport variant{.processor = processor.str()};
   variant.arenaBytes = stackedArenaOf(model);
+  variant.mostArenaBytes = Ranges(model).of(variant.arenaBytes).high;
   Tracer tracer(model);
-  for (FusedOp kernel : kernelsOf(model)) {
+  for (KernelOp kernel : kernelsOf(model)) {
     KernelReport &report = variant.kernels.emplace_back();
     report.step = stepOf(kernel);
-    for (StringRef node : nodesOf(kernel.getLoc()))
-      report.nodes.push_back(node.str());
-    for (Value input : kernel.getInputs())
+    report.nodes = nodesOf(kernel.getLoc());
+    report.isMap = !stagesOf(kernel)[0].getAnchor();
+    for (Value input : kernel->getOperands())
       report.operands.push_back(tracer.trace(input));
-    for (Value result : kernel.getOutputs())
+    for (Value result : kernel->getResults())
       report.results.push_back(describe(result).describe());
     if (auto reason = kernel->getAttrOfType<StringAttr>(UnfusedAttrName))
       report.refusal = reason.str();
@@ -129,12 +111,6 @@ VariantReport describeKernels(func::FuncOp model, StringRef processor) {
   for (Value output : model.front().back().getOperands())
     variant.outputs.push_back(tracer.trace(output));
   return variant;
-}
-
-std::pair<StringRef, StringRef> splitNode(StringRef node) {
-  auto [type, name] = node.split(" '");
-  name.consume_back("'");
-  return {type, name};
 }
 
 } // namespace fusec

@@ -11,15 +11,15 @@ namespace fusec {
 llvm::Error requirePresent(func::FuncOp model, ArrayRef<std::string> types) {
   if (types.empty())
     return llvm::Error::success();
-  std::set<StringRef> present;
+  std::set<std::string> present;
   // A node may leave no op of its own. Those of subgraphs are not listed.
   Operation *module = model->getParentOp();
   if (auto listed = module->getAttrOfType<ArrayAttr>(OperatorsAttrName))
     for (StringRef type : listed.getAsValueRange<StringAttr>())
-      present.insert(type);
+      present.insert(type.str());
   module->walk([&](Operation *op) {
-    for (StringRef node : nodesOf(op->getLoc()))
-      present.insert(splitNode(node).first);
+    for (const SourceNode &node : nodesOf(op->getLoc()))
+      present.insert(node.type);
   });
   for (const std::string &type : types)
     if (!present.contains(type))
@@ -33,15 +33,15 @@ llvm::Error requirePresent(func::FuncOp model, ArrayRef<std::string> types) {
 llvm::Error requireFused(const VariantReport &variant,
                          ArrayRef<std::string> types) {
   std::string notes;
-  std::set<StringRef> unfused;
+  std::set<SourceNode> unfused;
   for (auto [index, kernel] : llvm::enumerate(variant.kernels))
-    for (StringRef node : kernel.nodes)
-      if (kernel.step.kind == "map" &&
-          llvm::is_contained(types, splitNode(node).first) &&
+    for (const SourceNode &node : kernel.nodes)
+      if (kernel.isMap && llvm::is_contained(types, node.type) &&
           unfused.insert(node).second)
         notes += llvm::formatv(
             "\n  note: {0} is in kernel {1}, which only maps elements{2}{3}",
-            node, index, kernel.refusal.empty() ? "" : ": ", kernel.refusal);
+            node.str(), index, kernel.refusal.empty() ? "" : ": ",
+            kernel.refusal);
   if (unfused.empty())
     return llvm::Error::success();
   return llvm::createStringError(

@@ -1,4 +1,4 @@
-#include "fusec/Graph/Builder.h"
+#include "fusec/Graph/Scalar.h"
 
 namespace fusec {
 namespace {
@@ -15,13 +15,21 @@ Shape padsOf(const Window &window) {
 }
 
 Type windowedType(Value source, const Window &window, ArrayRef<Dim> extents,
-                  Dim channels) {
+                  Dim channels, Type element) {
   Shape shape = shapeOf(source);
   for (auto [index, axis] : llvm::enumerate(window))
     shape[index + 1] =
         extents.empty() ? axis.outputExtent(shape[index + 1]) : extents[index];
   shape.back() = channels;
-  return tensorType(shape, elementOf(source));
+  return tensorType(shape, element);
+}
+
+Type accumulatorOf(Value left, Value right) {
+  Type wider = elementOf(
+      byteWidth(elementOf(left)) < byteWidth(elementOf(right)) ? right : left);
+  return wider.isInteger() && byteWidth(wider) < 4
+             ? IntegerType::get(wider.getContext(), 32)
+             : widen(wider);
 }
 
 } // namespace
@@ -42,6 +50,20 @@ Value GraphBuilder::map(ArrayRef<Dim> shape, Type element, ValueRange inputs,
     block->addArgument(scalarType(elementOf(input)), getLoc());
   YieldOp::create(*this, body(block->getArguments()));
   return op.getResult(0);
+}
+
+Value GraphBuilder::convert(Value source, Type element) {
+  if (elementOf(source) == element)
+    return source;
+  // Narrowing what was only widened gives it back.
+  if (auto op = source.getDefiningOp<MapOp>();
+      op && op.getNumOperands() == 1 && llvm::hasNItems(op.getBody(), 2) &&
+      op.getYielded()[0].getDefiningOp<arith::ExtFOp>() &&
+      op.getOperand(0).getType() == tensorType(shapeOf(source), element))
+    return op.getOperand(0);
+  return map(shapeOf(source), element, source, [&](ValueRange x) {
+    return Scalar(*this, x[0], elementOf(source)).to(element).value();
+  });
 }
 
 SmallVector<ViewAxis> GraphBuilder::wholeAxes(Value source) {
@@ -196,13 +218,16 @@ Value GraphBuilder::contract(Value lhs, Value rhs) {
     if (a == 1)
       a = b;
   shape.back() = other.back();
-  return ContractOp::create(*this, tensorType(shape, elementOf(lhs)), lhs, rhs);
+  return ContractOp::create(*this, tensorType(shape, accumulatorOf(lhs, rhs)),
+                            lhs, rhs);
 }
 
 Value GraphBuilder::window(Combiner combiner, Value source,
                            const Window &window, ArrayRef<Dim> extents) {
   return WindowOp::create(
-      *this, windowedType(source, window, extents, shapeOf(source).back()),
+      *this,
+      windowedType(source, window, extents, shapeOf(source).back(),
+                   elementOf(source)),
       combiner, source, column(window, &WindowAxis::size),
       column(window, &WindowAxis::stride),
       column(window, &WindowAxis::dilation), padsOf(window));
@@ -211,7 +236,9 @@ Value GraphBuilder::window(Combiner combiner, Value source,
 Value GraphBuilder::conv(Value source, Value weights, const Window &window,
                          int64_t groups, ArrayRef<Dim> extents) {
   return ConvOp::create(
-      *this, windowedType(source, window, extents, shapeOf(weights).back()),
+      *this,
+      windowedType(source, window, extents, shapeOf(weights).back(),
+                   accumulatorOf(source, weights)),
       source, weights, column(window, &WindowAxis::stride),
       column(window, &WindowAxis::dilation),
       column(window, &WindowAxis::spread), padsOf(window), groups);
@@ -225,7 +252,7 @@ Value GraphBuilder::correlate(Value source, Value factors, const Window &window,
   shape.append(
       {floorDiv(shapeOf(source).back(), groups), shapeOf(factors).back()});
   return CorrelateOp::create(
-      *this, tensorType(shape, elementOf(source)), source, factors,
+      *this, tensorType(shape, accumulatorOf(source, factors)), source, factors,
       column(window, &WindowAxis::stride),
       column(window, &WindowAxis::dilation), padsOf(window), groups);
 }

@@ -150,10 +150,10 @@ SmallVector<func::FuncOp> functionsOf(func::FuncOp model) {
   return functions;
 }
 
-SmallVector<FusedOp> kernelsOf(func::FuncOp model) {
-  SmallVector<FusedOp> kernels;
+SmallVector<KernelOp> kernelsOf(func::FuncOp model) {
+  SmallVector<KernelOp> kernels;
   for (func::FuncOp function : functionsOf(model))
-    llvm::append_range(kernels, function.getOps<FusedOp>());
+    llvm::append_range(kernels, function.getOps<KernelOp>());
   return kernels;
 }
 

@@ -1,12 +1,16 @@
 // Registers the dialect, and reads and writes symbolic extents.
 #include "fusec/Graph/Control.h"
 #include "fusec/Graph/Real.h"
+#include "fusec/Target/Instruction.h"
 
 #include "mlir/IR/DialectImplementation.h"
 #include "llvm/ADT/TypeSwitch.h"
+#include "llvm/Support/FormatVariadic.h"
 
 #include "fusec/Graph/Dialect.cpp.inc"
 #include "fusec/Graph/Enums.cpp.inc"
+#include "fusec/Graph/Interfaces.cpp.inc"
+#include "fusec/Graph/Schedules.cpp.inc"
 #define GET_ATTRDEF_CLASSES
 #include "fusec/Graph/Attributes.cpp.inc"
 #define GET_OP_CLASSES
@@ -105,7 +109,10 @@ private:
 } // namespace
 
 void FcDialect::initialize() {
-  addAttributes<DimsAttr, ScheduleAttr>();
+  addAttributes<
+#define GET_ATTRDEF_LIST
+#include "fusec/Graph/Attributes.cpp.inc"
+      >();
   addOperations<
 #define GET_OP_LIST
 #include "fusec/Graph/Ops.cpp.inc"

@@ -95,18 +95,13 @@ std::optional<Dim> divideExactly(Dim a, Dim b) {
   return a == 0 ? std::optional(quotient) : std::nullopt;
 }
 
-struct Interval {
-  double low, high;
-};
-
-Interval bounds(Dim dim);
-
 /// Each operation is monotonic in either operand, and so is its rounding.
-Interval bounds(const Real &value) {
+Interval bounds(const Real &value, SymbolBounds symbols = nullptr) {
   if (value.operands.empty())
-    return value.kind == Real::Whole ? bounds(value.whole)
+    return value.kind == Real::Whole ? bounds(value.whole, symbols)
                                      : Interval{value.number, value.number};
-  Interval a = bounds(value.operands[0]), b = bounds(value.operands[1]);
+  Interval a = bounds(value.operands[0], symbols),
+           b = bounds(value.operands[1], symbols);
   if (value.kind == Real::Div && b.low <= 0 && b.high >= 0) {
     if (b.low < 0)
       return {-INFINITY, INFINITY};
@@ -138,37 +133,21 @@ Dim rounded(Atom::Kind kind, const Real &value) {
   return fromAtom({kind, value.str(), 0, 0, std::make_shared<Real>(value)});
 }
 
-Interval bounds(const Atom &atom) {
+Interval bounds(const Atom &atom, SymbolBounds symbols) {
   if (atom.kind == Atom::Symbol)
-    return {0, INFINITY};
+    return symbols ? symbols(atom.name) : Interval{0, INFINITY};
   if (atom.real) {
-    auto [low, high] = bounds(*atom.real);
+    auto [low, high] = bounds(*atom.real, symbols);
     return {roundAs(atom.kind, low), roundAs(atom.kind, high)};
   }
-  Interval a = bounds(atom.lhs), b = bounds(atom.rhs);
+  Interval a = bounds(atom.lhs, symbols), b = bounds(atom.rhs, symbols);
   if (atom.kind == Atom::Min)
     return {std::min(a.low, b.low), std::min(a.high, b.high)};
   if (atom.kind == Atom::Max)
     return {std::max(a.low, b.low), std::max(a.high, b.high)};
-  if (atom.rhs.isConstant())
-    return {std::floor(a.low / b.low), std::floor(a.high / b.low)};
-  return {std::min(a.low, 0.0), std::max(a.high, 0.0)};
-}
-
-Interval bounds(Dim dim) {
-  auto times = [](double a, double b) { return a == 0 || b == 0 ? 0 : a * b; };
-  Interval total{double(dim.constantTerm()), double(dim.constantTerm())};
-  for (const Term &term : dim.terms()) {
-    Interval a{double(term.coefficient), double(term.coefficient)};
-    for (const Atom *factor : term.factors) {
-      Interval b = bounds(*factor);
-      std::tie(a.low, a.high) =
-          std::minmax({times(a.low, b.low), times(a.low, b.high),
-                       times(a.high, b.low), times(a.high, b.high)});
-    }
-    total = {total.low + a.low, total.high + a.high};
-  }
-  return total;
+  double least = std::max(b.low, 1.0), most = std::max(b.high, 1.0);
+  return {std::floor(a.low / (a.low < 0 ? least : most)),
+          std::floor(a.high / (a.high < 0 ? most : least))};
 }
 
 /// How deeply divisions nest in `dim`.
@@ -422,6 +401,22 @@ bool isRounded(Dim dim) {
 
 Dim min(Dim a, Dim b) { return extremum(Atom::Min, a, b); }
 Dim max(Dim a, Dim b) { return extremum(Atom::Max, a, b); }
+
+Interval bounds(Dim dim, SymbolBounds symbols) {
+  auto times = [](double a, double b) { return a == 0 || b == 0 ? 0 : a * b; };
+  Interval total{double(dim.constantTerm()), double(dim.constantTerm())};
+  for (const Term &term : dim.terms()) {
+    Interval a{double(term.coefficient), double(term.coefficient)};
+    for (const Atom *factor : term.factors) {
+      Interval b = bounds(*factor, symbols);
+      std::tie(a.low, a.high) =
+          std::minmax({times(a.low, b.low), times(a.low, b.high),
+                       times(a.high, b.low), times(a.high, b.high)});
+    }
+    total = {total.low + a.low, total.high + a.high};
+  }
+  return total;
+}
 
 bool provablyAtMost(Dim a, Dim b) {
   Dim gap = b - a;

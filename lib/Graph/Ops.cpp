@@ -2,7 +2,7 @@
 #include "fusec/Graph/Ops.h"
 
 #include "llvm/ADT/SetVector.h"
-#include "llvm/ADT/TypeSwitch.h"
+#include "llvm/ADT/StringExtras.h"
 
 namespace fusec {
 
@@ -37,10 +37,49 @@ Type scalarType(Type element) {
   return element;
 }
 
+Type widen(Type element) {
+  return element.isF16() || element.isBF16()
+             ? Float32Type::get(element.getContext())
+             : element;
+}
+
+static auto abiTypes(MLIRContext *context) {
+  Builder b(context);
+  return std::to_array<std::pair<FusecType, Type>>({
+      {FUSEC_FLOAT32, b.getF32Type()},
+      {FUSEC_FLOAT64, b.getF64Type()},
+      {FUSEC_FLOAT16, b.getF16Type()},
+      {FUSEC_BFLOAT16, b.getBF16Type()},
+      {FUSEC_BOOL, b.getI1Type()},
+      {FUSEC_INT8, b.getI8Type()},
+      {FUSEC_INT16, b.getI16Type()},
+      {FUSEC_INT32, b.getI32Type()},
+      {FUSEC_INT64, b.getI64Type()},
+      {FUSEC_UINT8, b.getIntegerType(8, /*isSigned=*/false)},
+      {FUSEC_UINT16, b.getIntegerType(16, /*isSigned=*/false)},
+      {FUSEC_UINT32, b.getIntegerType(32, /*isSigned=*/false)},
+      {FUSEC_UINT64, b.getIntegerType(64, /*isSigned=*/false)},
+  });
+}
+
+Type elementType(MLIRContext *context, FusecType type) {
+  for (auto [number, element] : abiTypes(context))
+    if (number == type)
+      return element;
+  return {};
+}
+
+FusecType abiType(Type element) {
+  for (auto [number, known] : abiTypes(element.getContext()))
+    if (known == element)
+      return number;
+  llvm_unreachable("no tensor has this type");
+}
+
 bool mayBeRounded(Value tensor) {
   auto result = dyn_cast<OpResult>(originOf(tensor));
   Operation *op = result ? result.getOwner() : nullptr;
-  if (!op || (!isAnchor(op) && !isa<MapOp, FusedOp>(op)))
+  if (!op || !isa<AnchorOp, MapOp, FusedOp>(op))
     return true;
   auto numbers = op->getAttrOfType<DenseI64ArrayAttr>(RoundableAttrName);
   return numbers &&
@@ -69,19 +108,6 @@ SmallVector<StringRef> symbolsOf(func::FuncOp model) {
   return llvm::to_vector(symbols);
 }
 
-std::optional<int64_t> serialAxisOf(Operation *op) {
-  return TypeSwitch<Operation *, std::optional<int64_t>>(op)
-      .Case<ScatterOp, ScanOp, SortOp>(
-          [](auto serial) { return int64_t(serial.getAxis()); })
-      .Default(std::nullopt);
-}
-
-bool isAnchor(Operation *op) {
-  return isa<ConvOp, CorrelateOp, ContractOp, WindowOp, ReduceOp, GatherOp,
-             ConcatOp>(op) ||
-         serialAxisOf(op);
-}
-
 bool isBarrier(Operation *op) {
   return isa<func::ReturnOp>(op) || (!isa<GuardOp>(op) && !isPure(op));
 }
@@ -106,21 +132,42 @@ Value originOf(Value value) {
   return value;
 }
 
-Value anchorInput(FusedOp kernel, unsigned number) {
-  Value value = kernel.getAnchor()->getOperand(number);
-  if (Operation *view = value.getDefiningOp())
-    value = view->getOperand(0);
-  return kernel.getInputs()[cast<BlockArgument>(value).getArgNumber()];
+BlockArgument argumentOf(Value value) {
+  while (Operation *op = value.getDefiningOp())
+    value = op->getOperand(0);
+  return cast<BlockArgument>(value);
 }
 
-SmallVector<StringRef> nodesOf(Location location) {
-  llvm::SmallSetVector<StringRef, 4> nodes;
+/// The operator's name holds the node's.
+Location SourceNode::locate(MLIRContext *context) const {
+  return NameLoc::get(StringAttr::get(context, type),
+                      NameLoc::get(StringAttr::get(context, name)));
+}
+
+std::string SourceNode::str() const {
+  return name.empty() ? type : type + " '" + name + "'";
+}
+
+std::vector<SourceNode> nodesOf(Location location) {
+  llvm::SmallSetVector<Location, 4> distinct;
   location->walk([&](Location part) {
-    if (auto name = dyn_cast<NameLoc>(part))
-      nodes.insert(name.getName());
-    return WalkResult::advance();
+    if (!isa<NameLoc>(part))
+      return WalkResult::advance();
+    distinct.insert(part);
+    return WalkResult::skip();
   });
-  return llvm::to_vector(nodes);
+  std::vector<SourceNode> nodes;
+  for (NameLoc type : llvm::map_range(distinct, llvm::CastTo<NameLoc>)) {
+    auto name = dyn_cast<NameLoc>(type.getChildLoc());
+    nodes.push_back({type.getName().str(), name ? name.getName().str() : ""});
+  }
+  return nodes;
+}
+
+std::string describeNodes(Location location) {
+  std::vector<SourceNode> nodes = nodesOf(location);
+  return llvm::join(llvm::map_range(nodes, std::mem_fn(&SourceNode::str)),
+                    ", ");
 }
 
 bool ViewOp::keepsAxis(int64_t axis) {
@@ -138,64 +185,9 @@ bool ViewOp::isTranspose() {
                       [&](int64_t axis) { return keepsAxis(axis); });
 }
 
-Dim ReduceOp::getTerms() {
-  Shape source = shapeOf(getSource());
-  if (std::optional<uint64_t> block = getBlock())
-    source[getAxes()[0]] = int64_t(*block);
-  Dim terms = 1;
-  for (int64_t axis : getAxes())
-    terms = terms * source[axis];
-  return terms;
-}
-
-Type ReduceOp::getTotalType() {
-  return getAccumulator() ? Type(*getAccumulator()) : elementOf(getResult());
-}
-
-bool ReduceOp::reducesInnermost() {
-  Shape source = shapeOf(getSource());
-  while (!source.empty() && source.back() == 1)
-    source.pop_back();
-  return llvm::is_contained(getAxes(), int64_t(source.size()) - 1);
-}
-
-template <typename Op> static Window windowOf(Op op, ArrayRef<int64_t> sizes) {
-  Window window;
-  for (auto [axis, size] : llvm::enumerate(sizes))
-    window.push_back({.size = size,
-                      .stride = op.getStrides()[axis],
-                      .dilation = op.getDilations()[axis],
-                      .before = op.getPads()[axis],
-                      .after = op.getPads()[axis + sizes.size()]});
-  return window;
-}
-
-Window WindowOp::getWindow() { return windowOf(*this, getSizes()); }
-
-Window ConvOp::getWindow() {
-  Window window =
-      windowOf(*this, getWeights().getType().getShape().drop_back(2));
-  for (auto [axis, spread] : llvm::zip(window, getSpreads()))
-    axis.spread = spread;
-  return window;
-}
-
-Window CorrelateOp::getWindow() {
-  return windowOf(*this, getType().getShape().drop_back(2));
-}
-
-SmallVector<FusedOp, 2> FusedOp::getStages() {
-  SmallVector<FusedOp, 2> stages(getBody().getOps<FusedOp>());
-  if (stages.empty())
-    stages.push_back(*this);
-  return stages;
-}
-
-Operation *FusedOp::getAnchor() {
-  for (Operation &op : getBody())
-    if (isAnchor(&op))
-      return &op;
-  return nullptr;
+AnchorOp FusedOp::getAnchor() {
+  auto anchors = getBody().getOps<AnchorOp>();
+  return anchors.empty() ? AnchorOp() : *anchors.begin();
 }
 
 MapOp FusedOp::getMap() {
@@ -204,9 +196,35 @@ MapOp FusedOp::getMap() {
 }
 
 Shape FusedOp::getDomain() {
-  FusedOp last = getStages().back();
-  Operation *op = last.getAnchor();
-  return shapeOf((op ? op : last.getMap())->getResult(0));
+  AnchorOp anchor = getAnchor();
+  return shapeOf(anchor ? anchor->getResult(0) : getMap().getResult(0));
 }
+
+PackingAttr FusedOp::getPacking() {
+  auto unpacks = getBody().getOps<UnpackOp>();
+  return unpacks.empty() ? PackingAttr() : (*unpacks.begin()).getPacking();
+}
+
+int64_t FusedOp::countScalarOps() {
+  int64_t count = 0;
+  for (MapOp map : getBody().getOps<MapOp>())
+    count += int64_t(map.getBody().getOperations().size()) - 1;
+  return count;
+}
+
+Dim FusedOp::countOperations(int64_t perTerm) {
+  Dim terms = getAnchor() ? getAnchor().getTerms() : 0;
+  // A reduction's maps run on its terms.
+  return getAnchorAs<ReduceOp>() ? terms * (countScalarOps() + perTerm)
+                                 : terms * perTerm + countScalarOps();
+}
+
+SmallVector<FusedOp, 2> stagesOf(KernelOp kernel) {
+  if (auto chain = dyn_cast<ChainOp>(*kernel))
+    return SmallVector<FusedOp, 2>(chain.getBody().getOps<FusedOp>());
+  return {cast<FusedOp>(*kernel)};
+}
+
+Shape ChainOp::getDomain() { return stagesOf(*this).back().getDomain(); }
 
 } // namespace fusec

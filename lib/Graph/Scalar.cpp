@@ -39,12 +39,6 @@ Scalar safeDivisor(Scalar b) {
 
 } // namespace
 
-Type widen(Type element) {
-  return element.isF16() || element.isBF16()
-             ? Float32Type::get(element.getContext())
-             : element;
-}
-
 Type realType(Type element) {
   return element.isFloat() ? widen(element)
                            : Float64Type::get(element.getContext());

@@ -9,7 +9,9 @@ namespace {
 
 LogicalResult expectResult(Operation *op, ArrayRef<Dim> shape) {
   Value result = op->getResult(0);
-  Type expected = tensorType(shape, elementOf(op->getOperand(0)));
+  bool changesType = isa<ProductOp, ConvertOp>(op);
+  Type expected =
+      tensorType(shape, elementOf(changesType ? result : op->getOperand(0)));
   if (result.getType() == expected)
     return success();
   return op->emitOpError() << "gives " << result.getType() << ", expected "
@@ -42,20 +44,44 @@ template <typename Op> LogicalResult verifyWindow(Op op, Dim channels) {
   return expectResult(op, shape);
 }
 
-/// Whether `op` is part of the work of the kernel whose anchor is `first`.
-bool sharesSweep(Operation *op, ReduceOp first) {
-  if (auto reduce = dyn_cast<ReduceOp>(op))
-    return shapeOf(reduce.getSource()) == shapeOf(first.getSource()) &&
-           reduce.getAxes() == first.getAxes() &&
-           reduce.getBlock() == first.getBlock();
-  if (!isa<MapOp>(op))
+LogicalResult verifyBodyTypes(Operation *op) {
+  Block &body = op->getRegion(0).front();
+  if (op->getOperandTypes() != body.getArgumentTypes() ||
+      op->getResultTypes() != body.back().getOperandTypes())
+    return op->emitOpError("has a body whose types are not its own");
+  return success();
+}
+
+/// Whether `op` is one of the ways in which a kernel reads or writes.
+bool isAccess(Operation *op, function_ref<bool(Operation *)> computes) {
+  auto view = dyn_cast<ViewOp>(op);
+  if (!isa<ViewOp, ConvertOp, UnpackOp>(op))
     return false;
-  Shape shape = shapeOf(op->getResult(0));
-  return shape == shapeOf(first.getSource()) ||
-         shape == shapeOf(first.getResult());
+  Value source = op->getOperand(0);
+  if (auto convert = source.getDefiningOp<ConvertOp>(); convert && view)
+    source = convert.getSource();
+  return llvm::all_of(op->getUsers(), [&](Operation *user) {
+    if (isa<ViewOp>(user))
+      return isa<ConvertOp>(op);
+    if (isa<BlockArgument>(source))
+      return computes(user) && (isa<MapOp>(user) || !(view && view.getFill()));
+    return isa<YieldOp>(user) && computes(source.getDefiningOp()) &&
+           (!view || view.isTranspose() || view.getFill());
+  });
 }
 
 } // namespace
+
+LogicalResult verifyProductTypes(Operation *op) {
+  Type sum = elementOf(op->getResult(0));
+  for (Value operand : op->getOperands())
+    if (Type factor = elementOf(operand); sum != widen(sum) ||
+                                          factor.isFloat() != sum.isFloat() ||
+                                          byteWidth(factor) > byteWidth(sum))
+      return op->emitOpError()
+             << "can't sum products of " << factor << " in " << sum;
+  return success();
+}
 
 LogicalResult DimOp::verify() {
   return getDims().size() == 1 ? success() : emitOpError("needs one extent");
@@ -193,9 +219,8 @@ LogicalResult WindowOp::verify() {
 LogicalResult ConvOp::verify() {
   Shape shape = shapeOf(getSource()), weights = shapeOf(getWeights());
   if (shape.size() < 3 || weights.size() != shape.size() ||
-      elementOf(getWeights()) != elementOf(getSource()) ||
       !allPositive(getSpreads(), shape.size() - 2))
-    return emitOpError("needs weights of its source's rank and type, and a "
+    return emitOpError("needs weights of its source's rank, and a "
                        "positive spread for each spatial axis");
   auto groups = int64_t(getGroups());
   if (groups < 1 || weights.back().constant() % groups != 0 ||
@@ -216,8 +241,7 @@ LogicalResult CorrelateOp::verify() {
       !allPositive(getDilations(), spatial))
     return emitOpError("needs tensors of one rank, and two pads, a positive "
                        "stride and a positive dilation for each spatial axis");
-  bool fits = elementOf(getFactors()) == elementOf(getSource()) && groups > 0 &&
-              shape.back().constant() % groups == 0 &&
+  bool fits = groups > 0 && shape.back().constant() % groups == 0 &&
               shape.end()[-2] * groups == source.back() &&
               factors[0] == source[0];
   for (auto [index, axis] : llvm::enumerate(getWindow()))
@@ -232,8 +256,7 @@ LogicalResult CorrelateOp::verify() {
 
 LogicalResult ContractOp::verify() {
   Shape lhs = shapeOf(getLhs()), rhs = shapeOf(getRhs());
-  if (lhs.size() < 2 || lhs.size() != rhs.size() ||
-      lhs.back() != rhs.end()[-2] || elementOf(getLhs()) != elementOf(getRhs()))
+  if (lhs.size() < 2 || lhs.size() != rhs.size() || lhs.back() != rhs.end()[-2])
     return emitOpError() << "can't multiply " << getLhs().getType() << " by "
                          << getRhs().getType();
   for (auto [a, b] : llvm::drop_end(llvm::zip(lhs, rhs), 2)) {
@@ -249,57 +272,66 @@ LogicalResult ContractOp::verify() {
 LogicalResult MergeOp::verify() {
   for (Value input : getInputs())
     if (input.getType() != getType() || !input.hasOneUse() ||
-        !input.getDefiningOp<FusedOp>())
+        !input.getDefiningOp<KernelOp>())
       return emitOpError(
           "needs results of kernels, of its own type, that nothing else reads");
   return getInputs().empty() ? emitOpError("needs an input") : success();
 }
 
+LogicalResult ConvertOp::verify() {
+  return expectResult(*this, shapeOf(getSource()));
+}
+
+LogicalResult UnpackOp::verify() {
+  auto product = getResult().hasOneUse()
+                     ? dyn_cast<ProductOp>(*getResult().user_begin())
+                     : nullptr;
+  if (!product || product->getOperand(1) != getResult())
+    return emitOpError("needs to give one product its weights");
+  Type expected = tensorType(getPacking().shapeFor(product.getMatrices()),
+                             elementOf(getPacking().getWinograd()
+                                           ? Value(product->getResult(0))
+                                           : getResult()));
+  if (getSource().getType() != expected)
+    return emitOpError() << "takes " << getSource().getType() << ", expected "
+                         << expected;
+  return success();
+}
+
 LogicalResult FusedOp::verifyRegions() {
-  auto stores = [](Value outside, Value inside) {
-    Type stored = elementOf(outside);
-    return outside.getType() == inside.getType() ||
-           (shapeOf(outside) == shapeOf(inside) && elementOf(inside).isF32() &&
-            (stored.isF16() || stored.isBF16()));
-  };
-  if (!llvm::equal(getInputs(), getBody().getArguments(), stores) ||
-      !llvm::equal(getOutputs(), getYielded(), stores))
-    return emitOpError("has a body whose types are not its own");
-  if (SmallVector<FusedOp, 2> stages = getStages(); stages[0] != *this) {
-    bool isChain = stages.size() == 2 && llvm::hasNItems(getBody(), 3) &&
-                   stages[0]->hasOneUse() &&
-                   llvm::equal(getYielded(), stages[1].getOutputs());
-    return isChain ? success() : emitOpError("holds kernels that are no chain");
-  }
-  Operation *anchor = getAnchor();
+  if (failed(verifyBodyTypes(*this)))
+    return failure();
+  AnchorOp anchor = getAnchor();
   MapOp map = getMap();
   if (!anchor && !map)
     return emitOpError("computes nothing");
-  auto reduce = dyn_cast_if_present<ReduceOp>(anchor);
-  if (map && anchor && serialAxisOf(anchor))
-    return emitOpError("has a map after a scatter, scan or sort");
-  if (map && !reduce && shapeOf(map.getResult(0)) != getDomain())
-    return emitOpError("has a map whose shape is not its anchor's");
   auto computes = [&](Operation *op) {
-    return reduce ? sharesSweep(op, reduce) : op == anchor || op == map;
+    return anchor ? op == anchor || anchor.admits(op) : op == map;
   };
-  for (Operation &op : getBody().without_terminator()) {
-    if (computes(&op))
-      continue;
-    if (!isa<ViewOp, UnpackOp>(op))
+  for (Operation &op : getBody().without_terminator())
+    if (!computes(&op) && !isAccess(&op, computes))
       return op.emitOpError("has no place in this kernel");
-    auto view = dyn_cast<ViewOp>(op);
-    bool reads = isa<BlockArgument>(op.getOperand(0));
-    for (Operation *user : op.getUsers()) {
-      bool legal = reads ? computes(user) &&
-                               (isa<MapOp>(user) || !(view && view.getFill()))
-                         : isa<YieldOp>(user) && view &&
-                               (view.isTranspose() || view.getFill());
-      if (!legal)
-        return op.emitOpError("neither reads an input nor writes a result");
-    }
-  }
+  if (ScheduleAttr schedule = getScheduleAttr();
+      schedule && !schedule.suits(*this))
+    return emitOpError() << "can't be computed as " << schedule;
+  if (getUpdates() && *getUpdates() >= getNumOperands())
+    return emitOpError("updates an input that it lacks");
   return success();
+}
+
+LogicalResult ChainOp::verifyRegions() {
+  SmallVector<FusedOp, 2> stages = stagesOf(*this);
+  auto takesTurns = [](FusedOp stage) {
+    return stage.getAnchorAs<LocalOp>() && stage.getScheduleAttr() &&
+           stage.getScheduleAttr().computesLines();
+  };
+  if (stages.size() != 2 || !llvm::hasNItems(getBody(), 3) ||
+      !stages[0]->hasOneUse() || getLines().size() != 1 ||
+      !llvm::equal(getYielded(), stages[1].getOutputs()) ||
+      !llvm::all_of(stages, takesTurns))
+    return emitOpError(
+        "needs two kernels that compute lines, one from the other");
+  return verifyBodyTypes(*this);
 }
 
 } // namespace fusec

@@ -4,6 +4,7 @@
 #include "ModelFile.h"
 #include "Subgraphs.h"
 #include "Weights.h"
+#include "fusec/Graph/Ranges.h"
 
 namespace fusec {
 namespace importer {
@@ -17,7 +18,7 @@ func::FuncOp declareModel(ModuleOp module, const Program &program,
   MLIRContext *context = module.getContext();
   SmallVector<Type> types = inputTypes(context, program, options);
   auto builder = OpBuilder::atBlockEnd(module.getBody());
-  auto model = func::FuncOp::create(builder, module.getLoc(), "main",
+  auto model = func::FuncOp::create(builder, module.getLoc(), ModelName,
                                     builder.getFunctionType({}, {}));
   Block *body = model.addEntryBlock();
   GraphBuilder graph(model.getLoc(), body, body->end());
@@ -35,6 +36,28 @@ func::FuncOp declareModel(ModuleOp module, const Program &program,
   model.setFunctionType(builder.getFunctionType(body->getArgumentTypes(), {}));
   model.setAllArgAttrs(names);
   return model;
+}
+
+/// Guards and records the range of each symbol that `options` leaves open.
+void declareRanges(func::FuncOp model, const ImportOptions &options,
+                   Guards &guards) {
+  GraphBuilder builder(model.getLoc(), &model.front(), model.front().begin());
+  NamedAttrList ranges;
+  for (StringRef name : symbolsOf(model)) {
+    if (!options.dims.contains(name.str()))
+      continue;
+    auto [low, high] = options.dims.at(name.str());
+    Shape margins{Dim::symbol(name) - low, high - Dim::symbol(name)};
+    for (Dim margin : margins)
+      guards.assume(margin);
+    GuardOp::create(builder, margins,
+                    phrase("{} is outside {}..{}, the range that --dim gave it",
+                           quote(name), low, high));
+    ranges.set(name, builder.getDenseI64ArrayAttr({low, high}));
+  }
+  if (!ranges.empty())
+    model->getParentOp()->setAttr(RangesAttrName,
+                                  builder.getDictionaryAttr(ranges));
 }
 
 /// Adds the value of each other slot to `state`, which holds the inputs'.
@@ -83,6 +106,7 @@ OwningOpRef<ModuleOp> importFile(MLIRContext &context, StringRef path,
                    .maxIterations = options.maxIterations,
                    .values = std::move(values),
                    .isRead = program.isRead};
+  declareRanges(model, options, state.guards);
   NamedSlots initializers = initializersOf(program);
   importNodes(model, program, state);
   addReturn(model, proto.graph(),

@@ -115,7 +115,10 @@ SmallVector<Type> inputTypes(MLIRContext *context, const Program &program,
       fail("--shape names {}, which is not an input\n  note: the model has {}",
            quote(name), list(names));
 
-  std::map<std::string, int64_t> values = options.dims;
+  std::map<std::string, int64_t> values;
+  for (const auto &[name, range] : options.dims)
+    if (range.first == range.second)
+      values[name] = range.first;
   SmallVector<Shape> shapes;
   for (const onnx::ValueInfoProto *input : program.inputs)
     about("input " + quote(input->name()), [&] {
@@ -129,6 +132,12 @@ SmallVector<Type> inputTypes(MLIRContext *context, const Program &program,
           bindShape(option, shape, extents, values);
         else
           shape.assign(extents.begin(), extents.end());
+        for (const auto &[name, range] : options.dims)
+          if (auto [low, high] = range;
+              values.contains(name) &&
+              (values[name] < low || values[name] > high))
+            fail("{} makes {} {}, but --dim gives it the range {}..{}", option,
+                 quote(name), values[name], low, high);
       };
       if (options.shapes.contains(input->name()))
         fix("--shape", options.shapes.at(input->name()));
@@ -141,7 +150,7 @@ SmallVector<Type> inputTypes(MLIRContext *context, const Program &program,
              "  help: give its shape, as in --shape {}=1x3x224x224",
              printable(input->name()));
     });
-  for (const auto &[name, value] : options.dims)
+  for (const auto &[name, range] : options.dims)
     if (!symbols.contains(name))
       fail("--dim names {}, which is not a symbol of the inputs\n"
            "  note: the model has {}",

@@ -10,10 +10,9 @@ using onnx::AttributeProto;
 
 Node::Node(const Call &call, ArrayRef<Value> inputs, ModelState &state,
            Block *end)
-    : GraphBuilder(
-          NameLoc::get(StringAttr::get(end->getParent()->getContext(),
-                                       call.type + " " + quote(call.name))),
-          end, end->end()),
+    : GraphBuilder(SourceNode{call.type, printable(call.name)}.locate(
+                       end->getParent()->getContext()),
+                   end, end->end()),
       call(call), state(state), operands(inputs),
       inputNames(matchSignature(call.definition->signature, inputs)) {}
 
@@ -44,7 +43,7 @@ Results Node::import() {
   for (Operation &op : llvm::reverse(*block)) {
     if (&op == earlier)
       break;
-    if (isAnchor(&op) || isa<MapOp>(op))
+    if (isa<AnchorOp, MapOp>(op))
       checkSize(product(shapeOf(op.getResult(0))), elementOf(op.getResult(0)));
   }
   return results;
@@ -134,7 +133,7 @@ Knowledge Node::know(StringRef name) {
          name);
   fail("'{}' must be known at compile time, but the result of {} is not\n"
        "  help: fix the inputs' sizes with --dim or --shape",
-       name, llvm::join(nodesOf(knowledge.obstacle.getLoc()), ", "));
+       name, describeNodes(knowledge.obstacle.getLoc()));
 }
 
 HostTensor Node::knownConstant(StringRef name, bool floats) {
@@ -396,12 +395,6 @@ Value Node::scalar(double value, Type element) {
   else
     result.write(0, ArrayRef(int64_t(value)));
   return constant(result);
-}
-
-Value Node::convert(Value source, Type element) {
-  if (elementOf(source) == element)
-    return source;
-  return apply({source}, [&](Scalar x) { return x.to(element); });
 }
 
 Value Node::widened(Value source) {

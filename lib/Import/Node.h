@@ -136,7 +136,6 @@ public:
 
   /// A constant of rank 0.
   Value scalar(double value, Type element);
-  Value convert(Value source, Type element);
   /// Half-precision floats become f32; other types stay.
   Value widened(Value source);
   /// Between [N, C, spatial...] and [N, spatial..., C].

@@ -101,41 +101,17 @@ bool isTractable(ArrayRef<Dim> dims) {
 }
 
 Type elementType(MLIRContext *context, int64_t code) {
-  Builder builder(context);
-  switch (code) {
-  case TensorProto::FLOAT16:
-    return builder.getF16Type();
-  case TensorProto::BFLOAT16:
-    return builder.getBF16Type();
-  case TensorProto::FLOAT:
-    return builder.getF32Type();
-  case TensorProto::DOUBLE:
-    return builder.getF64Type();
-  case TensorProto::BOOL:
-    return builder.getI1Type();
-  case TensorProto::INT8:
-    return builder.getI8Type();
-  case TensorProto::INT16:
-    return builder.getI16Type();
-  case TensorProto::INT32:
-    return builder.getI32Type();
-  case TensorProto::INT64:
-    return builder.getI64Type();
-  case TensorProto::UINT8:
-    return builder.getIntegerType(8, /*isSigned=*/false);
-  case TensorProto::UINT16:
-    return builder.getIntegerType(16, /*isSigned=*/false);
-  case TensorProto::UINT32:
-    return builder.getIntegerType(32, /*isSigned=*/false);
-  case TensorProto::UINT64:
-    return builder.getIntegerType(64, /*isSigned=*/false);
-  default:
-    if (code <= 0 || code > TensorProto::DataType_MAX)
-      fail("{} is not one of ONNX's element types", code);
+  if (code <= 0 || code > TensorProto::DataType_MAX)
+    fail("{} is not one of ONNX's element types", code);
+  // The ABI numbers its types as ONNX does.
+  Type element = code <= FUSEC_BFLOAT16
+                     ? fusec::elementType(context, FusecType(code))
+                     : nullptr;
+  if (!element)
     fail("the element type {} is not supported",
          StringRef(TensorProto::DataType_Name(TensorProto::DataType(code)))
              .lower());
-  }
+  return element;
 }
 
 void checkSize(ArrayRef<Dim> shape, Type element) {

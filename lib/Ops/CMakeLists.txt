@@ -1,1 +1,1 @@
-fusec_library(fusec_ops LINK fusec_driver fusec_runtime)
+fusec_library(fusec_ops LINK fusec_trial)

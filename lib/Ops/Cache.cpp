@@ -1,12 +1,11 @@
 #include "Cache.h"
 
 #include "Arguments.h"
-#include "fusec/Driver/Compile.h"
-#include "fusec/Driver/Files.h"
 #include "fusec/Ops/Call.h"
+#include "fusec/Trial/Trial.h"
+#include "runtime/DeviceName.h"
 
 #include "llvm/ADT/ScopeExit.h"
-#include "llvm/Support/FileSystem.h"
 
 #include <map>
 #include <mutex>
@@ -24,31 +23,27 @@ void check(Function function, Values... values) {
 
 /// What to compile for `device`: null for the CPU.
 const Gpu *chooseGpu(StringRef device) {
-  if (device == "cpu" || device == "reference")
-    return nullptr;
-  StringRef number = device;
-  uint32_t index = 0;
-  if (device != "auto" && device != "cuda" &&
-      (!number.consume_front("cuda:") || number.getAsInteger(10, index)))
+  auto name = DeviceName::parse(device == "reference" ? "cpu" : device);
+  if (!name)
     fail("device is '{0}', but must be auto, cpu, cuda, cuda:N or reference",
          device);
+  if (name->kind == DeviceName::Cpu)
+    return nullptr;
   int64_t capability = 0;
   FusecError error{"the card is too old"};
-  if (fusec_cuda_capability(index, &capability, &error) == FUSEC_OK)
+  if (fusec_cuda_capability(name->card, &capability, &error) == FUSEC_OK)
     for (const Gpu &gpu : Gpu::all())
-      if (std::stoi(gpu.name.drop_front(strlen("sm_")).str()) <= capability)
+      if (gpu.capability <= capability)
         return &gpu;
-  if (device == "auto")
+  if (name->kind == DeviceName::Auto)
     return nullptr;
   throw std::runtime_error("cannot use " + device.str() + ": " + error.message);
 }
 
 FusecModel *compileCall(const std::string &description, StringRef device) {
-  const Cpu *host = Cpu::host();
-  if (!host)
-    throw std::runtime_error("there is no code generator for this machine");
+  const Cpu *host = Cpu::named(fusec_host_processor());
   CompileOptions options{.name = "operator_call",
-                         .baseline = &host->baseline()};
+                         .system = System::native(host->architecture)};
   if (const Gpu *gpu = chooseGpu(device))
     options.gpus = {gpu};
   // With auto, the driver may yet turn out unable to compile PTX.
@@ -62,23 +57,12 @@ FusecModel *compileCall(const std::string &description, StringRef device) {
     isRefused = !module;
     return module;
   };
-
-  std::string folder;
-  if (llvm::Error error = createTemporaryFolder().moveInto(folder))
-    throw std::runtime_error(toString(std::move(error)));
-  // A loaded library outlives its file.
-  llvm::scope_exit cleanUp(
-      [&] { std::ignore = llvm::sys::fs::remove_directories(folder); });
-  options.folder = folder;
-  if (llvm::Error error = compile(options, llvm::nulls()).takeError()) {
-    std::string message = toString(std::move(error));
-    if (isRefused)
-      throw std::invalid_argument(message);
-    throw std::runtime_error(message);
-  }
-  FusecModel *model = nullptr;
-  check(fusec_model_load, folder.c_str(), &model);
-  return model;
+  llvm::Expected<FusecModel *> model = compileAndLoad(options);
+  if (model)
+    return *model;
+  if (isRefused)
+    throw std::invalid_argument(toString(model.takeError()));
+  throw std::runtime_error(toString(model.takeError()));
 }
 
 /// Nothing in it is ever freed, since a thread may still be running at exit.

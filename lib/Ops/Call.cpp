@@ -81,9 +81,9 @@ OwningOpRef<ModuleOp> build(MLIRContext &context, const json::Value &text) {
     fail("the call needs a list of tensors and an object of options");
 
   context.loadDialect<FcDialect>();
-  Location location = NameLoc::get(StringAttr::get(&context, name));
+  Location location = SourceNode{name}.locate(&context);
   OwningOpRef<ModuleOp> module = ModuleOp::create(location);
-  auto model = func::FuncOp::create(location, "main",
+  auto model = func::FuncOp::create(location, ModelName,
                                     FunctionType::get(&context, {}, {}));
   module->push_back(model);
   Arguments call(location, *model.addEntryBlock(), *tensors, *options);

@@ -19,14 +19,14 @@ constexpr int64_t MaxStep = 1 << 24;
 
 Scalar activate(StringRef activation, Scalar x, double alpha) {
   if (activation == "relu")
-    return select(x <= 0, 0, x);
+    return relu(x);
   if (activation == "relu6")
     return select(x <= 0, 0, select(x >= 6, 6, x));
   if (activation == "elu")
-    return select(x < 0, expm1(x), x);
+    return elu(x, 1);
   if (activation == "leakyrelu")
     return x.apply<PReluOp>(alpha);
-  return 1 / (1 + exp(-x));
+  return sigmoid(x);
 }
 
 /// The caller sees axis `order[a]` of `product` as axis `a`.
@@ -45,8 +45,6 @@ Forward addEpilogue(Arguments &call, Value product, ArrayRef<int64_t> order) {
              : operand("bias");
   Value z = bias ? call.map<arith::AddFOp>(product, bias) : product;
 
-  static constexpr StringRef Activations[] = {
-      "linear", "relu", "relu6", "elu", "leakyrelu", "sigmoid", "prelu"};
   StringRef activation = call.choice("activation", Activations);
   double alpha = call.real("leakyrelu_alpha", 0.2);
   Value slopes = operand("prelu_weights");
@@ -191,8 +189,9 @@ Forward convolution(Arguments &call, bool isDepthwise) {
       fail("x is {0}, which with its padding is smaller than the {1}x{2} "
            "pixels that filter spans",
            show(given), window[0].span(), window[1].span());
-  return addEpilogue(call, call.conv(x, weights, window, groups),
-                     placesOf(format, "NHWC"));
+  return addEpilogue(
+      call, call.convert(call.conv(x, weights, window, groups), elementOf(x)),
+      placesOf(format, "NHWC"));
 }
 
 //===----------------------------------------------------------------------===//
@@ -218,7 +217,8 @@ Forward matmul(Arguments &call) {
     if (m != n && m != 1 && n != 1)
       fail("b is {0}, whose batch does not broadcast with that of a, {1}",
            show(b), show(a));
-  return addEpilogue(call, call.contract(lhs, rhs), order);
+  return addEpilogue(call, call.convert(call.contract(lhs, rhs), elementOf(a)),
+                     order);
 }
 
 Forward prelu(Arguments &call) {

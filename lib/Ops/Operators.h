@@ -5,6 +5,10 @@
 
 namespace fusec::ops {
 
+/// In the order of the enum Activation.
+constexpr StringRef Activations[] = {"linear",    "relu",    "relu6", "elu",
+                                     "leakyrelu", "sigmoid", "prelu"};
+
 struct Forward {
   Value y;
   /// What the activation reads, channels-last. Null if there is no activation.

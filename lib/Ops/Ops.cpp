@@ -2,6 +2,7 @@
 #include "fusec/Ops/Ops.h"
 
 #include "Cache.h"
+#include "Operators.h"
 
 #include "llvm/Support/JSON.h"
 
@@ -19,8 +20,6 @@ struct Call {
   json::Array gradients;
 
   template <typename Config> void addEpilogue(const Config &config) {
-    constexpr const char *Activations[] = {
-        "linear", "relu", "relu6", "elu", "leakyrelu", "sigmoid", "prelu"};
     auto activation = size_t(config.activation);
     if (activation >= std::size(Activations))
       throw std::invalid_argument("activation is not an Activation");

@@ -2,7 +2,7 @@
 #include "Arithmetic.h"
 #include "Primitives.h"
 
-#include "llvm/ADT/TypeSwitch.h"
+#include "fusec/Graph/Dispatch.h"
 
 namespace fusec::reference {
 namespace {
@@ -17,14 +17,6 @@ public:
         math(result.element()), first(operands.front().values<Stored>()),
         sums(result.size()) {}
 
-  void run(Operation *op) {
-    TypeSwitch<Operation *>(op)
-        .Case<ReduceOp, WindowOp, ConvOp, CorrelateOp, ContractOp>(
-            [&](auto primitive) { compute(primitive); });
-    result.write(0, sums);
-  }
-
-private:
   void compute(ReduceOp op) {
     llvm::fill(sums, math.identity(op.getCombiner()));
     Coordinates strides = stridesOf(result.shape());
@@ -96,6 +88,14 @@ private:
     });
   }
 
+  void run(Operation *op) {
+    AllOps::dispatch(op, [&](auto primitive) -> decltype(compute(primitive)) {
+      compute(primitive);
+    });
+    result.write(0, sums);
+  }
+
+private:
   /// Calls `visit(offset in output, source offset, tap)` for each tap of each
   /// pixel of `output` that meets a pixel of the source.
   template <typename Visitor>

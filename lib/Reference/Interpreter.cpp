@@ -1,8 +1,6 @@
 // Runs one primitive, and holds those that only move elements.
 #include "Primitives.h"
 
-#include "llvm/ADT/TypeSwitch.h"
-
 namespace fusec {
 namespace reference {
 
@@ -139,8 +137,11 @@ evaluate(Operation *op, ArrayRef<HostTensor> operands, const Symbols &symbols) {
   } else if (auto gatherOp = dyn_cast<GatherOp>(op)) {
     if (llvm::Error error = gather(gatherOp, operands[0], operands[1], result))
       return error;
-  } else if (std::optional<int64_t> axis = serialAxisOf(op)) {
-    if (llvm::Error error = evaluateLines(op, *axis, operands, result))
+  } else if (isa<ConvertOp>(op)) {
+    result.write(0, operands[0].values<double>());
+  } else if (auto serial = dyn_cast<SerialOp>(op)) {
+    if (llvm::Error error =
+            evaluateLines(op, serial.getAxis(), operands, result))
       return error;
   } else {
     accumulate(op, operands, result, symbols);
@@ -149,7 +150,7 @@ evaluate(Operation *op, ArrayRef<HostTensor> operands, const Symbols &symbols) {
 }
 
 bool isEvaluable(Operation *op) {
-  if (!isAnchor(op) && !isa<MapOp, ViewOp, ReshapeOp>(op))
+  if (!isa<AnchorOp, MapOp, ViewOp, ReshapeOp>(op))
     return false;
   auto findSymbols = [](Operation *nested) {
     for (NamedAttribute attribute : nested->getAttrs())

@@ -1,8 +1,6 @@
 // Evaluates a map, one scalar op at a time over a run of positions.
 #include "Primitives.h"
 
-#include "llvm/ADT/TypeSwitch.h"
-
 #include <cmath>
 
 namespace fusec::reference {

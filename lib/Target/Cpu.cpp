@@ -1,33 +1,38 @@
 #include "fusec/Target/Cpu.h"
 
 #include "llvm/ADT/STLExtras.h"
-#include "llvm/ADT/StringMap.h"
-#include "llvm/TargetParser/Host.h"
-#include "llvm/TargetParser/Triple.h"
-#include "llvm/TargetParser/X86TargetParser.h"
 
 namespace fusec {
 
+constexpr auto X86 = llvm::Triple::x86_64, Arm = llvm::Triple::aarch64;
+
 llvm::ArrayRef<Cpu> Cpu::all() {
-  constexpr llvm::StringLiteral X86 = "x86_64-unknown-linux-gnu";
-  constexpr llvm::StringLiteral Arm = "aarch64-unknown-linux-gnu";
+  using Features = decltype(Cpu::features);
+  constexpr Features V4{"sse2", "f16c", "avx512f"}, V3{"sse2", "f16c"},
+      V2{"sse2"}, V8{"neon"};
   static constexpr Cpu Cpus[] = {
-      {"x86-64-v4", X86, "x86-64-v4", 64, 32, 1024 << 10, true, true},
-      {"x86-64-v3", X86, "x86-64-v3", 32, 16, 512 << 10, false, true},
-      {"x86-64-v2", X86, "x86-64-v2", 16, 16, 256 << 10, false, false},
-      {"x86-64", X86, "x86-64", 16, 16, 256 << 10, false, false},
-      {"armv8-a", Arm, "generic", 16, 32, 512 << 10, false, true},
+      {"x86-64-v4+avx512vnni", X86, "x86-64-v4", V4, 64, 32, 1024 << 10},
+      {"x86-64-v4", X86, "x86-64-v4", V4, 64, 32, 1024 << 10},
+      {"x86-64-v3+avxvnni", X86, "x86-64-v3", V3, 32, 16, 512 << 10},
+      {"x86-64-v3", X86, "x86-64-v3", V3, 32, 16, 512 << 10},
+      {"x86-64-v2", X86, "x86-64-v2", V2, 16, 16, 256 << 10},
+      {"x86-64", X86, "x86-64", V2, 16, 16, 256 << 10},
+      {"armv8-a+dotprod", Arm, "generic", V8, 16, 32, 512 << 10},
+      {"armv8-a", Arm, "generic", V8, 16, 32, 512 << 10},
   };
   return Cpus;
 }
 
-const Cpu *Cpu::baselineOf(llvm::StringRef triple) {
-  llvm::Triple wanted(llvm::Triple::normalize(triple));
-  for (const Cpu &cpu : llvm::reverse(all()))
-    if (wanted.isOSLinux() &&
-        llvm::Triple(cpu.triple).getArch() == wanted.getArch())
-      return &cpu;
-  return nullptr;
+llvm::SmallVector<llvm::StringRef> Cpu::extensions() const {
+  llvm::SmallVector<llvm::StringRef> parts;
+  name.split(parts, '+');
+  parts.erase(parts.begin());
+  return parts;
+}
+
+bool Cpu::has(llvm::StringRef feature) const {
+  return feature == "cpu" || llvm::is_contained(extensions(), feature) ||
+         (!feature.empty() && llvm::is_contained(features, feature));
 }
 
 const Cpu *Cpu::named(llvm::StringRef name) {
@@ -36,22 +41,10 @@ const Cpu *Cpu::named(llvm::StringRef name) {
   return cpu == all().end() ? nullptr : cpu;
 }
 
-const Cpu *Cpu::host() {
-  llvm::Triple triple(llvm::sys::getProcessTriple());
-  llvm::StringMap<bool> features = llvm::sys::getHostCPUFeatures();
-  for (const Cpu &cpu : all()) {
-    if (llvm::Triple(cpu.triple).getArch() != triple.getArch())
-      continue;
-    llvm::SmallVector<llvm::StringRef> needed;
-    if (triple.isX86())
-      llvm::X86::getFeaturesForCPU(cpu.llvmName, needed);
-    // LLVM does not probe for what every x86-64 has, such as x87.
-    if (llvm::all_of(needed, [&](llvm::StringRef feature) {
-          return !features.contains(feature) || features.lookup(feature);
-        }))
-      return &cpu;
-  }
-  return nullptr;
+const Cpu &Cpu::baselineOf(const System &system) {
+  return *llvm::find_if(llvm::reverse(all()), [&](const Cpu &cpu) {
+    return cpu.architecture == system.triple().getArch();
+  });
 }
 
 } // namespace fusec

@@ -4,9 +4,9 @@ namespace fusec {
 
 llvm::ArrayRef<Gpu> Gpu::all() {
   static constexpr Gpu Gpus[] = {
-      {"sm_90", "+ptx78", 132, true},
-      {"sm_80", "+ptx70", 108, true},
-      {"sm_75", "+ptx65", 40, false},
+      {"sm_90", 90, "+ptx78", 132},
+      {"sm_80", 80, "+ptx70", 108},
+      {"sm_75", 75, "+ptx65", 40},
   };
   return Gpus;
 }

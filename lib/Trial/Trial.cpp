@@ -12,10 +12,11 @@ static llvm::Error toError(FusecStatus status, const FusecError &error) {
                 : llvm::Error::success();
 }
 
-llvm::Expected<Trial> Trial::build(CompileOptions options, int64_t threads) {
+llvm::Expected<FusecModel *> compileAndLoad(CompileOptions options) {
   std::string folder;
   if (llvm::Error error = createTemporaryFolder().moveInto(folder))
     return error;
+  // A loaded library outlives its file.
   llvm::scope_exit cleanUp(
       [&] { std::ignore = llvm::sys::fs::remove_directories(folder); });
   options.folder = folder;
@@ -23,21 +24,29 @@ llvm::Expected<Trial> Trial::build(CompileOptions options, int64_t threads) {
   options.stage = Stage::Artifact;
   if (llvm::Error error = compile(options, llvm::nulls()).takeError())
     return error;
-
-  Trial trial;
   FusecError error;
   FusecModel *model = nullptr;
+  if (FusecStatus status = fusec_model_load(folder.c_str(), &model, &error))
+    return toError(status, error);
+  return model;
+}
+
+llvm::Expected<Trial> Trial::build(const CompileOptions &options,
+                                   int64_t threads) {
+  llvm::Expected<FusecModel *> model = compileAndLoad(options);
+  if (!model)
+    return model.takeError();
+  Trial trial;
+  trial.model.reset(*model);
+  FusecError error;
   FusecContext *context = nullptr;
   FusecContextOptions settings{.struct_size = sizeof settings,
                                .threads = threads,
                                .device = options.gpus.empty() ? "cpu" : "cuda"};
-  FusecStatus status = fusec_model_load(folder.c_str(), &model, &error);
-  if (!status)
-    status = fusec_context_create(model, &settings, &context, &error);
-  trial.model.reset(model);
-  trial.context.reset(context);
-  if (status)
+  if (FusecStatus status =
+          fusec_context_create(*model, &settings, &context, &error))
     return toError(status, error);
+  trial.context.reset(context);
   return trial;
 }
 
@@ -58,16 +67,10 @@ Trial::run(ArrayRef<FusecTensor> inputs) {
   return outputs;
 }
 
-bool runsHere(const Cpu &cpu) {
-  // Cpu::all() has the highest first.
-  const Cpu *host = Cpu::host();
-  return host && cpu.triple == host->triple && &cpu >= host;
-}
-
 bool runsHere(const Gpu &gpu) {
-  int64_t has = 0, needs = 0;
+  int64_t has = 0;
   return fusec_cuda_capability(0, &has, nullptr) == FUSEC_OK &&
-         !gpu.name.rsplit('_').second.getAsInteger(10, needs) && has >= needs;
+         has >= gpu.capability;
 }
 
 } // namespace fusec

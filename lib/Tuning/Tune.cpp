@@ -16,17 +16,18 @@ constexpr std::chrono::seconds TimingBudget(2);
 constexpr double Margin = 0.97;
 
 /// The cost model's choice, that with other bands, and its best rivals, with no
-/// more than three of any algorithm.
-std::vector<Schedule> shortlist(ArrayRef<Schedule> ranked) {
-  std::vector<Schedule> list{ranked.front()};
-  std::map<Algorithm, int> taken{{ranked.front().algorithm, 1}};
-  if (int64_t band = ranked.front().band; band > 1)
-    for (int64_t other : {band / 2, band * 2})
-      list.emplace_back(ranked.front()).band = other;
-  for (const Schedule &schedule : ranked.drop_front())
-    if (schedule.algorithm != Algorithm::Loops &&
-        ++taken[schedule.algorithm] <= 3)
-      list.push_back(schedule);
+/// more than three of any algorithm. The generic loops, which are last, are
+/// none.
+std::vector<Choice> shortlist(ArrayRef<ScheduleAttr> ranked) {
+  std::vector<Choice> list(1);
+  Knobs first = ranked.front().getKnobs();
+  std::map<StringRef, int> taken{{first.name, 1}};
+  if (first.band > 1)
+    for (int64_t band : {first.band / 2, first.band * 2})
+      list.push_back({0, band});
+  for (size_t number = 1; number + 1 < ranked.size(); ++number)
+    if (++taken[ranked[number].getKnobs().name] <= 3)
+      list.push_back({number});
   return list;
 }
 
@@ -36,24 +37,26 @@ public:
   struct Entry {
     /// Empty if the kernel has only one schedule.
     std::string key;
-    Schedule schedule;
+    Knobs schedule;
     int64_t nanoseconds = INT64_MAX;
   };
 
   llvm::Error build(CompileOptions options, size_t number) {
     DenseMap<Operation *, Entry> chosen;
-    options.pipeline.choose = [&](FusedOp kernel, const Cpu &cpu,
-                                  ArrayRef<Schedule> ranked) {
-      std::vector<Schedule> list = shortlist(ranked);
-      bool hasChoice = kernel.getAnchor() && ranked.size() > 1;
-      chosen[kernel] = {hasChoice ? TuningFile::keyOf(kernel, cpu) : "",
-                        list[number % list.size()]};
-      return chosen[kernel].schedule;
+    options.pipeline.choose = [&](const Cpu &cpu, FusedOp kernel,
+                                  ArrayRef<ScheduleAttr> ranked) {
+      std::vector<Choice> list = shortlist(ranked);
+      Choice choice = list[number % list.size()];
+      Knobs knobs = ranked[choice.number].getKnobs();
+      knobs.band = choice.band.value_or(knobs.band);
+      chosen[kernel] = {list.size() > 1 ? TuningFile::keyOf(kernel, cpu) : "",
+                        knobs};
+      return choice;
     };
     // A kernel that packs weights is chosen after its reader, but runs first.
-    options.beforePass = [&](StringRef pass, func::FuncOp function) {
-      if (pass == "fc-plan-memory")
-        for (FusedOp kernel : function.getOps<FusedOp>())
+    options.beforePass = [&](Phase phase, StringRef, func::FuncOp function) {
+      if (phase == Phase::PlanMemory)
+        for (KernelOp kernel : function.getOps<KernelOp>())
           entries.push_back(chosen.lookup(kernel));
     };
     if (llvm::Error error =
@@ -77,7 +80,7 @@ private:
 /// Zeros: no kernel's time depends on its values, and any index may be 0.
 class Inputs {
 public:
-  llvm::Error make(const FusecArtifact &artifact,
+  llvm::Error make(const FusecArtifact &artifact, const ImportOptions &model,
                    const std::map<std::string, int64_t> &sizes) {
     for (const auto &[name, size] : sizes)
       if (!llvm::is_contained(ArrayRef(artifact.symbols, artifact.symbol_count),
@@ -96,7 +99,10 @@ public:
                 "--tune needs a size for '" + Twine(symbol) +
                 "'\n  help: pass a typical one with --tune-dim " + symbol +
                 "=N");
-          extent = sizes.contains(symbol) ? sizes.at(symbol) : 1;
+          int64_t least =
+              model.dims.contains(symbol) ? model.dims.at(symbol).first : 1;
+          extent = sizes.contains(symbol) ? sizes.at(symbol)
+                                          : std::max<int64_t>(least, 1);
         }
         bytes = bytes * extent;
       }
@@ -129,7 +135,7 @@ void showProgress(const CompileOptions &options, StringRef stage,
 std::string keepWinners(ArrayRef<Round> rounds, TuningFile &file) {
   // Kernels that share a key share a schedule, so their times add up.
   struct Total {
-    Schedule schedule;
+    Knobs schedule;
     double time = 0;
   };
   std::map<std::string, std::map<size_t, Total>> totals;
@@ -181,8 +187,9 @@ llvm::Expected<std::string> tune(const CompileOptions &options,
     showProgress(options, "compiling", double(number) / Rounds);
     if (llvm::Error error = round.build(trial, number))
       return error;
-    if (llvm::Error error = number ? llvm::Error::success()
-                                   : inputs.make(round.trial.artifact(), sizes))
+    if (llvm::Error error =
+            number ? llvm::Error::success()
+                   : inputs.make(round.trial.artifact(), options.import, sizes))
       return error;
   }
 

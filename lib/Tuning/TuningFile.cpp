@@ -2,6 +2,7 @@
 #include "fusec/Tuning/Tuning.h"
 
 #include "fusec/Driver/Files.h"
+#include "fusec/Graph/Dispatch.h"
 
 #include "llvm/Support/FileSystem.h"
 #include "llvm/Support/JSON.h"
@@ -13,7 +14,7 @@ constexpr int64_t FormatVersion = 1;
 /// A band sizes each thread's scratch.
 constexpr int64_t LongestBand = 4096;
 
-static bool fromJSON(const llvm::json::Value &value, Schedule &schedule,
+static bool fromJSON(const llvm::json::Value &value, Knobs &schedule,
                      llvm::json::Path path) {
   llvm::json::ObjectMapper fields(value, path);
   std::string name;
@@ -22,12 +23,17 @@ static bool fromJSON(const llvm::json::Value &value, Schedule &schedule,
       !fields.map("columns", schedule.columns) ||
       !fields.map("band", schedule.band))
     return false;
-  std::optional<Algorithm> algorithm = symbolizeAlgorithm(name);
-  if (!algorithm || schedule.band < 1 || schedule.band > LongestBand) {
+  AllAttributes::forEach([&]<typename Attr>(Attr) {
+    if constexpr (AlgorithmFor<Attr, Cpu>)
+      for (StringRef known : Attr::Names)
+        if (known == name)
+          schedule.name = known;
+  });
+  if (schedule.name.empty() || schedule.band < 1 ||
+      schedule.band > LongestBand) {
     path.report("expected a known algorithm and a band of 1 to 4096");
     return false;
   }
-  schedule.algorithm = *algorithm;
   return true;
 }
 
@@ -66,11 +72,10 @@ llvm::Expected<TuningFile> TuningFile::read(const std::string &path) {
 llvm::Error TuningFile::write() const {
   llvm::json::Object schedules;
   for (const auto &[key, schedule] : winners)
-    schedules[key] =
-        llvm::json::Object{{"algorithm", stringifyEnum(schedule.algorithm)},
-                           {"rows", schedule.rows},
-                           {"columns", schedule.columns},
-                           {"band", schedule.band}};
+    schedules[key] = llvm::json::Object{{"algorithm", schedule.name},
+                                        {"rows", schedule.rows},
+                                        {"columns", schedule.columns},
+                                        {"band", schedule.band}};
   return replaceFile(
       path, llvm::formatv("{0:2}\n", llvm::json::Value(llvm::json::Object{
                                          {"fusec_tuning", FormatVersion},
@@ -84,31 +89,30 @@ std::string TuningFile::keyOf(FusedOp kernel, const Cpu &cpu) {
   for (Value operand : anchor->getOperands())
     key += " " + toString(shapeOf(operand));
   key += " to " + toString(kernel.getDomain());
-  TypeSwitch<Operation *>(anchor).Case<ConvOp, WindowOp>([&](auto op) {
-    for (const WindowAxis &axis : op.getWindow())
+  if (auto local = dyn_cast<LocalOp>(anchor))
+    for (const WindowAxis &axis : local.getWindow())
       key += llvm::formatv(" k{0}s{1}d{2}t{3}", axis.size, axis.stride,
                            axis.dilation, axis.spread);
-  });
-  // Keys for f32 name no type, so that those of every file still find their
-  // kernels.
-  if (Type type = storedType(kernel); !type.isF32())
+  // Format 1 names no type for f32.
+  if (Type type = elementOf(anchorInput(kernel, 0)); !type.isF32())
     llvm::raw_string_ostream(key) << " " << type;
   return key;
 }
 
-Schedule TuningFile::choose(FusedOp kernel, const Cpu &cpu,
-                            ArrayRef<Schedule> ranked) const {
-  auto winner =
-      ranked.size() > 1 ? winners.find(keyOf(kernel, cpu)) : winners.end();
-  if (winner != winners.end())
-    for (Schedule schedule : ranked) {
-      const Schedule &stored = winner->second;
-      schedule.band = stored.band;
-      if (schedule.algorithm == stored.algorithm &&
-          schedule.rows == stored.rows && schedule.columns == stored.columns)
-        return schedule;
-    }
-  return ranked.front();
+Choice TuningFile::choose(const Cpu &cpu, FusedOp kernel,
+                          ArrayRef<ScheduleAttr> ranked) const {
+  // Reductions follow a rule, and are never timed.
+  bool hasChoice = ranked.size() > 1 && !kernel.getAnchorAs<ReduceOp>();
+  auto winner = hasChoice ? winners.find(keyOf(kernel, cpu)) : winners.end();
+  if (winner == winners.end())
+    return {};
+  const Knobs &stored = winner->second;
+  for (auto [number, schedule] : llvm::enumerate(ranked))
+    if (Knobs knobs = schedule.getKnobs(); knobs.name == stored.name &&
+                                           knobs.rows == stored.rows &&
+                                           knobs.columns == stored.columns)
+      return {number, stored.band};
+  return {};
 }
 
 } // namespace fusec

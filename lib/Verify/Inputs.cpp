@@ -1,5 +1,6 @@
 #include "Inputs.h"
 
+#include "fusec/Graph/Ranges.h"
 #include "fusec/runtime.h"
 
 #include "llvm/ADT/StringExtras.h"
@@ -75,8 +76,18 @@ StringRef refusalOf(func::FuncOp model, const Inputs &inputs) {
   return "";
 }
 
+/// The first multiple of `size` in the symbol's range, or else its end.
+int64_t fitRange(func::FuncOp model, StringRef symbol, int64_t size) {
+  auto [low, high] = Ranges(model).ofSymbol(symbol);
+  // No memory holds an input near that bound.
+  constexpr double Largest = 1e15;
+  double multiple = std::max(std::ceil(low / double(size)), 1.0) * double(size);
+  return int64_t(std::min({multiple, high, Largest}));
+}
+
 /// Ways to give a size to each symbol that is not in `given`, the best first.
-std::vector<Symbols> candidateSizes(Tensors declared, const Symbols &given) {
+std::vector<Symbols> candidateSizes(func::FuncOp model, Tensors declared,
+                                    const Symbols &given) {
   std::vector<Symbols> candidates;
   // An odd size comes first, since it leaves every tile an edge.
   for (int64_t side : {45, 64, 224, 256, 512, 16, 1})
@@ -86,7 +97,9 @@ std::vector<Symbols> candidateSizes(Tensors declared, const Symbols &given) {
         for (auto [axis, name] : llvm::enumerate(input.dimNames))
           if (input.dims[axis] < 0)
             symbols.try_emplace(
-                name, axis == 0 && input.dims.size() > 1 ? batch : side);
+                name,
+                fitRange(model, name,
+                         axis == 0 && input.dims.size() > 1 ? batch : side));
       if (!llvm::is_contained(candidates, symbols))
         candidates.push_back(symbols);
     }
@@ -170,7 +183,7 @@ llvm::Expected<Inputs> findInputs(func::FuncOp model,
         return error;
 
   std::string problem;
-  for (const Symbols &symbols : candidateSizes(signature.inputs, fixed))
+  for (const Symbols &symbols : candidateSizes(model, signature.inputs, fixed))
     for (int bits : widths) {
       Inputs inputs{.symbols = symbols};
       std::string refusal = refusalOf(model, inputs).str();

@@ -3,7 +3,6 @@
 #include "fusec/Graph/Control.h"
 
 #include "llvm/ADT/MapVector.h"
-#include "llvm/ADT/StringExtras.h"
 
 namespace fusec::verification {
 namespace {
@@ -29,13 +28,13 @@ void addOutputs(func::FuncOp model, ValueRange values) {
 }
 
 /// Kernels in branches and loop bodies have no probes.
-std::string caveatOf(FusedOp kernel) {
-  for (Value input : kernel.getInputs())
+std::string caveatOf(KernelOp kernel) {
+  for (Value input : kernel->getOperands())
     if (Operation *op = storageOf(input).getDefiningOp();
         isa_and_present<IfOp, LoopOp>(op))
       return llvm::formatv("\n  note: it reads the result of {0}, so the fault "
                            "may be in one of that node's kernels",
-                           llvm::join(nodesOf(op->getLoc()), ", "));
+                           describeNodes(op->getLoc()));
   return "";
 }
 
@@ -43,8 +42,7 @@ std::string caveatOf(FusedOp kernel) {
 SmallVector<Span> boxOf(OpResult result, const Inputs &inputs) {
   if (wholeOf(result) == result)
     return {};
-  auto view = cast<FusedOp>(result.getOwner())
-                  .getStages()
+  auto view = stagesOf(cast<KernelOp>(result.getOwner()))
                   .back()
                   .getYielded()[result.getResultNumber()]
                   .getDefiningOp<ViewOp>();
@@ -71,14 +69,10 @@ interpretStage(func::FuncOp model, const Inputs &inputs, MLIRContext &context) {
   return outputs;
 }
 
-bool keepsInterpretable(StringRef pass) {
-  return !pass.starts_with("fc-schedule") && pass != "fc-plan-memory";
-}
-
-void Probes::beforePass(StringRef pass, func::FuncOp model) {
-  if (!keepsInterpretable(pass) && !std::exchange(hasInterpreted, true))
+void Probes::beforePass(Phase phase, func::FuncOp model) {
+  if (phase == Phase::Schedule && !std::exchange(hasInterpreted, true))
     interpretKernels(model);
-  if (pass == "fc-plan-memory")
+  if (phase == Phase::PlanMemory)
     exposeResults(model);
 }
 
@@ -109,11 +103,11 @@ void Probes::exposeResults(func::FuncOp model) {
   for (OpOperand &output : model.front().back().getOpOperands())
     outputOf[bufferOf(output.get())] = output.getOperandNumber();
   SmallVector<Value> added;
-  for (auto [index, kernel] : llvm::enumerate(model.getOps<FusedOp>())) {
+  for (auto [index, kernel] : llvm::enumerate(model.getOps<KernelOp>())) {
     // A kernel that packs weights has none, and a chain has its last stage's.
-    auto numbers = kernel.getStages().back()->getAttrOfType<DenseI64ArrayAttr>(
+    auto numbers = stagesOf(kernel).back()->getAttrOfType<DenseI64ArrayAttr>(
         ValuesAttrName);
-    for (FusedOp stage : kernel.getStages())
+    for (FusedOp stage : stagesOf(kernel))
       stage->removeAttr(ValuesAttrName);
     if (!numbers)
       continue;

@@ -12,15 +12,12 @@ namespace fusec::verification {
 llvm::Expected<SmallVector<HostTensor>>
 interpretStage(func::FuncOp model, const Inputs &inputs, MLIRContext &context);
 
-/// Whether the graph is still one that interpretStage() takes, after `pass`.
-bool keepsInterpretable(StringRef pass);
-
 /// Follows one compile, through CompileOptions::beforePass.
 class Probes {
 public:
   Probes(const Inputs &inputs, MLIRContext &context)
       : inputs(inputs), context(context) {}
-  void beforePass(StringRef pass, func::FuncOp model);
+  void beforePass(Phase phase, func::FuncOp model);
 
   /// The model's own outputs, by the interpreter, once the kernels were formed.
   ArrayRef<HostTensor> outputs() const {

@@ -40,12 +40,12 @@ bool holdsNumber(const HostTensor &tensor) {
 /// `options`, with `hook` called on `main`, ahead of any that it has.
 template <typename Hook>
 CompileOptions watched(CompileOptions options, Hook hook) {
-  options.beforePass = [hook, next = options.beforePass](StringRef pass,
-                                                         func::FuncOp model) {
-    if (model.getName() == "main")
-      hook(pass, model);
+  options.beforePass = [hook, next = options.beforePass](
+                           Phase phase, StringRef pass, func::FuncOp function) {
+    if (function.getName() == ModelName)
+      hook(phase, pass, function);
     if (next)
-      next(pass, model);
+      next(phase, pass, function);
   };
   return options;
 }
@@ -62,7 +62,7 @@ public:
     auto module = loadGraph(context, options);
     if (!module)
       return module.takeError();
-    auto model = (*module)->lookupSymbol<func::FuncOp>("main");
+    auto model = (*module)->lookupSymbol<func::FuncOp>(ModelName);
     signature = signatureOf(model, options.name);
     tolerance = settings.tolerance.value_or(
         defaultTolerance(**module, options.pipeline.precision));
@@ -145,9 +145,9 @@ private:
 
   llvm::Expected<std::string> findCause(const CompileOptions &variant) {
     Probes probes(inputs, context);
-    llvm::Expected<Tensors> actual =
-        execute(watched(variant, [&](StringRef pass, func::FuncOp model) {
-          probes.beforePass(pass, model);
+    llvm::Expected<Tensors> actual = execute(
+        watched(variant, [&](Phase phase, StringRef, func::FuncOp model) {
+          probes.beforePass(phase, model);
         }));
     if (!actual)
       return actual.takeError();
@@ -166,12 +166,12 @@ private:
   /// For a graph that was wrong before it had any code.
   llvm::Expected<std::string> findWrongPass(const CompileOptions &variant) {
     std::string last, culprit;
-    auto look = [&](StringRef pass, func::FuncOp model) {
+    auto look = [&](Phase phase, StringRef pass, func::FuncOp model) {
       if (culprit.empty() && !last.empty()) {
         auto outputs =
             llvm::expectedToStdOptional(interpretStage(model, inputs, context));
         if (!outputs || !compareOutputs(*outputs).difference.empty() ||
-            !keepsInterpretable(pass))
+            phase != Phase::FormKernels)
           culprit = last;
       }
       last = pass;

@@ -1,9 +1,8 @@
 // The sweep from a graph's last op to its first.
 #include "Rules.h"
 #include "fusec/Graph/Control.h"
+#include "fusec/Graph/Dispatch.h"
 #include "fusec/Passes/Gradient.h"
-
-#include "llvm/ADT/StringExtras.h"
 
 namespace fusec {
 namespace {
@@ -27,6 +26,7 @@ public:
   void accumulate(Value value, Value gradient) {
     if (!gradient || !varying.contains(value))
       return;
+    gradient = builder.convert(gradient, elementOf(value));
     Value &total = totals[value];
     total = total ? builder.map<arith::AddFOp>(total, gradient) : gradient;
     inheritRounding(total, value);
@@ -39,18 +39,19 @@ public:
     if (llvm::none_of(dys, [](Value dy) { return bool(dy); }))
       return true;
     builder.setLoc(op->getLoc());
-    Outcome outcome =
-        TypeSwitch<Operation *, Outcome>(op)
-            .Case([&](MapOp map) {
-              return gradients::differentiate(builder, map, dys, [&](Value x) {
-                return varying.contains(x);
-              });
-            })
-            .Case<ViewOp, ReshapeOp, ConcatOp, GatherOp, ScatterOp, ReduceOp,
-                  ContractOp, ConvOp, CorrelateOp, WindowOp>([&](auto typed) {
-              return gradients::differentiate(builder, typed, dys[0]);
-            })
-            .Default(std::nullopt);
+    // A half-precision product is rounded right away, so this loses nothing.
+    if (isa<ProductOp>(op))
+      dys[0] = builder.convert(dys[0], elementOf(op->getOperand(0)));
+    Outcome outcome;
+    if (auto map = dyn_cast<MapOp>(op))
+      outcome = gradients::differentiate(
+          builder, map, dys, [&](Value x) { return varying.contains(x); });
+    AllOps::dispatch(op,
+                     [&](auto typed) -> decltype(void(gradients::differentiate(
+                                         builder, typed, dys[0]))) {
+                       outcome =
+                           gradients::differentiate(builder, typed, dys[0]);
+                     });
     if (outcome)
       for (auto [operand, gradient] : llvm::zip(op->getOperands(), *outcome))
         accumulate(operand, gradient);
@@ -82,11 +83,10 @@ backpropagate(GraphBuilder &builder, ArrayRef<Seed> seeds, ValueRange inputs) {
   for (Operation *op : llvm::reverse(ops)) {
     if (sweep.visit(op))
       continue;
-    SmallVector<StringRef> nodes = nodesOf(op->getLoc());
-    if (nodes.empty())
-      nodes.push_back(op->getName().getStringRef());
+    std::string nodes = describeNodes(op->getLoc());
     return llvm::createStringError(
-        "there is no gradient rule for " + llvm::join(nodes, ", ") +
+        "there is no gradient rule for " +
+        (nodes.empty() ? op->getName().getStringRef().str() : nodes) +
         "\n  help: docs/gradients.md lists the operators that have one");
   }
   builder.setLoc(location);

@@ -5,14 +5,6 @@
 namespace fusec::gradients {
 namespace {
 
-Value convert(GraphBuilder &b, Value source, Type element) {
-  if (elementOf(source) == element)
-    return source;
-  return b.map(shapeOf(source), element, source, [&](ValueRange x) {
-    return Scalar(b, x[0], elementOf(source)).to(element).value();
-  });
-}
-
 Value transposeMatrices(GraphBuilder &b, Value matrices) {
   auto order = llvm::to_vector(llvm::seq(rankOf(matrices)));
   std::swap(order.back(), order.end()[-2]);
@@ -40,9 +32,9 @@ Value sumTo(GraphBuilder &b, Value terms, ArrayRef<Dim> shape, Type element) {
     if (from != to)
       axes.push_back(int64_t(axis));
   if (!axes.empty())
-    terms = b.reduce(Combiner::Add, convert(b, terms, widen(elementOf(terms))),
+    terms = b.reduce(Combiner::Add, b.convert(terms, widen(elementOf(terms))),
                      axes);
-  return convert(b, terms, element);
+  return b.convert(terms, element);
 }
 
 Value spreadOut(GraphBuilder &b, Value source, ArrayRef<int64_t> steps) {
@@ -107,11 +99,11 @@ Outcome differentiate(GraphBuilder &b, GatherOp op, Value dy) {
   Shape updates = shapeOf(op.getSource()), indices(updates.size(), 1);
   updates[axis] = indices[axis] = product(shapeOf(op.getIndices()));
   Type element = elementOf(dy);
-  Value terms = convert(b, b.reshape(dy, updates), widen(element));
-  Value zeros = convert(b, zerosLike(b, op.getSource()), widen(element));
+  Value terms = b.convert(b.reshape(dy, updates), widen(element));
+  Value zeros = b.convert(zerosLike(b, op.getSource()), widen(element));
   Value sums = b.scatter(Combiner::Add, zeros,
                          b.reshape(op.getIndices(), indices), terms, axis);
-  return {{convert(b, sums, element)}};
+  return {{b.convert(sums, element)}};
 }
 
 /// Only for the form that the rule of a gather builds.
@@ -149,14 +141,7 @@ Outcome differentiate(GraphBuilder &b, ReduceOp op, Value dy) {
 Outcome differentiate(GraphBuilder &b, ContractOp op, Value dy) {
   Value lhs = op.getLhs(), rhs = op.getRhs();
   auto productFor = [&](Value operand, Value left, Value right) {
-    Shape shape = shapeOf(operand);
-    // Products that are then summed over a batch must not be rounded first.
-    bool isSummed = !llvm::equal(ArrayRef(shape).drop_back(2),
-                                 ArrayRef(shapeOf(dy)).drop_back(2));
-    Type type = isSummed ? widen(elementOf(dy)) : elementOf(dy);
-    left = convert(b, left, type);
-    return sumTo(b, b.contract(left, convert(b, right, type)), shape,
-                 elementOf(dy));
+    return sumTo(b, b.contract(left, right), shapeOf(operand), elementOf(dy));
   };
   Value dlhs = productFor(lhs, dy, transposeMatrices(b, rhs));
   Shape shape = shapeOf(rhs);

@@ -47,7 +47,7 @@ void ConstantFolder::fold(Operation *op) {
 
 Value ConstantFolder::foldNew(Value value) {
   Operation *op = value.getDefiningOp();
-  if (!isa_and_present<ViewOp, ReshapeOp, MapOp, ContractOp>(op))
+  if (!isa_and_present<ViewOp, ReshapeOp, MapOp, AnchorOp>(op))
     return value;
   for (Value operand : llvm::to_vector(op->getOperands()))
     foldNew(operand);

@@ -14,8 +14,8 @@ bool readsInPlace(OpOperand &use, ViewOp view) {
   if (view.getFill())
     return false;
   // These load each vector of channels once per tap.
-  auto conv = dyn_cast<ConvOp>(reader);
-  if (isa<WindowOp>(reader) || (conv && conv.getGroups() > 1))
+  auto product = dyn_cast<ProductOp>(reader);
+  if (isa<LocalOp>(reader) && (!product || product.getMatrices().groups > 1))
     return view.hasContiguousLastAxis();
   return true;
 }
@@ -82,7 +82,7 @@ private:
   /// What the kernel must write for the readers of `value` outside it.
   SmallVector<Value> resultsFor(Value value) {
     // These read their one result back.
-    if (serialAxisOf(ops[0]))
+    if (isa<SerialOp>(ops[0]))
       return {value};
     llvm::SmallSetVector<Value, 2> results;
     for (Operation *user : value.getUsers())

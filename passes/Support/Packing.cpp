@@ -1,14 +1,12 @@
 #include "Packing.h"
 
-#include "fusec/Graph/Winograd.h"
-#include "fusec/Target/Gpu.h"
-
 namespace fusec {
 
-static Value padLastAxis(GraphBuilder &builder, Value value, int64_t unit) {
+static Value pad(GraphBuilder &builder, Value value, size_t axis, Dim extent) {
   SmallVector<ViewAxis> axes = GraphBuilder::wholeAxes(value);
-  axes.back().extent = roundUp(axes.back().extent, unit);
-  return builder.view(value, axes, builder.getZeroAttr(elementOf(value)));
+  axes[axis].extent = extent;
+  return builder.view(value, axes,
+                      builder.getZeroAttr(scalarType(elementOf(value))));
 }
 
 /// `value` with its last axis split into `extents`. The split passes through a
@@ -35,95 +33,55 @@ static Value splitLastAxis(GraphBuilder &builder, Value value,
   return builder.view(split(view.getSource(), stored), axes);
 }
 
-/// G g G' for each block of `packed`, which is [1, blocks, 9 * channels,
-/// width]. The row of G for a point p is (1, p, p*p) over the product of p's
-/// distances to the other finite points.
-static Value transformWeights(GraphBuilder &builder, Value packed,
-                              const Winograd &winograd) {
-  SmallVector<double> points{0};
-  for (double p : winograd.pairs)
-    points.append({p, -p});
-  SmallVector<std::array<double, 3>> rows;
-  for (double p : points) {
-    double scale = 1;
-    for (double q : points)
-      scale *= p == q ? 1 : p - q;
-    rows.push_back({1 / scale, p / scale, p * p / scale});
-  }
-  rows.push_back({0, 0, 1});
-
-  std::vector<double> both;
-  for (const auto &down : rows)
-    for (const auto &across : rows)
-      for (double a : down)
-        for (double b : across)
-          both.push_back(a * b);
-  int64_t count = winograd.inputs() * winograd.inputs();
-  Type single = builder.getF32Type();
-  HostTensor matrix({1, count, 9}, single);
-  matrix.write(0, both);
-
-  Shape shape = shapeOf(packed);
-  Dim channels = floorDiv(shape[2], 9);
-  Value taps = builder.reshape(packed, {shape[1], 9, channels * shape[3]});
-  // The output transform would magnify the roundings to half precision.
-  if (elementOf(taps) != single)
-    taps = builder.map(shapeOf(taps), single, taps, [&](ValueRange x) {
-      return arith::ExtFOp::create(builder, single, x[0]);
-    });
-  shape[2] = channels * count;
-  return builder.reshape(builder.contract(builder.constant(matrix), taps),
-                         shape);
-}
-
-Value packWeights(GraphBuilder &builder, Value weights, Operation *anchor,
-                  ScheduleAttr schedule) {
-  auto conv = dyn_cast<ConvOp>(anchor);
-  Algorithm algorithm = schedule.getAlgorithm();
-  Shape shape = shapeOf(weights);
-  Dim outputs = shape.pop_back_val(), channels = shape.pop_back_val();
-  Dim taps = conv ? product(shape) : 1;
-
-  if (algorithm == Algorithm::Narrow) {
-    Value rows = builder.reshape(weights, {taps, channels, outputs});
-    return padLastAxis(builder, builder.transpose(rows, {2, 0, 1}),
-                       schedule.getLanes());
-  }
-
-  Shape batch = conv ? Shape() : shape;
-  auto withBatch = [&](ArrayRef<Dim> rest) {
-    Shape all = batch;
-    llvm::append_range(all, rest);
-    return all;
+Value packWeights(GraphBuilder &builder, Value weights, const Matrices &m,
+                  PackingAttr packing) {
+  size_t batch = m.batch.size();
+  auto reshape = [&](Value value, ArrayRef<Dim> rest) {
+    Shape shape = m.batch;
+    llvm::append_range(shape, rest);
+    return builder.reshape(value, shape);
   };
-  Dim depth = taps * channels, groups = conv ? int64_t(conv.getGroups()) : 1;
-  if (algorithm == Algorithm::Shared || algorithm == Algorithm::Mma) {
-    Value matrix = builder.reshape(weights, withBatch({depth, outputs}));
-    auto order = llvm::to_vector(llvm::seq(rankOf(matrix)));
-    std::swap(order.back(), order.end()[-2]);
-    return padLastAxis(builder, builder.transpose(matrix, order),
-                       Gpu::SliceBytes / byteWidth(elementOf(weights)));
-  }
+  int64_t width = packing.getWidth(), step = packing.getStep();
+  Dim channels = roundUp(m.channels(), packing.getChannelUnit());
+  Dim depth = roundUp(m.taps * channels, packing.getDepthUnit());
+  Dim blocks = ceilDiv(m.columns, width);
 
-  // [batch..., depth..., groups, blocks, width], with depth then moved inward.
-  Dim perGroup = floorDiv(outputs, groups);
-  int64_t width = schedule.getColumns() * schedule.getLanes();
-  Dim blocks = ceilDiv(perGroup, width);
-  Value packed =
-      isMultiple(perGroup, width)
-          ? splitLastAxis(builder, weights, {groups, blocks, width})
-          : builder.reshape(
-                padLastAxis(builder,
-                            builder.reshape(
-                                weights, withBatch({depth, groups, perGroup})),
-                            width),
-                withBatch({depth, groups, blocks, width}));
+  // Each reshape of a view would cost a copy where the weights are not
+  // constant, so the taps stay axes of their own if they can.
+  bool padsColumns = !isMultiple(m.columns, width);
+  bool isFlat = padsColumns || step > 1 || depth != m.taps * channels;
+  Value packed = weights;
+  if (isFlat)
+    packed = reshape(pad(builder, packed, rankOf(packed) - 2, channels),
+                     {m.taps * channels, m.groups * m.columns});
+  if (padsColumns)
+    packed =
+        pad(builder, reshape(packed, {m.taps * channels, m.groups, m.columns}),
+            batch + 2, blocks * width);
+  // A last axis of 1 would keep such a copy from taking vectors.
+  Shape columns{m.groups, blocks}, rows{m.taps * channels};
+  if (width > 1)
+    columns.push_back(width);
+  if (step > 1)
+    rows = {floorDiv(rows[0], step), step};
+  packed =
+      padsColumns || step > 1
+          ? reshape(packed, llvm::to_vector(llvm::concat<Dim>(rows, columns)))
+          : splitLastAxis(builder, packed, columns);
+
+  // The groups and blocks go outward, and a step's rows inward.
   auto order = llvm::to_vector(llvm::seq(rankOf(packed)));
-  std::rotate(order.begin() + batch.size(), order.end() - 3, order.end() - 1);
-  packed = builder.reshape(builder.transpose(packed, order),
-                           withBatch({groups, blocks, depth, width}));
-  return isWinograd(algorithm)
-             ? transformWeights(builder, packed, Winograd(algorithm))
+  auto *groups = order.end() - columns.size();
+  std::rotate(order.begin() + batch, groups, groups + 2);
+  if (step > 1)
+    std::swap(order.back(), order.end()[-2]);
+  packed = builder.transpose(packed, order);
+  if (step == 1)
+    packed = pad(builder, packed, order.size() + 1 - columns.size(),
+                 isFlat ? depth : channels);
+  packed = reshape(packed, {m.groups, blocks, depth, width});
+  return packing.getWinograd()
+             ? transformForWinograd(builder, packed, packing.getWinograd())
              : packed;
 }
 

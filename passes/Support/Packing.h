@@ -5,16 +5,12 @@
 
 namespace fusec {
 
-inline bool packsWeights(const Schedule &schedule) {
-  return schedule.depth == 0 &&
-         !llvm::is_contained(
-             {Algorithm::Loops, Algorithm::Sliding, Algorithm::Warp},
-             schedule.algorithm);
-}
-
-/// Ops that give `weights`, the second operand of the convolution or
-/// matrix product `anchor`, in the layout that Passes.td gives for `schedule`.
-Value packWeights(GraphBuilder &builder, Value weights, Operation *anchor,
-                  ScheduleAttr schedule);
+/// Ops that give `weights`, the right operand of a product of `matrices`, as
+/// `packing` describes.
+Value packWeights(GraphBuilder &builder, Value weights,
+                  const Matrices &matrices, PackingAttr packing);
+/// G g G' for each block of `packed`, which is [1, blocks, 9 * channels,
+/// width].
+Value transformForWinograd(GraphBuilder &builder, Value packed, int64_t size);
 
 } // namespace fusec

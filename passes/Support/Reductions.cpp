@@ -1,30 +1,8 @@
 #include "Reductions.h"
 
-#include "Scheduling.h"
+#include "Sizes.h"
 
 namespace fusec {
-namespace {
-
-int64_t scalarOpsOf(FusedOp kernel) {
-  int64_t count = 0;
-  for (MapOp map : kernel.getBody().getOps<MapOp>())
-    count += int64_t(map.getBody().getOperations().size()) - 1;
-  return count;
-}
-
-/// Whether the terms of some reduction or result depend on a total.
-bool sweepsAgain(FusedOp kernel) {
-  Shape reduced = kernel.getDomain();
-  auto isTotal = [&](Value value) {
-    return isa_and_present<MapOp, ReduceOp>(value.getDefiningOp()) &&
-           shapeOf(value) == reduced;
-  };
-  return llvm::any_of(kernel.getBody().getOps<MapOp>(), [&](MapOp map) {
-    return !isTotal(map.getResult(0)) && llvm::any_of(map.getInputs(), isTotal);
-  });
-}
-
-} // namespace
 
 SmallVector<int64_t> wideAxes(ReduceOp op) {
   Shape shape = shapeOf(op.getSource());
@@ -42,10 +20,9 @@ SmallVector<int64_t> innermostRun(ReduceOp op, bool reduced) {
 }
 
 int64_t sizeOf(ReduceOp op, ArrayRef<int64_t> axes) {
-  Dim size = 1;
-  for (int64_t axis : axes)
-    size = size * shapeOf(op.getSource())[axis];
-  return estimate(size);
+  Shape source = shapeOf(op.getSource());
+  return Sizes(op).of(
+      llvm::map_to_vector(axes, [&](int64_t axis) { return source[axis]; }));
 }
 
 TermLimits limitsOf(ReduceOp op) {
@@ -56,30 +33,13 @@ TermLimits limitsOf(ReduceOp op) {
 
 int64_t adjacentTerms(ReduceOp op) {
   return op.reducesInnermost() ? std::min(sizeOf(op, innermostRun(op, true)),
-                                          estimate(op.getTerms()))
+                                          Sizes(op).of(op.getTermShape()))
                                : 1;
 }
 
-Schedule scheduleReductions(FusedOp kernel, int64_t lanes) {
-  constexpr int64_t FewOps = 12, Band = 512, LeastTerms = 32;
-  auto op = cast<ReduceOp>(kernel.getAnchor());
-  // Enough sums to hide the latency of a step, where the maps don't.
-  int64_t vectors = scalarOpsOf(kernel) <= FewOps ? 4 : 2;
-  auto widthFor = [](int64_t count, int64_t most) {
-    return std::min(int64_t(llvm::PowerOf2Ceil(count)), most);
-  };
-
-  // A short row would leave most lanes idle, so those gather from several.
-  if (int64_t length = adjacentTerms(op); length > 4)
-    return {.lanes = widthFor(length, lanes),
-            .columns = std::clamp<int64_t>(length / (2 * lanes), 1, vectors)};
-  int64_t neighbours = sizeOf(op, innermostRun(op, false));
-  if (op.reducesInnermost())
-    return {.rows = widthFor(neighbours, lanes)};
-  if (neighbours > vectors * lanes && estimate(op.getTerms()) >= LeastTerms &&
-      !sweepsAgain(kernel))
-    return {.rows = lanes, .band = Band};
-  return {.rows = widthFor(neighbours, vectors * lanes)};
+int64_t runningSums(FusedOp kernel) {
+  constexpr int64_t FewOps = 12, Many = 4, Some = 2;
+  return kernel.countScalarOps() <= FewOps ? Many : Some;
 }
 
 } // namespace fusec

@@ -1,4 +1,4 @@
-// How a reduction's terms lie in its source, and the schedule that follows.
+// How a reduction's terms lie in its source.
 #pragma once
 
 #include "fusec/Graph/Ops.h"
@@ -9,7 +9,8 @@ namespace fusec {
 SmallVector<int64_t> wideAxes(ReduceOp op);
 /// The innermost stretch of wide axes that are all reduced, or all kept.
 SmallVector<int64_t> innermostRun(ReduceOp op, bool reduced);
-/// Typically, how many positions `axes` of the source have together.
+/// How many positions `axes` of the source have together, if symbolic ones are
+/// long.
 int64_t sizeOf(ReduceOp op, ArrayRef<int64_t> axes);
 
 /// How many terms one result may combine in `f32`, and how many a partial one
@@ -20,10 +21,14 @@ struct TermLimits {
 };
 TermLimits limitsOf(ReduceOp op);
 
-/// For a kernel whose anchor is a reduction, on a CPU with `lanes`.
-Schedule scheduleReductions(FusedOp kernel, int64_t lanes);
-
-/// Typically, how many terms of `op` lie next to each other in its source.
+/// How many terms of `op` lie next to each other in its source.
 int64_t adjacentTerms(ReduceOp op);
+
+/// How many vectors of sums hide a step's latency. Long maps need fewer.
+int64_t runningSums(FusedOp kernel);
+/// The narrowest vector that holds `count` elements, up to `most`.
+inline int64_t lanesFor(int64_t count, int64_t most) {
+  return std::min(int64_t(llvm::PowerOf2Ceil(count)), most);
+}
 
 } // namespace fusec

@@ -1,11 +1,14 @@
 """Compiled libraries on disk, shared by any number of processes.
 
-An entry is one file, KEY.so, which is renamed into place whole and never written again. Nothing
-but speed depends on the locks, and any file may be deleted at any time.
+An entry is one file, KEY.so, which is renamed into place whole and never written again. For a
+model with external data, KEY.files lists the files that the compiler read, and their contents go
+into the entry's name. Nothing but speed depends on that list or on the locks, and any file may be
+deleted at any time.
 """
 
 import contextlib
 import fcntl
+import hashlib
 import os
 import shutil
 import tempfile
@@ -22,28 +25,67 @@ _ABANDONED_AFTER_SECONDS = 24 * 3600
 _KEY_PATTERN = "[0-9a-f]" * 64
 
 
-def load(key: str, build: Callable[[Path], Path]) -> _runtime.Model:
-    """The library for `key`, a SHA-256 in hex. `build` makes it in the folder that it is given."""
-    cache = _open_folder()
-    if cache is None:
+def load(
+    key: str | None, build: Callable[[Path], tuple[Path, list[str]]], home: Path = Path(os.devnull)
+) -> _runtime.Model:
+    """The library for `key`, a SHA-256 in hex. Without one, nothing is stored.
+
+    `build` makes it in the folder that it is given, and also returns the files that it read but
+    that `key` does not stand for, relative to `home`.
+    """
+    if key is None or (cache := _open_folder()) is None:
         # A loaded library outlives its file.
         with tempfile.TemporaryDirectory(prefix="fusec-") as folder:
-            return _runtime.Model(os.fsencode(build(Path(folder))))
+            return _runtime.Model(os.fsencode(build(Path(folder))[0]))
 
-    entry = cache / f"{key}.so"
-    if model := _find(entry):
+    listing = cache / f"{key}.files"
+
+    def entry_for(names: list[str]) -> Path:
+        facts = ascii([key, *((name, _digest(home / name)) for name in names)])
+        return cache / f"{hashlib.sha256(facts.encode()).hexdigest() if names else key}.so"
+
+    if model := _find(entry_for(_read_names(listing))):
         return model
     with _lock(cache / f"{key}.lock"):
-        if model := _find(entry):
+        start, expected = time.time_ns(), _read_names(listing)
+        if model := _find(before := entry_for(expected)):
             return model
         with tempfile.TemporaryDirectory(prefix=f"{key}.part-", dir=cache) as folder:
-            library = build(Path(folder))
+            library, names = build(Path(folder))
+            entry = entry_for(names)
+            # Files that were not expected have no earlier digest to compare with.
+            times = ((home / name).stat().st_ctime_ns for name in names)
+            if (
+                entry != before
+                if names == expected
+                else any(start < t < time.time_ns() for t in times)
+            ):
+                raise Error("the model's external data changed during the compile; try again")
+            if names:
+                listing.write_bytes(os.fsencode("\0".join(names)))
             model = _runtime.Model(os.fsencode(library))
             with library.open("rb") as file:
                 os.fsync(file.fileno())  # Or a crash could leave holes where the weights were.
+            os.utime(library)  # The newest file is never trimmed.
             library.replace(entry)
     _trim(cache)
     return model
+
+
+def _read_names(listing: Path) -> list[str]:
+    try:
+        return os.fsdecode(listing.read_bytes()).split("\0")
+    except OSError:
+        return []
+
+
+def _digest(path: Path) -> bytes | None:
+    """None for what the compiler will refuse."""
+    with contextlib.suppress(OSError):
+        if path.is_file():
+            with path.open("rb") as file:
+                return hashlib.file_digest(file, "sha256").digest()
+    return None
 
 
 def _open_folder() -> Path | None:
@@ -94,7 +136,7 @@ def _trim(cache: Path) -> None:
         with contextlib.suppress(OSError):  # Others trim too.
             status = path.stat()
             abandoned = time.time() - status.st_mtime > _ABANDONED_AFTER_SECONDS
-            if path.suffix == ".so":
+            if path.suffix in (".so", ".files"):
                 entries.append((status.st_atime_ns, status.st_size, path))
             elif abandoned and path.suffix == ".lock":
                 path.unlink()

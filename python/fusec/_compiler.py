@@ -3,10 +3,9 @@
 import hashlib
 import json
 import os
-import re
 import subprocess
 import warnings
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -15,10 +14,6 @@ from ._errors import CompileError, Error
 from ._tools import PREFIX
 
 _COMPILER = PREFIX / "bin" / "fusec"
-
-# How protobuf writes a tensor's external_data entry {key: "location", value: PATH}, up to PATH's
-# length. A chance match among the weights only adds a file to the key.
-_LOCATION = re.compile(rb"\x0a\x08location\x12([\x80-\xff]?[\x00-\x7f])")
 
 
 class OperatorCall(NamedTuple):
@@ -36,8 +31,11 @@ def compile_model(
     """
     settings = [*flags, *((name, hashlib.sha256(npy).digest()) for name, npy in constants.items())]
     key = _key(source, settings)
+    home = source.parent.resolve() if isinstance(source, Path) else None
+    # A depfile can't name a path with a line break, and the cache needs one.
+    cached = not isinstance(source, Path) or "\n" not in f"{home}{source.absolute()}"
 
-    def build(folder: Path) -> Path:
+    def build(folder: Path) -> tuple[Path, list[str]]:
         if isinstance(source, OperatorCall):
             subject = ["--op", source.text]
         elif isinstance(source, bytes):
@@ -49,6 +47,8 @@ def compile_model(
         for index, (name, npy) in enumerate(constants.items()):
             (folder / f"{index}.npy").write_bytes(npy)
             subject.append(f"--const={name}={folder}/{index}.npy")
+        if home and cached:
+            subject.append(f"--depfile={folder}/model.d")
         origin = f"{source}: " if isinstance(source, Path) else ""
         try:
             _run_compiler([*subject, "-o", str(folder), "--name", "model", *flags], origin)
@@ -59,16 +59,16 @@ def compile_model(
             raise
         if _key(source, settings) != key:
             raise Error("the model or the compiler changed during the compile; try again")
-        return folder / "libmodel.so"
+        return folder / "libmodel.so", _data_files(folder, home) if home and cached else []
 
     try:
-        return _cache.load(key, build)
+        return _cache.load(key if cached else None, build, home or Path(os.devnull))
     except OSError as error:
         raise Error(f"cannot store the compiled model: {error}") from error
 
 
 def _key(source: Path | bytes | OperatorCall, settings: Sequence[object]) -> str:
-    """Stands for everything that the compiler's result depends on."""
+    """Stands for everything that the compiler's result depends on, apart from external data."""
     try:
         compiler = _COMPILER.stat()
     except OSError as error:
@@ -85,25 +85,16 @@ def _key(source: Path | bytes | OperatorCall, settings: Sequence[object]) -> str
         except OSError as error:
             raise CompileError(f"{source}: can't read the file: {error.strerror}") from None
         facts.append(hashlib.sha256(model).digest())
-        facts += (_digest(source.parent / name) for name in sorted(set(_external_files(model))))
     return hashlib.sha256(ascii(facts).encode()).hexdigest()
 
 
-def _external_files(model: bytes) -> Iterator[str]:
-    for match in _LOCATION.finditer(model):
-        length = sum((byte & 0x7F) << (7 * place) for place, byte in enumerate(match[1]))
-        yield os.fsdecode(model[match.end() : match.end() + length])
-
-
-def _digest(path: Path) -> bytes | None:
-    """None for what the compiler will refuse."""
-    try:
-        if not path.is_file():
-            return None
-        with path.open("rb") as file:
-            return hashlib.file_digest(file, "sha256").digest()
-    except OSError:
-        return None
+def _data_files(folder: Path, home: Path) -> list[str]:
+    """What the depfile in `folder` lists after the library and the model, from `home`."""
+    _, _, *lines = os.fsdecode((folder / "model.d").read_bytes()[:-1]).split(" \\\n  ")
+    paths = (
+        Path(line.replace("\\ ", " ").replace("\\#", "#").replace("$$", "$")) for line in lines
+    )
+    return [str(path.relative_to(home)) for path in paths if path.parent != folder]
 
 
 def _run_compiler(arguments: Sequence[str], origin: str) -> None:

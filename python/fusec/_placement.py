@@ -1,7 +1,6 @@
 """Devices: their names, and what to compile for them."""
 
 import os
-import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
@@ -50,12 +49,17 @@ def device_for_providers(providers: Sequence[Provider]) -> str:
 
 def card_index(device: str, origin: str = "device") -> int | None:
     """The card that `device` would use, if any."""
-    match = re.fullmatch(r"auto|cpu|reference|cuda(?::([0-9]{1,9}))?", device)
-    if not match:
+    try:
+        from . import _runtime
+
+        name = "cpu" if device == "reference" else device
+        return _runtime.card_index(str.encode(name, errors="replace"))
+    except ImportError:
+        return None  # The NumPy operators work without the native parts.
+    except ValueError:
         raise ValueError(
             f"{origin} is {device!r}, but must be auto, cpu, cuda, cuda:N or reference"
-        )
-    return None if device in ("cpu", "reference") else int(match[1] or 0)
+        ) from None
 
 
 def choose_target(device: str) -> tuple[list[str], str | None]:

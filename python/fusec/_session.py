@@ -138,9 +138,9 @@ class InferenceSession:
     def __setstate__(self, state: tuple[Any, ...]) -> None:
         library, *settings = state
 
-        def unpack(folder: Path) -> Path:
+        def unpack(folder: Path) -> tuple[Path, list[str]]:
             (folder / "libmodel.so").write_bytes(library)
-            return folder / "libmodel.so"
+            return folder / "libmodel.so", []
 
         # Through the cache, a machine's workers map one copy of the weights.
         self._open(_cache.load(hashlib.sha256(library).hexdigest(), unpack), *settings)

@@ -57,3 +57,74 @@ func.func @two_anchors(%x: tensor<2x2xf32>) {
   }
   return
 }
+
+// -----
+
+func.func @product_sums_halves(%x: tensor<2x2xf16>) {
+  // expected-error @below {{can't sum products of 'f16' in 'f16'}}
+  %y = fc.contract %x, %x : (tensor<2x2xf16>, tensor<2x2xf16>) -> tensor<2x2xf16>
+  return
+}
+
+// -----
+
+func.func @kernel_converts_silently(%x: tensor<4xf16>) {
+  // expected-error @below {{has a body whose types are not its own}}
+  %y = fc.fused(%x) : (tensor<4xf16>) -> tensor<4xf32> {
+  ^bb0(%a: tensor<4xf32>):
+    %r = fc.scan add %a {axis = 0} : (tensor<4xf32>) -> tensor<4xf32>
+    fc.yield %r : tensor<4xf32>
+  }
+  return
+}
+
+// -----
+
+func.func @schedule_for_another_op(%x: tensor<4xf32>) {
+  // expected-error @below {{can't be computed as #fc.sliding}}
+  %y = fc.fused(%x) {schedule = #fc.sliding<lanes = 8, pixels = 2>} : (tensor<4xf32>) -> tensor<4xf32> {
+  ^bb0(%a: tensor<4xf32>):
+    %r = fc.scan add %a {axis = 0} : (tensor<4xf32>) -> tensor<4xf32>
+    fc.yield %r : tensor<4xf32>
+  }
+  return
+}
+
+// -----
+
+// expected-error @below {{failed to verify 'lanes': a positive count}}
+func.func private @no_lanes() attributes {schedule = #fc.loops<lanes = 0>}
+
+// -----
+
+func.func @packed_otherwise(%x: tensor<2x3xf32>, %w: tensor<1x1x3x8xf32>) {
+  // expected-error @below {{expected 'tensor<1x2x3x4xf32>'}}
+  %u = fc.unpack %w {packing = #fc.packing<width = 4>} : (tensor<1x1x3x8xf32>) -> tensor<3x8xf32>
+  %y = fc.contract %x, %u : (tensor<2x3xf32>, tensor<3x8xf32>) -> tensor<2x8xf32>
+  return
+}
+
+// -----
+
+func.func @packed_for_another_instruction(%x: tensor<2x4xi8>, %w: tensor<1x1x4x8xi8>) {
+  // expected-error @below {{can't be computed as}}
+  %y = fc.fused(%x, %w) {schedule = #fc.matmul<tile = <instruction = "pmaddwd", lanes = 8, rows = 2, columns = 1, unroll = 4, straight = 12>, band = 48>} : (tensor<2x4xi8>, tensor<1x1x4x8xi8>) -> tensor<2x8xi32> {
+  ^bb0(%a: tensor<2x4xi8>, %b: tensor<1x1x4x8xi8>):
+    %u = fc.unpack %b {packing = #fc.packing<width = 8>} : (tensor<1x1x4x8xi8>) -> tensor<4x8xi8>
+    %c = fc.contract %a, %u : (tensor<2x4xi8>, tensor<4x8xi8>) -> tensor<2x8xi32>
+    fc.yield %c : tensor<2x8xi32>
+  }
+  return
+}
+
+// -----
+
+func.func @unknown_instruction(%x: tensor<2x4xf32>, %w: tensor<4x8xf32>) {
+  // expected-error @below {{can't be computed as}}
+  %y = fc.fused(%x, %w) {schedule = #fc.blocked<tile = <instruction = "fmb", lanes = 8, rows = 2, columns = 1, unroll = 4, straight = 12>, band = 48, blocking = <depth = 4, panels = 1, streams = 8, strip = 8, least_blocks = 4>>} : (tensor<2x4xf32>, tensor<4x8xf32>) -> tensor<2x8xf32> {
+  ^bb0(%a: tensor<2x4xf32>, %b: tensor<4x8xf32>):
+    %c = fc.contract %a, %b : (tensor<2x4xf32>, tensor<4x8xf32>) -> tensor<2x8xf32>
+    fc.yield %c : tensor<2x8xf32>
+  }
+  return
+}

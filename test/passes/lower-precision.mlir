@@ -5,7 +5,9 @@
 // CHECK-SAME: tensor<2x4xf32>) -> tensor<2x4xf32>
 // CHECK: fc.fused(%arg0) {fc.roundable = array<i64: 0>} : (tensor<2x4xf32>) -> tensor<2x4xf16>
 // CHECK: fc.fused({{.*}} : (tensor<2x4xf16>, tensor<4x4xf16>, tensor<1x4xf32>) -> tensor<2x4xf16>
+// CHECK: fc.contract {{.*}} : (tensor<2x4xf16>, tensor<4x4xf16>) -> tensor<2x4xf32>
 // CHECK: fc.prelu {{.*}} : f32
+// CHECK: fc.convert {{.*}} : (tensor<2x4xf32>) -> tensor<2x4xf16>
 // CHECK: fc.fused({{.*}} : (tensor<2x4xf16>, tensor<4x4xf16>) -> tensor<2x4xf32>
 // BFLOAT: fc.fused(%arg0) {fc.roundable = array<i64: 0>} : (tensor<2x4xf32>) -> tensor<2x4xbf16>
 func.func @two_layers(%x: tensor<2x4xf32>) -> (tensor<2x4xf32>) {

@@ -1,11 +1,11 @@
-// RUN: fusec-opt %s --fc-outline --fc-schedule-gpu=arch=sm_80 | FileCheck %s
-// RUN: fusec-opt %s --fc-outline --fc-schedule-gpu=tf32=true | FileCheck %s --check-prefix=TENSOR
-// RUN: fusec-opt %s --fc-outline --fc-schedule-gpu=arch=sm_75 | FileCheck %s --check-prefix=TURING
+// RUN: fusec-opt %s --fc-outline --fc-schedule=processor=sm_80 | FileCheck %s
+// RUN: fusec-opt %s --fc-outline --fc-schedule='processor=sm_80 tf32=true' | FileCheck %s --check-prefix=TENSOR
+// RUN: fusec-opt %s --fc-outline --fc-schedule=processor=sm_75 | FileCheck %s --check-prefix=TURING
 
 // CHECK-LABEL: @large(
-// CHECK: fc.constant {{.*}} : tensor<128x32xf32>
-// CHECK: <shared, lanes = 4, rows = 128, columns = 128>
-// TENSOR: <mma, lanes = 4, rows = 128, columns = 128>
+// CHECK: fc.constant {{.*}} : tensor<1x128x32x1xf32>
+// CHECK: #fc.shared<block = <instruction = "ffma", rows = 128, columns = 128, lanes = 4, threads = 256, resident = 1, stages = 3, splits = <1>>, thread_columns = 8>
+// TENSOR: #fc.mma<block = <instruction = "mma.tf32", rows = 128, columns = 128
 func.func @large(%x: tensor<1x224x224x3xf32>) -> (tensor<1x224x224x128xf32>) {
   %w = fc.constant dense<1.0> : tensor<3x3x3x128xf32>
   %y = fc.conv %x, %w {strides = array<i64: 1, 1>, dilations = array<i64: 1, 1>, spreads = array<i64: 1, 1>, pads = #fc.dims<1, 1, 1, 1>, groups = 1}
@@ -14,7 +14,7 @@ func.func @large(%x: tensor<1x224x224x3xf32>) -> (tensor<1x224x224x128xf32>) {
 }
 
 // CHECK-LABEL: @small_output(
-// CHECK: <shared, lanes = 4, rows = 64, columns = 64, blocks = 216, splits = 9>
+// CHECK: #fc.shared<{{.*}}rows = 64, columns = 64, {{.*}}threads = 128, {{.*}}splits = <9>
 func.func @small_output(%x: tensor<1x7x7x128xf32>) -> (tensor<1x7x7x64xf32>) {
   %w = fc.constant dense<1.0> : tensor<3x3x128x64xf32>
   %y = fc.conv %x, %w {strides = array<i64: 1, 1>, dilations = array<i64: 1, 1>, spreads = array<i64: 1, 1>, pads = #fc.dims<1, 1, 1, 1>, groups = 1}
@@ -24,25 +24,25 @@ func.func @small_output(%x: tensor<1x7x7x128xf32>) -> (tensor<1x7x7x64xf32>) {
 
 // The launch decides, since the depth may be anything.
 // CHECK-LABEL: @symbolic_depth(
-// CHECK: <shared, {{.*}}blocks = 216, splits = 32>
+// CHECK: #fc.shared<{{.*}}splits = <max(1, min(32, K/128))>
 func.func @symbolic_depth(%x: tensor<4x?xf32, #fc.dims<K>>, %w: tensor<?x4xf32, #fc.dims<K>>) -> tensor<4x4xf32> {
   %y = fc.contract %x, %w : (tensor<4x?xf32, #fc.dims<K>>, tensor<?x4xf32, #fc.dims<K>>) -> tensor<4x4xf32>
   return %y : tensor<4x4xf32>
 }
 
 // CHECK-LABEL: @bfloat(
-// CHECK: <mma, lanes = 8
+// CHECK: #fc.mma<block = <instruction = "mma.bf16"
 // TURING-LABEL: @bfloat(
-// TURING: <shared, lanes = 4
-func.func @bfloat(%x: tensor<1x56x56x32xbf16>) -> (tensor<1x56x56x32xbf16>) {
+// TURING: #fc.shared<{{.*}}stages = 2
+func.func @bfloat(%x: tensor<1x56x56x32xbf16>) -> (tensor<1x56x56x32xf32>) {
   %w = fc.constant dense<1.0> : tensor<3x3x32x32xbf16>
   %y = fc.conv %x, %w {strides = array<i64: 1, 1>, dilations = array<i64: 1, 1>, spreads = array<i64: 1, 1>, pads = #fc.dims<1, 1, 1, 1>, groups = 1}
-      : (tensor<1x56x56x32xbf16>, tensor<3x3x32x32xbf16>) -> tensor<1x56x56x32xbf16>
-  return %y : tensor<1x56x56x32xbf16>
+      : (tensor<1x56x56x32xbf16>, tensor<3x3x32x32xbf16>) -> tensor<1x56x56x32xf32>
+  return %y : tensor<1x56x56x32xf32>
 }
 
 // CHECK-LABEL: @depthwise(
-// CHECK: <loops, lanes = 4>
+// CHECK: #fc.threads<lanes = 4, threads = 256, resident = 1>
 func.func @depthwise(%x: tensor<1x56x56x32xf32>) -> (tensor<1x56x56x32xf32>) {
   %w = fc.constant dense<1.0> : tensor<3x3x1x32xf32>
   %y = fc.conv %x, %w {strides = array<i64: 1, 1>, dilations = array<i64: 1, 1>, spreads = array<i64: 1, 1>, pads = #fc.dims<1, 1, 1, 1>, groups = 32}
@@ -51,7 +51,7 @@ func.func @depthwise(%x: tensor<1x56x56x32xf32>) -> (tensor<1x56x56x32xf32>) {
 }
 
 // CHECK-LABEL: @long_rows(
-// CHECK: <warp, lanes = 4>
+// CHECK: #fc.warp<lanes = 4, threads = 256>
 func.func @long_rows(%x: tensor<4x64xf32>) -> (tensor<4x1xf32>) {
   %y = fc.reduce add %x {axes = array<i64: 1>}
       : (tensor<4x64xf32>) -> tensor<4x1xf32>
@@ -59,7 +59,7 @@ func.func @long_rows(%x: tensor<4x64xf32>) -> (tensor<4x1xf32>) {
 }
 
 // CHECK-LABEL: @short_rows(
-// CHECK: <loops, lanes = 1>
+// CHECK: #fc.threads<lanes = 1, threads = 256>
 func.func @short_rows(%x: tensor<64x2xf32>) -> (tensor<64x1xf32>) {
   %y = fc.reduce add %x {axes = array<i64: 1>}
       : (tensor<64x2xf32>) -> tensor<64x1xf32>
@@ -67,7 +67,7 @@ func.func @short_rows(%x: tensor<64x2xf32>) -> (tensor<64x1xf32>) {
 }
 
 // CHECK-LABEL: @filter_gradient(
-// CHECK-NEXT: fc.fused(%arg0, %arg1){{.*}}<shared, {{.*}}depth = 16, {{.*}}splits = 256>
+// CHECK-NEXT: fc.fused(%arg0, %arg1){{.*}}#fc.shared<{{.*}}splits = <24>
 // CHECK-NOT: fc.unpack
 func.func @filter_gradient(%x: tensor<64x56x56x64xf32>, %dy: tensor<64x56x56x64xf32>) -> (tensor<3x3x64x64xf32>) {
   %dw = fc.correlate %x, %dy {strides = array<i64: 1, 1>, dilations = array<i64: 1, 1>, pads = #fc.dims<1, 1, 1, 1>, groups = 1}

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import subprocess
 import tempfile
 from pathlib import Path
@@ -55,7 +56,7 @@ class GraphBuilder:
 
 
 class Kernel(NamedTuple):
-    """One line of `fusec --explain`."""
+    """One kernel of `fusec --explain`, with its lines joined."""
 
     anchor: str
     line: str
@@ -102,7 +103,7 @@ class Tools:
     def explain(self, model, *flags):
         """Returns the artifact's folder and its kernels."""
         artifact, report = self._compile(model, [*flags, "--explain"])
-        rows = [(line.split(), line) for line in report.splitlines()]
+        rows = [(line.split(), line) for line in unwrap(report)]
         return artifact, [Kernel(f[1], line) for f, line in rows if len(f) > 1 and f[0].isdigit()]
 
     def run(self, artifact, inputs, threads=None):
@@ -142,6 +143,16 @@ class Tools:
             arguments += ["-i", folder / f"input_{index}.npy"]
         self.call(program, *arguments, variables=variables)
         return [np.load(path) for path in numbered(folder, "output_*.npy")]
+
+
+def unwrap(explanation):
+    """The lines of `fusec --explain`, with one for each kernel, and its nodes' whole names."""
+
+    def expand(match):
+        return " " + re.sub(r"(?<=\w )'", lambda _: "'" + match[1], match[2])
+
+    joined = explanation.replace("\n" + " " * 8, " ")
+    return re.sub(r" in (\S+/): (.*)", expand, joined).splitlines()
 
 
 def numbered(folder, pattern):

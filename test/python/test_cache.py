@@ -77,6 +77,53 @@ def test_sees_a_change_that_keeps_size_and_time(tmp_path, compiles):
         fusec.InferenceSession(path)
 
 
+def with_data(folder, factors):
+    folder.mkdir(exist_ok=True)
+    external = {"save_as_external_data": True, "location": "a $b#\\ c", "size_threshold": 0}
+    onnx.save(scaling(factors), folder / "model.onnx", **external)
+    return folder / "model.onnx", folder / external["location"]
+
+
+def test_one_model_with_different_data(tmp_path, cache, compiles):
+    first, second, copy = (
+        with_data(tmp_path / name, [1, factor])[0]
+        for name, factor in zip("abc", (2, 3, 2), strict=True)
+    )
+    for path, factor in [(first, 2), (second, 3), (copy, 2), (second, 3)]:
+        assert factors_of(fusec.InferenceSession(path)) == [1, factor]
+    assert len(compiles) == 2
+    (listing,) = cache.glob("*.files")
+    for damage in (b"", b"model.onnx"):
+        listing.write_bytes(damage)
+        assert factors_of(fusec.InferenceSession(second)) == [1, 3]
+
+
+def test_a_line_break_in_the_path(tmp_path, cache):
+    path, data = with_data(tmp_path / "a\nb", [1, 2])
+    assert factors_of(fusec.InferenceSession(path)) == [1, 2]
+    data.write_bytes(np.float32([3, 4]).tobytes())
+    assert factors_of(fusec.InferenceSession(path)) == [3, 4]
+
+
+@pytest.mark.parametrize("seen_before", [False, True])
+def test_data_that_changes_during_a_compile(tmp_path, cache, monkeypatch, seen_before):
+    path, data = with_data(tmp_path, [1, 2])
+    if seen_before:
+        fusec.InferenceSession(path)
+        data.write_bytes(np.float32([3, 4]).tobytes())
+    original = _compiler._run_compiler
+
+    def compile_then_write(*arguments):
+        original(*arguments)
+        data.write_bytes(np.float32([5, 6]).tobytes())
+
+    with monkeypatch.context() as patch:
+        patch.setattr(_compiler, "_run_compiler", compile_then_write)
+        with pytest.raises(fusec.Error, match="changed during the compile"):
+            fusec.InferenceSession(path)
+    assert factors_of(fusec.InferenceSession(path)) == [5, 6]
+
+
 def test_mends_a_damaged_entry(tools, cache, compiles):
     model = tools.save(scaling([1, 2]))
     fusec.InferenceSession(model)

@@ -6,7 +6,7 @@ import sys
 
 from PIL import Image
 
-from helpers import ROOT
+from helpers import ROOT, unwrap
 
 EXAMPLE = ROOT / "examples/upscale"
 
@@ -17,7 +17,7 @@ def test_demo_beats_bicubic(bin_dir, tmp_path):
 
     ours, bicubic = map(float, re.search(r"PSNR: (\S+) dB.* (\S+) dB", report).groups())
     assert ours > bicubic + 1
-    assert len(re.findall(r"^\s*\d+\s+conv\s.*Conv .*PRelu ", report, re.MULTILINE)) == 6
+    assert sum(bool(re.match(r" *\d+ +conv .*Conv .*PRelu ", line)) for line in unwrap(report)) == 6
     with (
         Image.open(EXAMPLE / "astronaut.png") as picture,
         Image.open(tmp_path / "comparison.png") as sheet,

@@ -49,7 +49,7 @@ def test_random_layer(tools, seed):
     model, flags = tools.save(case.model), ["--grad", f"--tiles-for={TILINGS[seed % 4]}"]
     artifact, kernels = tools.explain(model, *flags)
     [line] = [kernel.line for kernel in kernels if kernel.anchor == "correlate"]
-    assert " tiled " in line or " sliding " in line
+    assert " correlation " in line or " channelwise " in line
     for inputs in case.runs:
         arguments = []
         for index, value in enumerate(inputs):

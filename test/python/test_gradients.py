@@ -224,7 +224,7 @@ def test_a_layer_has_one_forward_kernel_and_one_for_its_epilogues_gradients(tool
     assert [k.count("fc.reduce") for k in kernels if "arith.select" in k] == [2, 2]
     for kernel in kernels:
         if "fc.conv" in kernel or "fc.correlate" in kernel:
-            assert "#fc.schedule<loops" not in kernel
+            assert "#fc.loops" not in kernel
 
 
 def test_an_operator_without_a_rule_is_named(tools):

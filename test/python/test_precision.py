@@ -202,6 +202,8 @@ HALF_MODELS = {
     ),
     "Gemm": node("Gemm", *[halves(9, 9, between=(100, 255))] * 2, alpha=1 / 255),
     "Mean": node("Mean", LARGE, LARGE, LARGE),
+    "Conv": node("Conv", halves(1, 2, 3, 3, between=(3.8e4, 4e4)), f16([[[1]], [[1]]]), f16(-6e4)),
+    "Gemm-unscaled": node("Gemm", halves(3, 2, between=(3.8e4, 4e4)), f16([1], [1]), f16(-6e4)),
     "Sum": node("Sum", LARGE, LARGE, f16(-6e4)),
 }
 

@@ -13,7 +13,7 @@ import numpy as np
 import onnx
 import pytest
 
-from helpers import ROOT, GraphBuilder
+from helpers import ROOT, GraphBuilder, unwrap
 
 REASON = "it reads its producer rearranged or broadcast"
 
@@ -35,7 +35,7 @@ def model(tools):
 
 def test_text_needs_no_output_folder(tools, model):
     result = tools.call("fusec", model, "--explain")
-    _, product, addition = result.stdout.splitlines()
+    _, product, addition = unwrap(result.stdout)
     assert product.endswith("MatMul 'matmul0', PRelu 'prelu1'")
     assert addition.endswith(f"(not fused: {REASON})")
     assert (result.stderr, list(model.parent.iterdir())) == ("", [model])

@@ -169,6 +169,8 @@ def test_says_how_to_convert_an_onnx_tensor(tools, artifact, run, tmp_path, name
         ("--threads", 2, "needs a value"),
         ("--trace", 2, "needs a value"),
         ("--device gpu", 2, "--device takes"),
+        ("--device cuda:-0", 2, "--device takes"),
+        ("--bench=1", 2, "--bench takes no value"),
         ("--fast", 2, "unknown option '--fast'"),
         ("x0.npy", 2, "give each input with -i"),
     ],
@@ -237,6 +239,7 @@ def test_profiles_and_traces_each_kernel(tools, tmp_path):
     trace = tmp_path / "trace.json"
     flags = ["--shape=x0=100x64", "--threads=1", "--profile", "--trace", trace]
     _, heading, *rows, total, footer = tools.call("fusec-run", artifact, *flags).stdout.splitlines()
+    rows = [row for row in rows if row.split()[0] != "total"]
 
     assert heading.split() == "# kind algorithm shape ms share GFLOP/s GB/s nodes".split()
     assert [row.split()[:2] for row in rows] == [kernel.line.split()[:2] for kernel in kernels]
@@ -261,6 +264,7 @@ def test_a_loop_is_profiled_and_explained_by_kernel(tools):
     model = tools.save(g.model(g.op("RNN", g.input([9, 1, 3]), *weights, hidden_size=4)))
     artifact, kernels = tools.explain(model)
     _, _, *rows, _, _ = tools.call("fusec-run", artifact, "--profile").stdout.splitlines()
+    rows = [row for row in rows if row.split()[0] != "total"]
     assert [row.split()[:2] for row in rows] == [kernel.line.split()[:2] for kernel in kernels]
     (variant,) = json.loads(tools.call("fusec", model, "--explain=json").stdout)["variants"]
     operands = [o for kernel in variant["kernels"] for o in kernel["operands"]] + variant["outputs"]

@@ -313,3 +313,16 @@ def test_takes_onnx_runtimes_positional_arguments(model_path):
     options.intra_op_num_threads = 5000
     with pytest.raises(ValueError, match="threads is 5000"):
         fusec.InferenceSession(model_path, options)
+
+
+@pytest.mark.parametrize(
+    "name", ["cuda:", "cuda:-0", "cuda:1x", "cuda:" + "9" * 20, "cpu\0", "\udc80"]
+)
+def test_python_refuses_the_names_that_the_runtime_does(name):
+    with pytest.raises(ValueError, match="must be auto, cpu, cuda, cuda:N or reference"):
+        fusec.InferenceSession(b"", device=name)
+
+
+def test_python_takes_the_names_that_the_runtime_does():
+    with pytest.raises(fusec.NoDeviceError, match="cannot use cuda:9999999999"):
+        fusec.InferenceSession(b"", device="cuda:9999999999")

@@ -2,9 +2,10 @@
 
 import json
 
+import numpy as np
 import pytest
 
-from helpers import assert_close, run_onnxruntime
+from helpers import GraphBuilder, assert_close, run_onnxruntime
 from test_compiler import image, network
 
 SIZES = ["--tune-dim=H=30", "--tune-dim=W=30"]
@@ -56,6 +57,11 @@ def test_a_winner_serves_only_its_element_type(tools, tmp_path):
         ('{"name": "something else"}', "fusec_tuning"),
         ('{"fusec_tuning": 2}', "it has format 2"),
         ('{"fusec_tuning": 1, "schedules": {"k": {"algorithm": "tiled"}}}', "rows"),
+        (
+            '{"fusec_tuning": 1, "schedules": {"k": '
+            '{"algorithm": "tyled", "rows": 1, "columns": 1, "band": 1}}}',
+            "a known algorithm",
+        ),
     ],
 )
 def test_a_bad_file_is_reported_and_kept(tools, tmp_path, text, complaint):
@@ -70,3 +76,19 @@ def test_a_symbolic_size_must_be_given(tools, tmp_path):
     result = tools.call("fusec", tools.save(network()), "-o", tmp_path / "out", "--tune", status=1)
     assert "--tune-dim H=N" in result.stderr
     assert not (tmp_path / "out").exists()
+
+
+def test_released_keys_with_formulas_find_their_kernels(tools, tmp_path):
+    g = GraphBuilder()
+    x = g.op("Conv", g.input([1, 8, "T"]), g.constant(np.ones((24, 8, 10))), strides=[4])
+    model = g.model(g.op("MatMul", g.op("Transpose", x, perm=[0, 2, 1]), g.input([24, 40])))
+    frames = "(T + 2)/4 - 2"
+    winner = {"algorithm": "tiled", "rows": 3, "columns": 1, "band": 7}
+    keys = [
+        f"x86-64-v3 conv [1,T,8] [10,8,24] to [1,{frames},24] k10s4d1t1",
+        f"x86-64-v3 contract [1,{frames},24] [1,24,40] to [1,{frames},40]",
+    ]
+    path = tmp_path / "tuning.json"
+    path.write_text(json.dumps({"fusec_tuning": 1, "schedules": dict.fromkeys(keys, winner)}))
+    _, kernels = tools.explain(model, "--tiles-for=x86-64-v3", f"--tuning={path}")
+    assert [" 3x8 " in kernel.line for kernel in kernels] == [True, True]

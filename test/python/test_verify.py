@@ -56,7 +56,7 @@ def test_a_fault_is_traced_to_its_kernel(tools, model, node):
     out = tools.work_dir / "out"
     flags = [model, "--verify", "-o", out]
     message = tools.call("fusec-faulty", "fc-plan-memory", node, *flags, status=1).stderr
-    lines = tools.call("fusec", model, "--explain").stdout.splitlines()[1:]
+    lines = [kernel.line for kernel in tools.explain(model)[1]]
     assert any(" + " in line for line in lines)
     (line,) = (line for line in lines if f"Add '{node}'" in line)
     found = re.search(r"kernel (\d+) \(conv, .*\) is the first that differs: (.*)", message)

@@ -65,6 +65,15 @@ Outcome link(const EditedArtifact &edited) {
   return result;
 }
 
+TEST(Host, SupportsItsOwnLevelAndNothingUnknown) {
+  std::string level = fusec_host_processor();
+  EXPECT_EQ(fusec_host_supports(level.c_str()), 1);
+  EXPECT_EQ(fusec_host_supports((level + "+unknown").c_str()), 0);
+  EXPECT_EQ(fusec_host_supports(level == "armv8-a" ? "x86-64" : "armv8-a"), 0);
+  EXPECT_EQ(fusec_host_supports(""), 0);
+  EXPECT_EQ(fusec_host_supports(nullptr), 0);
+}
+
 TEST_F(Loader, WorksFromC) {
   EXPECT_EQ(sum_from_c(write(library("thrice")).c_str()), 48);
 }

@@ -6,9 +6,7 @@
 using namespace fusec;
 
 static void breakAdditions(func::FuncOp model, StringRef name) {
-  auto isVictim = [&](StringRef node) {
-    return splitNode(node).second == name;
-  };
+  auto isVictim = [&](const SourceNode &node) { return node.name == name; };
   model.walk([&](arith::AddFOp sum) {
     if (llvm::none_of(nodesOf(sum.getLoc()), isVictim))
       return;
@@ -23,7 +21,7 @@ int main(int argc, const char **argv) {
   if (argc < 3)
     return 2;
   Command command = llvm::ExitOnError()(parseCommand({argv + 3, argv + argc}));
-  command.options.beforePass = [&](StringRef pass, func::FuncOp model) {
+  command.options.beforePass = [&](Phase, StringRef pass, func::FuncOp model) {
     if (pass == argv[1])
       breakAdditions(model, argv[2]);
   };

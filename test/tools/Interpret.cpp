@@ -63,8 +63,10 @@ std::optional<Arguments> parse(ArrayRef<char *> words) {
       for (StringRef extent : llvm::split(numbers, 'x'))
         if (extent.getAsInteger(10, shape.emplace_back()))
           return std::nullopt;
-    } else if (word != "--dim" ||
-               numbers.getAsInteger(10, arguments.options.dims[name.str()])) {
+    } else if (int64_t size = 0;
+               word == "--dim" && llvm::to_integer(numbers, size, 10)) {
+      arguments.options.dims[name.str()] = {size, size};
+    } else {
       return std::nullopt;
     }
   }
@@ -73,7 +75,7 @@ std::optional<Arguments> parse(ArrayRef<char *> words) {
 
 void roundAsCompiled(func::FuncOp model, const PipelineOptions &options) {
   auto passes = PassManager::on<func::FuncOp>(model.getContext());
-  formKernels(passes, options);
+  addPhase(passes, Phase::FormKernels, options);
   for (func::FuncOp function : functionsOf(model)) {
     if (failed(passes.run(function)))
       llvm::reportFatalInternalError("a pass failed");

@@ -3,10 +3,10 @@
 #include "Profile.h"
 #include "Save.h"
 #include "Trace.h"
+#include "tools/Terminal.h"
 
 #include <algorithm>
 #include <chrono>
-#include <cinttypes>
 #include <cstdio>
 #include <memory>
 
@@ -65,11 +65,12 @@ std::vector<FusecTensor> viewsOf(const std::vector<HostArray> &arrays) {
   return views;
 }
 
-void printOutput(const char *name, const FusecTensor &tensor) {
-  std::printf("%s: %s[", name, fusec_type_name(tensor.type));
+void printOutput(const char *name, const FusecTensor &tensor, size_t width) {
+  std::string type = ": " + std::string(fusec_type_name(tensor.type)) + "[";
   for (int64_t axis = 0; axis < tensor.rank; ++axis)
-    std::printf("%s%" PRId64, axis ? "," : "", tensor.dims[axis]);
-  std::puts("]");
+    type += (axis ? "," : "") + std::to_string(tensor.dims[axis]);
+  type = clip(type + "]", width / 2);
+  std::puts((clip(name, width - type.size()) + type).c_str());
 }
 
 using Clock = std::chrono::steady_clock;
@@ -95,13 +96,22 @@ template <typename Function> std::vector<double> timeRuns(Function run) {
 }
 
 template <typename Function>
-std::vector<Timeline> timeKernels(FusecContext *context, Function run) {
-  // An observer cannot throw, so a first run counts the steps to make room for.
+std::vector<Timeline> timeKernels(FusecContext *context, StepShapes &shapes,
+                                  Function run) {
+  // A first run counts the steps, so that the timed ones allocate nothing.
   size_t steps = 0;
-  auto count = [](void *steps, const FusecStep *) {
-    ++*static_cast<size_t *>(steps);
+  auto note = [&](const FusecStep &step) {
+    ++steps;
+    std::string shape;
+    for (int64_t extent : std::span(step.dims, step.rank))
+      shape += (shape.empty() ? "[" : ",") + std::to_string(extent);
+    if (step.dims)
+      shapes[step.index] = shape + "]";
   };
-  checked(fusec_context_observe, context, count, &steps);
+  auto count = [](void *user, const FusecStep *step) noexcept {
+    (*static_cast<decltype(note) *>(user))(*step);
+  };
+  checked(fusec_context_observe, context, count, &note);
   run();
 
   std::vector<Timeline> runs;
@@ -118,9 +128,9 @@ std::vector<Timeline> timeKernels(FusecContext *context, Function run) {
 }
 
 void reportKernels(std::span<const Timeline> runs, const std::string &hardware,
-                   const RunOptions &options) {
+                   const StepShapes &shapes, const RunOptions &options) {
   if (options.profile) {
-    printProfile(runs);
+    printProfile(runs, shapes);
     std::printf("each kernel's p10 (%zu runs, %s)\n", runs.size(),
                 hardware.c_str());
   }
@@ -154,7 +164,8 @@ void run(const RunOptions &options) {
   if (!options.saveFolder.empty())
     saveOutputs(options.saveFolder, outputs);
   for (size_t index = 0; index < outputs.size(); ++index)
-    printOutput(artifact.outputs[index]->name, outputs[index].tensor);
+    printOutput(artifact.outputs[index]->name, outputs[index].tensor,
+                options.profile ? Columns : SIZE_MAX);
   if (options.bench) {
     std::vector<double> times = timeRuns([&] { call(fusec_run); });
     std::printf("min %.4f ms, p10 %.4f ms, median %.4f ms (%zu runs, %s)\n",
@@ -162,9 +173,9 @@ void run(const RunOptions &options) {
                 times[times.size() / 2], times.size(),
                 describeHardware(context.get()).c_str());
   }
-  if (options.timesKernels())
-    reportKernels(timeKernels(context.get(), [&] { call(fusec_run); }),
-                  describeHardware(context.get()), options);
+  if (StepShapes shapes; options.timesKernels())
+    reportKernels(timeKernels(context.get(), shapes, [&] { call(fusec_run); }),
+                  describeHardware(context.get()), shapes, options);
 }
 
 } // namespace

@@ -1,9 +1,8 @@
 #include "Options.h"
 
 #include "fusec/runtime.h"
-
-#include <charconv>
-#include <optional>
+#include "runtime/DeviceName.h"
+#include "tools/OptionTable.h"
 
 namespace fusec {
 namespace {
@@ -22,6 +21,7 @@ that was given to `fusec -o`, or the library in it.
   -v, --verbose              say which device was chosen, and why
   --bench                    time the model
   --profile                  time each kernel, on the CPU, and print a table
+                             that ends with totals by algorithm
   --trace FILE.json          write a run's kernels, on the CPU, for Perfetto
   --shape INPUT=1x3x8x8      the shape of a random input with symbolic axes
   -h, --help, --version
@@ -32,99 +32,59 @@ Exit status: 0 for success, 1 for a bad artifact, input or device, 2 for bad
 usage.
 )";
 
-std::optional<int64_t> parseNatural(const std::string &text) {
-  int64_t value = 0;
-  const char *end = text.data() + text.size();
-  auto [stop, code] = std::from_chars(text.data(), end, value);
-  if (code != std::errc() || stop != end || value < 0)
-    return std::nullopt;
-  return value;
-}
-
-int64_t parseThreads(const std::string &text) {
-  int64_t threads = parseNatural(text).value_or(0);
-  if (threads < 1 || threads > FUSEC_MAX_THREADS)
-    throw UsageError("--threads takes a number from 1 to " +
-                     std::to_string(FUSEC_MAX_THREADS) + ", not '" + text +
-                     "'");
-  return threads;
-}
-
-std::string parseDevice(const std::string &text) {
-  if (text == "auto" || text == "cpu" || text == "cuda" ||
-      (text.starts_with("cuda:") && parseNatural(text.substr(5))))
-    return text;
-  throw UsageError("--device takes auto, cpu, cuda or cuda:N, not '" + text +
-                   "'");
-}
-
-void parseShape(const std::string &text, RunOptions &options) {
-  std::string problem = "--shape takes INPUT=1x3x8x8, not '" + text + "'";
-  size_t at = text.rfind('=');
-  if (at == std::string::npos)
-    throw UsageError(problem);
-  std::vector<int64_t> &shape = options.shapes[text.substr(0, at)];
-  shape.clear();
-  while (at != std::string::npos) {
-    size_t start = at + 1;
-    at = text.find('x', start);
-    std::optional<int64_t> extent =
-        parseNatural(text.substr(start, at - start));
-    if (!extent)
-      throw UsageError(problem);
-    shape.push_back(*extent);
-  }
+std::string describe(const Mistake &mistake) {
+  const auto &[kind, name, value, expected] = mistake;
+  if (kind == Mistake::SecondOperand)
+    return "unexpected argument '" + name + "'; give each input with -i";
+  if (kind == Mistake::Unknown)
+    return "unknown option '" + name + "'";
+  if (kind == Mistake::FlagWithValue)
+    return name + " takes no value";
+  return name + (value.empty()
+                     ? " needs a value"
+                     : " takes " + expected + ", not '" + value + "'");
 }
 
 } // namespace
 
 RunOptions parseOptions(std::span<char *const> arguments) {
   RunOptions options;
-  for (size_t index = 0; index < arguments.size(); ++index) {
-    const std::string argument = arguments[index];
-    size_t equals = argument.find('=');
-    const std::string flag = argument.substr(0, equals);
-    auto value = [&] {
-      std::string text;
-      if (equals != std::string::npos)
-        text = argument.substr(equals + 1);
-      else if (index + 1 < arguments.size())
-        text = arguments[++index];
-      if (text.empty())
-        throw UsageError(flag + " needs a value");
-      return text;
-    };
-
-    if (argument == "-h" || argument == "--help")
-      return {.reply = Help};
-    if (argument == "--version")
-      return {.reply = "fusec-run " FUSEC_VERSION "\n"};
-    if (argument == "--bench")
-      options.bench = true;
-    else if (argument == "--profile")
-      options.profile = true;
-    else if (flag == "--trace")
-      options.traceFile = value();
-    else if (argument == "-v" || argument == "--verbose")
-      options.verbose = true;
-    else if (flag == "-i" || flag == "--input")
-      options.inputs.push_back(value());
-    else if (flag == "--save")
-      options.saveFolder = value();
-    else if (flag == "--threads")
-      options.threads = parseThreads(value());
-    else if (flag == "--device")
-      options.device = parseDevice(value());
-    else if (flag == "--shape")
-      parseShape(value(), options);
-    else if (argument.starts_with('-'))
-      throw UsageError("unknown option '" + argument + "'");
-    else if (options.artifact.empty())
-      options.artifact = argument;
-    else
-      throw UsageError("unexpected argument '" + argument +
-                       "'; give each input with -i");
-  }
+  auto input = [&](auto file) {
+    return options.inputs.emplace_back(file), true;
+  };
+  const Option table[] = {
+      {"-h", options.reply, std::string(Help)},
+      {"--help", options.reply, std::string(Help)},
+      {"--version", options.reply,
+       std::string("fusec-run " FUSEC_VERSION "\n")},
+      {"--bench", options.bench},
+      {"--profile", options.profile},
+      {"-v", options.verbose},
+      {"--verbose", options.verbose},
+      {"-i", "a file", input},
+      {"--input", "a file", input},
+      {"--trace", "a file", options.traceFile},
+      {"--save", "a folder", options.saveFolder},
+      {"--threads", "a number from 1 to " + std::to_string(FUSEC_MAX_THREADS),
+       [&](auto text) {
+         return parseNatural(text, options.threads) && options.threads >= 1 &&
+                options.threads <= FUSEC_MAX_THREADS;
+       }},
+      {"--device", "auto, cpu, cuda or cuda:N",
+       [&](auto name) {
+         return DeviceName::parse(options.device = name).has_value();
+       }},
+      {"--shape", "INPUT=1x3x8x8",
+       [&](auto text) {
+         return !text.ends_with('=') && parseShape(text, options.shapes);
+       }},
+  };
+  auto mistake =
+      readOptions(arguments, table, options.artifact, /*isGreedy=*/true);
+  if (!options.reply.empty())
+    return options;
+  if (mistake)
+    throw UsageError(describe(*mistake));
   if (options.artifact.empty())
     throw UsageError("no artifact was given");
   if (!options.shapes.empty() && !options.drawsInputs())

@@ -1,6 +1,8 @@
 #include "Command.h"
 
 #include "fusec/Ops/Call.h"
+#include "fusec/runtime.h"
+#include "tools/OptionTable.h"
 
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/Support/FileSystem.h"
@@ -17,29 +19,18 @@ std::string makeIdentifier(StringRef text) {
   return name;
 }
 
-/// Each parser returns what is wrong with the option's value, or "".
+/// Each step returns what is wrong with the command, or "".
 class Parser : public Command {
 public:
   std::string parse(ArrayRef<const char *> words) {
-    while (!words.empty() && !wantsHelp && !wantsVersion) {
-      StringRef word = words.consume_front();
-      if (!word.starts_with("-")) {
-        if (!options.model.empty())
-          return "more than one model: '" + options.model + "' and '" +
-                 word.str() + "'";
-        options.model = word;
-      } else if (!parseFlag(word)) {
-        auto [option, value] = word.split('=');
-        bool isSeparate = option == word && !words.empty() &&
-                          !StringRef(words.front()).starts_with("--");
-        std::string problem =
-            parseOption(option, isSeparate ? words.consume_front() : value);
-        if (!problem.empty())
-          return option.str() + " " + problem;
-      }
-    }
+    auto mistake =
+        readOptions(words, table(), options.model, /*isGreedy=*/false);
     if (wantsHelp || wantsVersion)
       return "";
+    if (mistake)
+      return describe(*mistake);
+    if (wantsReference)
+      options.pipeline.level = Optimization::Reference;
     if (options.build && (!options.model.empty() || !depfile.empty()))
       return "--op stands for a model, and does not go with one or --depfile";
     if (options.build)
@@ -89,173 +80,147 @@ private:
   }
 
   std::string settleCpus() {
-    const Cpu *host = Cpu::host();
-    if (!options.baseline && (host || !options.cpus.empty()))
-      options.baseline =
-          &(options.cpus.empty() ? host : options.cpus[0])->baseline();
-    if (!options.baseline)
+    const Cpu *host = Cpu::named(fusec_host_processor());
+    if (!options.system)
+      options.system = System::native(
+          (options.cpus.empty() ? host : options.cpus[0])->architecture);
+    if (!options.system)
       return "there is no code generator for this machine: name another with "
              "--triple";
+    const Cpu &baseline = Cpu::baselineOf(*options.system);
     if (options.cpus.empty())
-      options.cpus = {host && &host->baseline() == options.baseline
-                          ? host
-                          : options.baseline};
+      options.cpus = {host->architecture == baseline.architecture ? host
+                                                                  : &baseline};
     for (const Cpu *cpu : options.cpus)
-      if (&cpu->baseline() != options.baseline)
+      if (cpu->architecture != baseline.architecture)
         return "--cpu " + cpu->name.str() + " is not a processor of " +
-               options.baseline->triple.str();
+               options.system->triple().str();
     if (!wantsCpu)
       options.cpus.clear();
     return "";
   }
 
-  bool parseFlag(StringRef flag) {
-    if (flag == "-h" || flag == "--help")
-      wantsHelp = true;
-    else if (flag == "--version")
-      wantsVersion = true;
-    else if (flag == "--explain")
-      explain = ExplainFormat::Text;
-    else if (flag == "--static")
-      options.isStatic = true;
-    else if (flag == "-q" || flag == "--quiet")
-      isQuiet = true;
-    else if (flag == "--verify")
-      wantsVerify = true;
-    else if (flag == "--grad")
-      options.gradientOrder = 1;
-    else if (flag == "--tune")
-      wantsTuning = true;
-    else if (flag == "--no-winograd")
-      options.pipeline.winograd = false;
-    else if (flag == "--no-fuse")
-      options.pipeline.level =
-          std::max(options.pipeline.level, Optimization::Unfused);
-    else if (flag == "--reference")
-      options.pipeline.level = Optimization::Reference;
-    else
-      return false;
-    return true;
+  std::vector<Option> table() {
+    return {
+        {"-h", wantsHelp},
+        {"--help", wantsHelp},
+        {"--version", wantsVersion},
+        {"-q", isQuiet},
+        {"--quiet", isQuiet},
+        {"--static", options.isStatic},
+        {"--verify", wantsVerify},
+        {"--tune", wantsTuning},
+        {"--reference", wantsReference},
+        {"--no-fuse", options.pipeline.level, Optimization::Unfused},
+        {"--no-winograd", options.pipeline.winograd, false},
+        {"--explain", explain, std::optional(ExplainFormat::Text)},
+        {"--grad", options.gradientOrder, 1},
+        {"-o", "a folder", options.folder},
+        {"--tuning", "a file", tuningFile},
+        {"--depfile", "a file", depfile},
+        choice<ExplainFormat>("--explain", {"text", "json", "dot"}, explain),
+        choice<int>("--grad", {"1", "2"}, options.gradientOrder, /*first=*/1),
+        choice<bool>("--messages", {"text", "json"}, jsonMessages),
+        choice<bool>("--prelu-slope", {"standard", "channel"},
+                     options.import.slopesAreChannels),
+        choice<Precision>("--precision", {"f32", "tf32", "f16", "bf16"},
+                          options.pipeline.precision),
+        choice<Stage>("--emit",
+                      {"graph", "fused", "loops", "llvm", "asm", "ptx"},
+                      options.stage),
+        {"--name", "a C identifier",
+         [&](StringRef name) {
+           return (options.name = name) == makeIdentifier(name);
+         }},
+        {"--op", "a call, in JSON",
+         [&](StringRef text) {
+           options.build = [call = text.str()](MLIRContext &context) {
+             return buildCall(context, call);
+           };
+           return true;
+         }},
+        {"--dim", "SYMBOL=N or SYMBOL=LOW..HIGH, with 0 <= LOW <= HIGH",
+         [&](StringRef text) { return parseRange(text); }},
+        {"--tune-dim", "SYMBOL=N",
+         [&](StringRef text) { return parseDim(text, tuningSizes); }},
+        {"--verify-dim", "SYMBOL=N",
+         [&](StringRef text) { return parseDim(text, verify.sizes); }},
+        {"--shape", "INPUT=1x3x112x112",
+         [&](StringRef text) {
+           return parseShape(text, options.import.shapes) &&
+                  !options.import.shapes.contains("");
+         }},
+        {"--const", "INPUT=FILE.npy",
+         [&](StringRef text) {
+           auto [input, file] = splitNamedFile(text);
+           constantFiles[input] = file;
+           return !input.empty() && !file.empty();
+         }},
+        {"-i", "FILE.npy or INPUT=FILE.npy",
+         [&](StringRef text) {
+           return !inputFiles.emplace_back(splitNamedFile(text)).second.empty();
+         }},
+        {"--seed", "a whole number",
+         [&](StringRef text) {
+           return llvm::to_integer(text, verify.seed, 10);
+         }},
+        {"--tolerance", "a number such as 1e-3",
+         [&](StringRef text) {
+           return llvm::to_float(text, verify.tolerance.emplace()) &&
+                  *verify.tolerance >= 0;
+         }},
+        {"--max-iterations", "a number from 1 to 2147483647",
+         [&](StringRef text) {
+           int64_t &most = options.import.maxIterations.emplace();
+           return parseNatural(text, most) && most > 0 && most <= INT32_MAX;
+         }},
+        {"--require-fused", "a list of ONNX operators, such as PRelu",
+         [&](StringRef list) {
+           for (StringRef type : llvm::split(list, ','))
+             options.requiredFusions.push_back(type.str());
+           return !llvm::is_contained(options.requiredFusions, "");
+         }},
+        {"--target", "cpu, cuda or cpu,cuda",
+         [&](StringRef list) {
+           wantsCpu = list != "cuda";
+           wantsGpu = list != "cpu";
+           return llvm::is_contained({"cpu", "cuda", "cpu,cuda", "cuda,cpu"},
+                                     list);
+         }},
+        {"--cpu", "a list of " + namesOf<Cpu>(),
+         [&](StringRef list) { return parseList(list, options.cpus); }},
+        {"--arch", "a list of " + namesOf<Gpu>(),
+         [&](StringRef list) { return parseList(list, options.gpus); }},
+        {"--tiles-for", "one of " + namesOf<Cpu>(),
+         [&](StringRef name) { return options.tilesFor = Cpu::named(name); }},
+        {"--triple", "one of " + namesOf<System>(),
+         [&](StringRef name) { return options.system = System::named(name); }},
+    };
   }
 
-  std::string parseOption(StringRef option, StringRef value) {
-    auto expect = [&](bool isValid, StringRef expected) {
-      return isValid ? ""
-                     : "needs " + expected.str() +
-                           (value.empty() ? "" : ", not '" + value.str() + "'");
-    };
-    if (option == "-o") {
-      options.folder = value;
-      return expect(!value.empty(), "a folder");
-    }
-    if (option == "--name") {
-      options.name = value;
-      return expect(makeIdentifier(value) == value, "a C identifier");
-    }
-    if (option == "--grad") {
-      options.gradientOrder = value == "2" ? 2 : 1;
-      return expect(value == "1" || value == "2", "1 or 2");
-    }
-    if (option == "--op") {
-      options.build = [call = value.str()](MLIRContext &context) {
-        return buildCall(context, call);
-      };
-      return expect(!value.empty(), "a call, in JSON");
-    }
-    if (option == "--tuning") {
-      tuningFile = value;
-      return expect(!value.empty(), "a file");
-    }
-    if (option == "--dim" || option == "--tune-dim")
-      return expect(parseDim(value, option == "--dim" ? options.import.dims
-                                                      : tuningSizes),
-                    "SYMBOL=N");
-    if (option == "--shape")
-      return expect(parseShape(value), "INPUT=1x3x112x112");
-    if (option == "--const") {
-      auto [input, file] = splitNamedFile(value);
-      constantFiles[input] = file;
-      return expect(!input.empty() && !file.empty(), "INPUT=FILE.npy");
-    }
-    if (option == "-i")
-      return expect(
-          !inputFiles.emplace_back(splitNamedFile(value)).second.empty(),
-          "FILE.npy or INPUT=FILE.npy");
-    if (option == "--verify-dim")
-      return expect(parseDim(value, verify.sizes), "SYMBOL=N");
-    if (option == "--seed")
-      return expect(llvm::to_integer(value, verify.seed, 10), "a whole number");
-    if (option == "--tolerance")
-      return expect(!value.empty() &&
-                        llvm::to_float(value, verify.tolerance.emplace()) &&
-                        *verify.tolerance >= 0,
-                    "a number such as 1e-3");
-    if (option == "--max-iterations") {
-      int32_t most = 0;
-      bool isValid = llvm::to_integer(value, most, 10) && most > 0;
-      options.import.maxIterations = most;
-      return expect(isValid, "a number from 1 to 2147483647");
-    }
-    if (option == "--prelu-slope")
-      return expect(parseWord(value, {"standard", "channel"},
-                              options.import.slopesAreChannels),
-                    "standard or channel");
-    if (option == "--explain")
-      return expect(
-          parseWord(value, {"text", "json", "dot"}, explain.emplace()),
-          "text, json or dot");
-    if (option == "--require-fused") {
-      for (StringRef type : llvm::split(value, ','))
-        options.requiredFusions.push_back(type.str());
-      return expect(!llvm::is_contained(options.requiredFusions, ""),
-                    "a list of ONNX operators, such as PRelu");
-    }
-    if (option == "--depfile") {
-      depfile = value;
-      return expect(!value.empty(), "a file");
-    }
-    if (option == "--messages")
-      return expect(parseWord(value, {"text", "json"}, jsonMessages),
-                    "text or json");
-    if (option == "--target") {
-      wantsCpu = value != "cuda";
-      wantsGpu = value != "cpu";
-      return expect(
-          llvm::is_contained({"cpu", "cuda", "cpu,cuda", "cuda,cpu"}, value),
-          "cpu, cuda or cpu,cuda");
-    }
-    if (option == "--cpu")
-      return expect(parseList(value, options.cpus),
-                    "a list of " + namesOf<Cpu>());
-    if (option == "--arch")
-      return expect(parseList(value, options.gpus),
-                    "a list of " + namesOf<Gpu>());
-    if (option == "--tiles-for")
-      return expect(options.tilesFor = Cpu::named(value),
-                    "one of " + namesOf<Cpu>());
-    if (option == "--triple")
-      return expect(options.baseline = Cpu::baselineOf(value),
-                    "x86_64-linux-gnu or aarch64-linux-gnu");
-    if (option == "--precision")
-      return expect(parseWord(value, {"f32", "tf32", "f16", "bf16"},
-                              options.pipeline.precision),
-                    "f32, tf32, f16 or bf16");
-    if (option == "--emit")
-      return expect(parseWord(value,
-                              {"graph", "fused", "loops", "llvm", "asm", "ptx"},
-                              options.stage),
-                    "graph, fused, loops, llvm, asm or ptx");
-    return parseFlag(option) ? "takes no value" : "is not an option";
+  std::string describe(const Mistake &mistake) const {
+    const auto &[kind, name, value, expected] = mistake;
+    if (kind == Mistake::SecondOperand)
+      return "more than one model: '" + options.model + "' and '" + name + "'";
+    if (kind != Mistake::BadValue)
+      return name + (kind == Mistake::Unknown ? " is not an option"
+                                              : " takes no value");
+    return name + " needs " + expected +
+           (value.empty() ? "" : ", not '" + value + "'");
   }
 
   /// `words` name the values of `Enum` in order.
   template <typename Enum>
-  static bool parseWord(StringRef word, ArrayRef<StringRef> words,
-                        Enum &value) {
-    const StringRef *found = llvm::find(words, word);
-    if (found != words.end())
-      value = Enum(found - words.begin());
-    return found != words.end();
+  static Option choice(const char *name, const std::vector<StringRef> &words,
+                       auto &value, int first = 0) {
+    return {name,
+            llvm::join(ArrayRef(words).drop_back(), ", ") + " or " +
+                words.back().str(),
+            [words, first, &value](StringRef word) {
+              auto found = llvm::find(words, word);
+              value = Enum(found - words.begin() + first);
+              return found != words.end();
+            }};
   }
 
   template <typename Processor> static std::string namesOf() {
@@ -274,24 +239,18 @@ private:
     return llvm::all_of(llvm::split(names, ','), Processor::named);
   }
 
-  static bool parseExtent(StringRef text, int64_t &extent) {
-    return llvm::to_integer(text, extent, 10) && extent >= 0;
-  }
-
   // Names may hold any character, so both split at the last `=`.
   static bool parseDim(StringRef value, std::map<std::string, int64_t> &sizes) {
     auto [symbol, extent] = value.rsplit('=');
-    return !symbol.empty() && parseExtent(extent, sizes[symbol.str()]);
+    return !symbol.empty() && parseNatural(extent, sizes[symbol.str()]);
   }
 
-  bool parseShape(StringRef value) {
-    auto [input, text] = value.rsplit('=');
-    std::vector<int64_t> &shape = options.import.shapes[input.str()] = {};
-    return !input.empty() && input != value &&
-           (text.empty() ||
-            llvm::all_of(llvm::split(text, 'x'), [&](StringRef extent) {
-              return parseExtent(extent, shape.emplace_back());
-            }));
+  bool parseRange(StringRef value) {
+    auto [symbol, text] = value.rsplit('=');
+    auto [first, last] = text.split("..");
+    auto &[low, high] = options.import.dims[symbol.str()];
+    return !symbol.empty() && parseNatural(first, low) &&
+           parseNatural(first == text ? first : last, high) && low <= high;
   }
 
   /// Both a name and a path may hold `=`. A path alone has the name "".
@@ -304,7 +263,7 @@ private:
             value.substr(start).str()};
   }
 
-  bool wantsCpu = true, wantsGpu = false;
+  bool wantsCpu = true, wantsGpu = false, wantsReference = false;
 };
 
 } // namespace

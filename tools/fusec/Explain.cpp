@@ -2,24 +2,79 @@
 
 #include "Text.h"
 
+#include "llvm/ADT/UniqueVector.h"
 #include "llvm/Support/FileSystem.h"
+#include "llvm/Support/Regex.h"
 
 namespace fusec {
 namespace {
 
+/// Goes on in indented lines: after a comma if it can, or else at a space.
+std::string wrap(const std::string &text, bool startsIndented = false) {
+  const std::string indent(8, ' ');
+  std::string lines, line = (startsIndented ? indent : "") + toLine(text);
+  while (line.size() > Columns) {
+    size_t end = clip(line, Columns, "").size();
+    for (StringRef gap : {" ", ", "})
+      if (size_t at = line.rfind(gap, Columns + 1 - gap.size());
+          at != line.npos && at > Columns / 4)
+        end = at + gap.size() - 1;
+    lines += line.substr(0, end) + '\n';
+    line.replace(0, line.find_first_not_of(' ', end), indent);
+  }
+  return lines + line;
+}
+
+/// `in /a/: Conv 'b/Conv', Relu 'Relu'`, for nodes whose names are paths.
+std::string listByPath(const KernelReport &kernel) {
+  StringRef path =
+      kernel.nodes.size() > 1 ? StringRef(kernel.nodes[0].name) : "";
+  for (const auto &[type, name] : kernel.nodes)
+    while (!path.empty() && !(path.ends_with("/") && name.starts_with(path)))
+      path = path.drop_back();
+  if (path.size() < 2)
+    return kernel.step.nodes;
+  std::string text = "in " + path.str();
+  for (llvm::ListSeparator comma(", ", ": ");
+       const auto &[type, name] : kernel.nodes)
+    text += StringRef(comma).str() +
+            SourceNode{type, name.substr(path.size())}.str();
+  return text;
+}
+
+/// Replaces each long extent with `$1`, `$2`, ..., its place in `formulas`.
+std::string abbreviate(std::string shape,
+                       llvm::UniqueVector<std::string> &formulas) {
+  // Only a comma inside a formula has a space after it.
+  static const llvm::Regex Long("[[,](([^,]|, ){25,})[],]");
+  for (SmallVector<StringRef> found; Long.match(shape, &found);)
+    shape.replace(found[1].data() - shape.data(), found[1].size(),
+                  "$" + std::to_string(formulas.insert(found[1].str())));
+  return shape;
+}
+
 void explainAsText(const Report &report, llvm::raw_ostream &out) {
+  llvm::UniqueVector<std::string> formulas;
   for (const VariantReport &variant : report.variants) {
     out << "Kernels for " << variant.processor << ":\n";
     for (auto [index, kernel] : llvm::enumerate(variant.kernels)) {
       const Step &step = kernel.step;
-      out << llvm::formatv("{0,4}  {1,-9}  {2,-18}  {3,-18}  {4}", index,
-                           step.kind, step.algorithm, toLine(step.shape),
-                           step.nodes);
+      std::string line = llvm::formatv(
+          "{0,4}  {1,-9}  {2,-18}  {3,-18}", index, step.kind, step.algorithm,
+          toLine(abbreviate(step.shape, formulas)));
+      std::string nodes = toLine(step.nodes);
+      if (line.size() + 2 + nodes.size() <= Columns)
+        out << line << "  " << nodes;
+      else
+        out << wrap(StringRef(line).rtrim().str()) << '\n'
+            << wrap(listByPath(kernel), true);
       if (!kernel.refusal.empty())
-        out << "  (not fused: " << kernel.refusal << ")";
+        out << '\n' << wrap("(not fused: " + kernel.refusal + ")", true);
       out << '\n';
     }
   }
+  for (auto [index, formula] : llvm::enumerate(formulas))
+    out << wrap(llvm::formatv("${0} = {1}", index + 1, formula)) << '\n';
 }
 
 class JsonWriter : llvm::json::OStream {
@@ -64,7 +119,7 @@ private:
     text("algorithm", kernel.step.algorithm);
     text("shape", kernel.step.shape);
     attributeArray("nodes", [&] {
-      for (auto [type, name] : llvm::map_range(kernel.nodes, splitNode))
+      for (const auto &[type, name] : kernel.nodes)
         value(llvm::json::Object{{"op", toUtf8(type)}, {"name", toUtf8(name)}});
     });
     list("operands", kernel.operands);
@@ -122,7 +177,8 @@ void drawVariant(const Signature &signature, const VariantReport &variant,
   for (auto [index, kernel] : llvm::enumerate(variant.kernels)) {
     std::vector<std::string> lines{llvm::formatv(
         "{0}: {1}, {2}", index, kernel.step.kind, kernel.step.algorithm)};
-    llvm::append_range(lines, kernel.nodes);
+    for (const SourceNode &node : kernel.nodes)
+      lines.push_back(node.str());
     if (!kernel.refusal.empty())
       lines.push_back("not fused: " + kernel.refusal);
     out << "    " << id("kernel", index) << " [" << label(lines)
@@ -176,8 +232,8 @@ std::string summarize(const Report &report, StringRef path) {
     text += ", " + formatBytes(int64_t(bytes));
   auto list = [&](StringRef kind, ArrayRef<Signature::Tensor> tensors) {
     for (const Signature::Tensor &tensor : tensors.take_front(MostListed))
-      text += llvm::formatv("\n  {0,-6}  {1}: {2}", kind, toLine(tensor.name),
-                            toLine(tensor.describe()));
+      text += "\n" + wrap(llvm::formatv("  {0,-6}  {1}: {2}", kind, tensor.name,
+                                        tensor.describe()));
     if (tensors.size() > MostListed)
       text += llvm::formatv("\n  {0,-6}  and {1} more", "",
                             tensors.size() - MostListed);
@@ -189,9 +245,9 @@ std::string summarize(const Report &report, StringRef path) {
                           variant.processor, count(report.nodeCount, "node"),
                           count(variant.kernels.size(), "kernel"),
                           formatBytes(variant.weightBytes));
-    if (variant.arenaBytes.isConstant())
-      text += ", " + formatBytes(variant.arenaBytes.constant()) +
-              " between kernels";
+    if (variant.mostArenaBytes < double(INT64_MAX))
+      text += (variant.arenaBytes.isConstant() ? ", " : ", up to ") +
+              formatBytes(int64_t(variant.mostArenaBytes)) + " between kernels";
   }
   return text;
 }

@@ -21,6 +21,8 @@ Output:
 
 Reading the model:
   --dim SYMBOL=N       fix a symbolic extent
+  --dim SYMBOL=LOW..HIGH
+                       give it a range, ends included; other sizes are refused
   --shape INPUT=1x3x8  fix an input's shape
   --const INPUT=X.npy  fix an input's values; it is then no longer an input
   --max-iterations N   bound each Loop whose trip count only a run reveals
@@ -33,7 +35,8 @@ Reading the model:
 What runs the model (the library picks the best of each list when it is loaded):
   --target LIST        cpu (default), cuda, or cpu,cuda
   --cpu LIST           of x86-64, x86-64-v2, x86-64-v3, x86-64-v4; or armv8-a
-                       (default: the highest that this machine runs)
+                       (default: the highest that this machine runs). v3 takes
+                       +avxvnni, v4 +avx512vnni, and armv8-a +dotprod
   --triple TRIPLE      x86_64-linux-gnu or aarch64-linux-gnu (default: this one)
   --arch LIST          of sm_75, sm_80, sm_90; each also runs on later cards
                        (default: sm_75,sm_80)
@@ -44,7 +47,8 @@ Speed on a CPU:
   --no-winograd        compute 3x3 convolutions directly: slower, but closer
   --tune               time each kernel's likeliest schedules on this machine,
                        and keep the winners in the tuning file
-  --tune-dim SYMBOL=N  a typical size to time at (default: 1 for a batch)
+  --tune-dim SYMBOL=N  a typical size to time at (default: for a batch, 1 or
+                       the least of its range)
   --tuning FILE        the tuning file, which every compile reads
                        (default: OUT/NAME.tuning.json, if it exists)
 

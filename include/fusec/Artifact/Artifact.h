@@ -52,6 +52,7 @@ struct Step {
 /// The fields of a FusecVariant.
 struct Variant {
   std::string processor;
+  llvm::Function *prepare = nullptr, *run = nullptr;
   /// Where its weights lie among the artifact's.
   int64_t weightsOffset = 0, weightsSize = 0;
   std::string ptx;
@@ -59,8 +60,10 @@ struct Variant {
   std::vector<Step> steps;
 };
 
-/// Makes `module`, which defines `prepare` and `run`, the artifact's variant
-/// number `number`, and hides everything else in it.
+// These two lay out their structs as the module's data layout says.
+
+/// Makes `module` the artifact's variant number `number`, and hides everything
+/// else in it.
 void describeVariant(llvm::Module &module, const Variant &variant,
                      size_t number);
 /// Adds the artifact's descriptor, its query function and its note to `module`.
@@ -70,14 +73,16 @@ void describeArtifact(llvm::Module &module, const Signature &signature,
 /// LLVM's optimizer and code generator, for one processor.
 class Backend {
 public:
-  explicit Backend(const Cpu &cpu);
+  Backend(const System &system, const Cpu &cpu);
   explicit Backend(const Gpu &gpu);
+  /// Gives `module` the target's triple and data layout.
+  void adopt(llvm::Module &module) const;
   void optimize(llvm::Module &module);
   /// An object file, or assembly, which for a GPU is PTX.
   llvm::SmallString<0> emit(llvm::Module &module, llvm::CodeGenFileType type);
 
 private:
-  Backend(llvm::StringRef triple, llvm::StringRef processor,
+  Backend(const llvm::Triple &triple, llvm::StringRef processor,
           llvm::StringRef features);
 
   /// Null for a GPU.
@@ -87,7 +92,8 @@ private:
 
 /// Links `objects` and `weights` into `folder`'s library and writes its header.
 /// Each file appears whole or not at all, and replaces only one of fusec's own.
-llvm::Error writeArtifact(llvm::StringRef folder, const Signature &signature,
+llvm::Error writeArtifact(llvm::StringRef folder, const System &system,
+                          const Signature &signature,
                           llvm::ArrayRef<llvm::SmallString<0>> objects,
                           llvm::ArrayRef<WeightBytes> weights);
 

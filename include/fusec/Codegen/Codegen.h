@@ -18,7 +18,10 @@ struct Weight {
 
 /// One FusecVariant, as loops and vectors.
 struct Program {
-  /// Defines `prepare` and `run`, and a CPU's kernels.
+  /// The functions of `host` that a FusecVariant points to.
+  static constexpr llvm::StringLiteral Prepare = "prepare", Run = "run";
+
+  /// Those, and a CPU's kernels.
   OwningOpRef<ModuleOp> host;
   /// In ascending order. They borrow the model's constants.
   std::vector<Weight> weights;
@@ -28,11 +31,12 @@ struct Program {
   std::vector<std::string> kernelNames, failures;
 };
 
-// `model` has been through buildPipeline().
+// `model` has been through every Phase.
 Program emitProgram(func::FuncOp model, const Cpu &cpu);
 /// Fails on what a GPU can't compute.
 llvm::Expected<Program> emitProgram(func::FuncOp model, const Gpu &gpu);
 
-LogicalResult lowerToLlvmDialect(Program &program);
+/// `cpu` runs the host code.
+LogicalResult lowerToLlvmDialect(Program &program, const Cpu &cpu);
 
 } // namespace fusec

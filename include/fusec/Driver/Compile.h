@@ -29,11 +29,11 @@ struct CompileOptions {
   int gradientOrder = 0;
   PipelineOptions pipeline;
   /// The artifact has a variant for each of these, and at least one. They are
-  /// sorted as in Cpu::all() and Gpu::all(), and the CPUs share `baseline`.
+  /// sorted as in Cpu::all() and Gpu::all(), and the CPUs suit `system`.
   std::vector<const Cpu *> cpus;
   std::vector<const Gpu *> gpus;
-  /// The least processor of the architecture that loads the artifact.
-  const Cpu *baseline = nullptr;
+  /// What loads the artifact.
+  const System *system = nullptr;
 
   /// The processor whose vector width and register count shape the kernels. By
   /// default each of `cpus`; another one lets a machine test that one's
@@ -47,9 +47,10 @@ struct CompileOptions {
   std::function<void(StringRef)> warn;
   /// Is told what starts now, as in `optimizing for x86-64-v3`.
   std::function<void(StringRef)> progress;
-  /// May read or change a function before each pass, such as `fc-fuse`. All
-  /// passes run on `main` first, then on each branch and loop body.
-  std::function<void(StringRef pass, func::FuncOp)> beforePass;
+  /// May read or change a function before each pass, whose name, such as
+  /// `fc-fuse`, is for people. All phases run on the model first, then on each
+  /// branch and loop body.
+  std::function<void(Phase, StringRef pass, func::FuncOp)> beforePass;
 };
 
 /// The module that each variant starts from.

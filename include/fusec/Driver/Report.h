@@ -17,8 +17,9 @@ struct OperandReport {
 
 struct KernelReport {
   Step step;
-  /// Each like `Conv 'stem'`.
-  std::vector<std::string> nodes;
+  std::vector<SourceNode> nodes;
+  /// Whether it only maps elements.
+  bool isMap = false;
   std::vector<OperandReport> operands;
   /// Their types.
   std::vector<std::string> results;
@@ -33,6 +34,8 @@ struct VariantReport {
   std::vector<OperandReport> outputs;
   /// The bytes of the tensors between kernels, at their peak.
   Dim arenaBytes;
+  /// The most that those are within the symbols' ranges. It may be infinite.
+  double mostArenaBytes = 0;
   int64_t weightBytes = 0;
 };
 
@@ -47,11 +50,8 @@ struct Report {
 };
 
 Signature signatureOf(func::FuncOp model, StringRef name);
-Step stepOf(FusedOp kernel);
-/// `model` has been through buildPipeline().
+Step stepOf(KernelOp kernel);
+/// `model` has been through every Phase.
 VariantReport describeKernels(func::FuncOp model, StringRef processor);
-
-/// `Conv` and `stem`, for `Conv 'stem'`.
-std::pair<StringRef, StringRef> splitNode(StringRef node);
 
 } // namespace fusec

@@ -35,67 +35,50 @@ def Fc_Combiner : I32EnumAttr<"Combiner", "How elements are combined", [
   let cppNamespace = "::fusec";
 }
 
-def Fc_Algorithm : I32Enum<"Algorithm", "Which emitter writes a kernel", [
-    // One loop nest over the result. With one lane, the generic lowering.
-    I32EnumCase<"Loops", 0, "loops">,
-    // Outer products: `rows` pixels by `columns` vectors of output channels.
-    I32EnumCase<"Tiled", 1, "tiled">,
-    // Dot products, with the lanes along the input channels: `rows` pixels by
-    // `columns` output channels.
-    I32EnumCase<"Narrow", 2, "narrow">,
-    // Pools and depthwise convolutions: `rows` neighbouring pixels, which
-    // share their loads, by one vector of channels.
-    I32EnumCase<"Sliding", 3, "sliding">,
-    // Winograd's F(2x2, 3x3) and F(4x4, 3x3), with `tiled` products whose rows
-    // and bands count patches.
-    I32EnumCase<"Winograd2", 4, "winograd2">,
-    I32EnumCase<"Winograd4", 5, "winograd4">,
-    // Two kernels that take turns on bands of `band` pixels.
-    I32EnumCase<"Chain", 6, "chain">,
-    // A GPU's implicit matrix product: `rows` pixels by `columns` output
-    // channels per thread block, through shared memory.
-    I32EnumCase<"Shared", 7, "shared">,
-    // The same on tensor cores.
-    I32EnumCase<"Mma", 8, "mma">,
-    // A GPU's reductions along the last axis: one warp for each row.
-    I32EnumCase<"Warp", 9, "warp">]> {
-  let cppNamespace = "::fusec";
+def Fc_Count : AttrOrTypeParameter<"int64_t", "a positive count">,
+               Constraint<CPred<"$_self > 0">, "a positive count">;
+class Fc_CountOr<int default> : DefaultValuedParameter<"int64_t", "" # default>,
+                                Constraint<CPred<"$_self >= " # default>,
+                                           "at least " # default>;
+def Fc_Flag : DefaultValuedParameter<"bool", "false">;
+
+class Fc_Struct<string name, string keyword, list<Trait> traits = []>
+    : AttrDef<Fc_Dialect, name, traits> {
+  let mnemonic = keyword;
+  let assemblyFormat = "`<` struct(params) `>`";
 }
 
-def Fc_ScheduleAttr : AttrDef<Fc_Dialect, "Schedule"> {
-  let mnemonic = "schedule";
-  let summary = "How a kernel is to be computed";
+def Fc_PackingAttr : Fc_Struct<"Packing", "packing"> {
+  let summary = "The order in which a kernel reads a product's weights";
   let description = [{
-    `lanes` is the vector width, and `rows` by `columns` the tile. On a CPU, a
-    band of about `band` pixels stays in cache while all weights pass over it,
-    and `prefetch` says that those come from beyond it. A product with a `depth`
-    takes no packed weights: it rearranges its operands itself, about that many
-    steps of the reduction at a time. On a GPU, a grid of fewer than `blocks`
-    thread blocks cuts each reduction into up to `splits` parts, which a second
-    launch adds up.
+    They become [batch..., groups, blocks, depth, width], padded with zeros. A
+    block is `width` output channels. The depth runs over the taps, and for each
+    over the input channels, padded to a multiple of `channel_unit`. As a whole
+    it is padded to a multiple of `depth_unit`.
 
-    The `loops` of reductions take `columns` vectors of `lanes` along the
-    innermost axis where that is reduced, or else `rows` results at once. With a
-    `band`, they keep that many sums in memory and read the source in order.
+    With a `step`, each run of that many rows is stored transposed, so that the
+    weights which one instruction adds up are neighbours.
+
+    With `winograd`, the taps are replaced by the points of that size of
+    Winograd's algorithm, in the accumulator's type.
   }];
-  let parameters = (ins EnumParameter<Fc_Algorithm>:$algorithm,
-                        "int64_t":$lanes,
-                        DefaultValuedParameter<"int64_t", "1">:$rows,
-                        DefaultValuedParameter<"int64_t", "1">:$columns,
-                        DefaultValuedParameter<"int64_t", "1">:$band,
-                        DefaultValuedParameter<"int64_t", "1">:$blocks,
-                        DefaultValuedParameter<"int64_t", "1">:$splits,
-                        DefaultValuedParameter<"bool", "false">:$prefetch,
-                        DefaultValuedParameter<"int64_t", "0">:$depth);
-  let assemblyFormat = [{
-    `<` $algorithm `,` struct($lanes, $rows, $columns, $band, $prefetch,
-                              $depth, $blocks, $splits) `>`
+  let parameters = (ins Fc_Count:$width, Fc_CountOr<1>:$step,
+                        Fc_CountOr<1>:$channel_unit, Fc_CountOr<1>:$depth_unit,
+                        Fc_CountOr<0>:$winograd);
+  let extraClassDeclaration = [{
+    int64_t tapsFor(const ::fusec::Matrices &matrices) const;
+    ::fusec::Shape shapeFor(const ::fusec::Matrices &matrices) const;
   }];
-  let builders = [AttrBuilder<(ins "const ::fusec::Schedule &":$schedule), [{
-    return $_get($_ctxt, schedule.algorithm, schedule.lanes, schedule.rows,
-                 schedule.columns, schedule.band, schedule.blocks,
-                 schedule.splits, schedule.prefetch, schedule.depth);
-  }]>];
+}
+
+def Fc_SharingAttr : Fc_Struct<"Sharing", "sharing"> {
+  let summary = "Into how many parts a CPU's threads cut a kernel";
+  let description = [{
+    The first of `parts` is the most that are worth a thread, and 0 if the
+    result is empty. Each thread gets one, or else up to `per_thread` as long as
+    that makes no more than the second in all.
+  }];
+  let parameters = (ins "::fusec::DimsAttr":$parts, Fc_Count:$per_thread);
 }
 
 #endif // FUSEC_GRAPH_ATTRIBUTES_TD

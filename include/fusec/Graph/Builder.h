@@ -35,6 +35,9 @@ public:
         [&](ValueRange x) { return ScalarOp::create(*this, x[0], x[1]); });
   }
 
+  /// As ONNX's Cast does.
+  Value convert(Value source, Type element);
+
   Value view(Value source, ArrayRef<ViewAxis> axes, TypedAttr fill = {});
   /// The axes of a view that changes nothing, to be edited.
   static SmallVector<ViewAxis> wholeAxes(Value source);
@@ -57,6 +60,8 @@ public:
   /// A `block` of 0 is none.
   Value reduce(Combiner combiner, Value source, ArrayRef<int64_t> axes,
                int64_t block = 0);
+  /// Like `conv` and `correlate`, it sums in at least 32 bits, and its result
+  /// has that type.
   Value contract(Value lhs, Value rhs);
   /// `extents` are the result's spatial ones. Where symbolic, they may be
   /// simpler forms of WindowAxis::outputExtent, which is the default.

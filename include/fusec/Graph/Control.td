@@ -2,6 +2,7 @@
 #define FUSEC_GRAPH_CONTROL_TD
 
 include "fusec/Graph/Attributes.td"
+include "fusec/Graph/Interfaces.td"
 include "mlir/IR/OpBase.td"
 include "mlir/IR/SymbolInterfaces.td"
 
@@ -15,7 +16,7 @@ class Fc_Scalar<Type element>
 
 class Fc_CallingOp<string mnemonic, string prefix>
     : Op<Fc_Dialect, mnemonic,
-         [DeclareOpInterfaceMethods<SymbolUserOpInterface>]> {
+         [DeclareOpInterfaceMethods<SymbolUserOpInterface>, Fc_WriterOp]> {
   let results = (outs Variadic<AnyRankedTensor>:$outputs);
   let assemblyFormat = prefix # [{
     `(` $inputs `)` attr-dict `:` functional-type($inputs, $outputs)
@@ -24,7 +25,6 @@ class Fc_CallingOp<string mnemonic, string prefix>
 
 def Fc_IfOp : Fc_CallingOp<"if", "$condition `then` $on_true `else` $on_false"> {
   let summary = "Calls one of two functions of the same type";
-  let description = [{ `offsets` places each result in the arena. }];
   let arguments = (ins Fc_Scalar<I1>:$condition,
                        FlatSymbolRefAttr:$on_true, FlatSymbolRefAttr:$on_false,
                        Variadic<AnyRankedTensor>:$inputs,
@@ -42,8 +42,8 @@ def Fc_LoopOp : Fc_CallingOp<"loop", "$counter `below` $limit $body"> {
     A `conditional` loop also ends when the first carried value, a bool, is
     false. The rest of each stack then holds anything.
 
-    `offsets` places each result in the arena. A carried one has room for two
-    values there, which take turns, and is its input until an iteration has run.
+    A carried result has room for two values in the arena, which take turns, and
+    is its input until an iteration has run.
   }];
   let arguments = (ins StrAttr:$counter, Fc_DimsAttr:$limit,
                        FlatSymbolRefAttr:$body,

@@ -48,7 +48,8 @@ public:
 
   /// Replaces each symbol with what `lookup` gives for its name.
   Dim substitute(llvm::function_ref<Dim(llvm::StringRef)> lookup) const;
-  /// For example `2*N + (H + 1)/2 - 1`, where `/` rounds down.
+  /// For example `2*N + (H + 1)/2 - 1`, where `/` rounds down. The keys of
+  /// tuning files hold this text.
   std::string str() const;
 
   friend bool operator==(Dim, Dim) = default;
@@ -88,6 +89,13 @@ inline Dim roundUp(Dim a, int64_t unit) { return ceilDiv(a, unit) * unit; }
 inline bool isMultiple(Dim a, int64_t unit) { return a == roundUp(a, unit); }
 Dim min(Dim a, Dim b);
 Dim max(Dim a, Dim b);
+/// The least and the greatest of some values. Either may be infinite.
+struct Interval {
+  double low, high;
+};
+using SymbolBounds = llvm::function_ref<Interval(llvm::StringRef)>;
+/// Holds every value of `dim`, given those of its symbols or else for any.
+Interval bounds(Dim dim, SymbolBounds symbols = nullptr);
 /// True only if `a <= b` whatever the symbols are.
 bool provablyAtMost(Dim a, Dim b);
 /// Whether some part of `dim` comes from floating-point arithmetic.

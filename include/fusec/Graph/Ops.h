@@ -1,12 +1,15 @@
-// The fc dialect. Ops.td and Attributes.td define and document it.
+// The fc dialect. The .td files beside this one define and document it.
 #pragma once
 
 #include "fusec/Graph/Dim.h"
+#include "fusec/abi.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/IR/Builders.h"
+
+#include <numeric>
 
 namespace fusec {
 
@@ -20,6 +23,8 @@ struct WindowAxis {
 
   /// From the first tap to the last, inclusive.
   int64_t span() const { return (size - 1) * dilation + 1; }
+  /// Between the taps that meet elements, rather than the spread's zeros.
+  int64_t tapStep() const { return spread / std::gcd(spread, dilation); }
   bool isPadded() const { return before != 0 || after != 0; }
   /// How many whole windows fit over `extent` elements and their padding.
   Dim outputExtent(Dim extent) const {
@@ -27,32 +32,75 @@ struct WindowAxis {
                     stride) +
            1;
   }
+  /// The outputs [first, second) whose taps all lie inside `extent` elements.
+  std::pair<Dim, Dim> inside(Dim extent) const {
+    return {ceilDiv(before, stride),
+            floorDiv(extent + before - span(), stride) + 1};
+  }
+  /// How many positions `count` neighbouring outputs read, spread included.
+  template <typename T> T reach(T count) const {
+    return (count - 1) * stride + span();
+  }
 };
 using Window = SmallVector<WindowAxis, 3>;
 
+/// A product as matrix products of [rows, depth] by [depth, columns]. Each of
+/// those counts runs over several axes of a tensor, or over a window.
+struct Matrices {
+  /// There is one for each group and each phase of a transposed convolution, or
+  /// else for each matrix of the right operand's batch.
+  Shape productAxes;
+  Shape rowAxes;
+  /// In a convolution: the most taps that a phase has, then the channels.
+  Shape depthAxes;
+  Dim columns;
+  /// The right operand is [batch..., taps..., channels, groups * columns].
+  Shape batch;
+  int64_t taps = 1, groups = 1;
+  /// Whether the rows are simply those of the left operand.
+  bool isExplicit = false;
+  /// Whether each group is one channel.
+  bool isDepthwise = false;
+  /// False if the phases of a transposed convolution don't know their taps.
+  bool isRegular = true;
+
+  Dim count() const { return product(productAxes); }
+  Dim rows() const { return product(rowAxes); }
+  Dim depth() const { return product(depthAxes); }
+  Dim channels() const { return depthAxes.back(); }
+};
+
+/// What tells a kernel's candidate schedules apart in a tuning file.
+struct Knobs {
+  StringRef name;
+  int64_t rows = 1, columns = 1, band = 1;
+};
+
+struct Cpu;
+struct Gpu;
 class MapOp;
+class ScheduleAttr;
+
+/// Whether `op` is the only map in `anchor`'s kernel, and has its shape.
+bool isEpilogue(Operation *op, Operation *anchor);
+LogicalResult verifyProductTypes(Operation *op);
 
 } // namespace fusec
 
 #include "fusec/Graph/Dialect.h.inc"
 #include "fusec/Graph/Enums.h.inc"
-
-namespace fusec {
-/// The fields of a ScheduleAttr, which documents them.
-struct Schedule {
-  Algorithm algorithm = Algorithm::Loops;
-  int64_t lanes = 1, rows = 1, columns = 1, band = 1, blocks = 1, splits = 1;
-  bool prefetch = false;
-  int64_t depth = 0;
-};
-} // namespace fusec
+#include "fusec/Graph/Schedules.h.inc"
 #define GET_ATTRDEF_CLASSES
 #include "fusec/Graph/Attributes.h.inc"
+
+#include "fusec/Graph/Interfaces.h.inc"
 #define GET_OP_CLASSES
 #include "fusec/Graph/Ops.h.inc"
 
 namespace fusec {
 
+/// The function of a module that is the model, and calls the others.
+constexpr llvm::StringLiteral ModelName = "main";
 /// On a model's arguments and results: the name that its user knows.
 constexpr llvm::StringLiteral NameAttrName = "fc.name";
 /// On an op that computes: the numbers of the results that may be rounded.
@@ -71,6 +119,12 @@ inline Type elementOf(Value tensor) {
 }
 /// The signless type that a map's body sees for `element`.
 Type scalarType(Type element);
+/// The type in which values of `element` are computed on and summed, unless an
+/// op says otherwise: `f32` for half precision.
+Type widen(Type element);
+/// Null for a number that is none of them.
+Type elementType(MLIRContext *context, FusecType type);
+FusecType abiType(Type element);
 inline int64_t byteWidth(Type element) {
   return (element.getIntOrFloatBitWidth() + 7) / 8;
 }
@@ -91,10 +145,17 @@ inline void inheritRounding(Value fresh, Value old) {
 
 /// The symbols of a model's inputs, in order of appearance.
 SmallVector<StringRef> symbolsOf(func::FuncOp model);
-/// The axis of a scatter, scan or sort, along which it works in order.
-std::optional<int64_t> serialAxisOf(Operation *op);
-/// Whether `op` computes something other than a map, a view or a reshape.
-bool isAnchor(Operation *op);
+/// Its operands, then its results.
+inline SmallVector<Value> tensorsOf(Operation *op) {
+  return llvm::to_vector(
+      llvm::concat<Value>(op->getOperands(), op->getResults()));
+}
+/// The two of a chain, or else the kernel alone.
+SmallVector<FusedOp, 2> stagesOf(KernelOp kernel);
+/// Whether `op`, which may be null, is a pool or a depthwise convolution.
+bool keepsChannelsApart(Operation *op);
+/// Whether the generic lowering can compute `kernel`, `lanes` at a time.
+bool runsAsLoops(FusedOp kernel, int64_t lanes);
 /// Whether no work may move across `op`: control flow, and a function's end.
 bool isBarrier(Operation *op);
 /// The tensor whose memory `value` shares, through any reshapes.
@@ -103,13 +164,27 @@ Value storageOf(Value value);
 Value bufferOf(Value value);
 /// What `value` rearranges, through any views and reshapes.
 Value originOf(Value value);
+/// The argument behind `value`, which a kernel's body reads.
+BlockArgument argumentOf(Value value);
 /// The input of `kernel` behind operand `number` of its anchor.
-Value anchorInput(FusedOp kernel, unsigned number);
-/// The type in memory of what the anchor of `kernel` computes on.
-inline Type storedType(FusedOp kernel) {
-  return elementOf(anchorInput(kernel, 0));
+inline Value anchorInput(FusedOp kernel, unsigned number) {
+  return kernel.getOperand(
+      argumentOf(kernel.getAnchor()->getOperand(number)).getArgNumber());
 }
-/// The names that `location` carries, such as `Conv 'stem'`, without repeats.
-SmallVector<StringRef> nodesOf(Location location);
+
+/// A node of the user's model.
+struct SourceNode {
+  /// Its operator, and its name if it has one.
+  std::string type, name;
+
+  Location locate(MLIRContext *context) const;
+  /// For example `Conv 'stem'`.
+  std::string str() const;
+  friend auto operator<=>(const SourceNode &, const SourceNode &) = default;
+};
+/// Those that `location` carries, without repeats.
+std::vector<SourceNode> nodesOf(Location location);
+/// The same, as a list for a message.
+std::string describeNodes(Location location);
 
 } // namespace fusec

@@ -1,7 +1,8 @@
 #ifndef FUSEC_GRAPH_OPS_TD
 #define FUSEC_GRAPH_OPS_TD
 
-include "fusec/Graph/Attributes.td"
+include "fusec/Graph/Interfaces.td"
+include "fusec/Graph/Schedules.td"
 include "mlir/IR/BuiltinAttributeInterfaces.td"
 include "mlir/IR/OpBase.td"
 include "mlir/Interfaces/InferTypeOpInterface.td"
@@ -10,21 +11,32 @@ include "mlir/Interfaces/SideEffectInterfaces.td"
 class Fc_Op<string mnemonic, list<Trait> traits = []>
     : Op<Fc_Dialect, mnemonic, traits>;
 
-class Fc_TensorOp<string mnemonic, string prefix = "">
-    : Fc_Op<mnemonic, [Pure]> {
+class Fc_TensorOp<string mnemonic, list<Trait> traits = [], string prefix = "">
+    : Fc_Op<mnemonic, !listconcat([Pure], traits)> {
   let results = (outs AnyRankedTensor:$result);
   let assemblyFormat =
       prefix # " operands attr-dict `:` functional-type(operands, results)";
   let hasVerifier = 1;
 }
 
-class Fc_RegionOp<string mnemonic> : Fc_Op<mnemonic, [Pure, IsolatedFromAbove]> {
+// `answers` are the questions of Fc_AnchorOp that it answers in its own way.
+class Fc_Anchor<list<string> answers = []>
+    : DeclareOpInterfaceMethods<Fc_AnchorOp, answers>;
+defvar Fc_Product = DeclareOpInterfaceMethods<Fc_ProductOp>;
+defvar Fc_LocalMethods = [{
+  ::fusec::Window getWindow();
+  bool padsWith(const ::llvm::APFloat &fill);
+}];
+
+class Fc_RegionOp<string mnemonic, list<Trait> traits = []>
+    : Fc_Op<mnemonic, !listconcat([Pure, IsolatedFromAbove], traits)> {
   let results = (outs Variadic<AnyRankedTensor>:$outputs);
   let regions = (region SizedRegion<1>:$region);
   let assemblyFormat =
       "`(` $inputs `)` attr-dict `:` functional-type($inputs, $outputs) $region";
   let hasRegionVerifier = 1;
-  let extraClassDeclaration = [{
+  code declarations = "";
+  let extraClassDeclaration = declarations # [{
     ::mlir::Block &getBody() { return getRegion().front(); }
     ::mlir::OperandRange getYielded() { return getBody().back().getOperands(); }
   }];
@@ -85,12 +97,13 @@ def Fc_ReshapeOp : Fc_TensorOp<"reshape"> {
   let arguments = (ins AnyRankedTensor:$source);
 }
 
-def Fc_ConcatOp : Fc_TensorOp<"concat"> {
+def Fc_ConcatOp : Fc_TensorOp<"concat", [Fc_Anchor<>]> {
   let summary = "Joins tensors along an axis";
   let arguments = (ins Variadic<AnyRankedTensor>:$inputs, I64Attr:$axis);
 }
 
-def Fc_GatherOp : Fc_TensorOp<"gather"> {
+def Fc_GatherOp : Fc_TensorOp<"gather",
+    [Fc_Anchor<["takesLanes", "getIndexedAxis"]>]> {
   let summary = "result[a..., i..., b...] = source[a..., indices[i...], b...]";
   let description = [{
     Indices are `i64`. A negative one counts from the end, and one that is out
@@ -100,7 +113,8 @@ def Fc_GatherOp : Fc_TensorOp<"gather"> {
                        I64Attr:$axis);
 }
 
-def Fc_ScatterOp : Fc_TensorOp<"scatter", "($combiner^)?"> {
+def Fc_ScatterOp : Fc_TensorOp<"scatter",
+    [Fc_Anchor<["takesLanes", "getIndexedAxis"]>, Fc_SerialOp], "($combiner^)?"> {
   let summary = "The source, with result[a..., indices[a..., i, b...], b...] = updates[a..., i, b...]";
   let description = [{
     `updates` has the source's shape off `axis`, and `indices`, which count as
@@ -112,12 +126,13 @@ def Fc_ScatterOp : Fc_TensorOp<"scatter", "($combiner^)?"> {
                        I64Attr:$axis);
 }
 
-def Fc_ScanOp : Fc_TensorOp<"scan", "$combiner"> {
+def Fc_ScanOp : Fc_TensorOp<"scan", [Fc_Anchor<>, Fc_SerialOp], "$combiner"> {
   let summary = "Combines each element with all those before it along `axis`";
   let arguments = (ins Fc_Combiner:$combiner, AnyRankedTensor:$source, I64Attr:$axis);
 }
 
-def Fc_SortOp : Fc_TensorOp<"sort"> {
+def Fc_SortOp : Fc_TensorOp<"sort",
+    [Fc_Anchor<["getTerms", "takesLanes"]>, Fc_SerialOp]> {
   let summary = "The `i64` positions along `axis` of the elements, in sorted order";
   let description = [{
     The result may be shorter than the source along `axis`, and then holds the
@@ -126,19 +141,25 @@ def Fc_SortOp : Fc_TensorOp<"sort"> {
   let arguments = (ins AnyRankedTensor:$source, I64Attr:$axis, UnitAttr:$descending);
 }
 
-def Fc_ReduceOp : Fc_TensorOp<"reduce", "$combiner"> {
+def Fc_ReduceOp : Fc_TensorOp<"reduce",
+    [Fc_Anchor<["getTerms", "admits"]>], "$combiner"> {
   let summary = "Combines all elements along `axes`, which keep an extent of 1";
   let description = [{
     `max` and `min` propagate NaN. With a `block`, the first of the axes instead
     keeps one position for each run of that many. With an `accumulator`, the
     terms are converted to that type, and only the total is converted back.
+
+    Its kernel admits reductions of the same shape along the same axes, and maps
+    of that shape or of the reduced one.
   }];
   let arguments = (ins Fc_Combiner:$combiner, AnyRankedTensor:$source,
                        DenseI64ArrayAttr:$axes, OptionalAttr<I64Attr>:$block,
                        OptionalAttr<TypeAttrOf<F64>>:$accumulator);
   let extraClassDeclaration = [{
-    /// How many elements each result combines, at most.
-    ::fusec::Dim getTerms();
+    /// The extents, along `axes`, of what each result combines at most.
+    ::fusec::Shape getTermShape();
+    /// The source's shape, with 1 for each axis that is not reduced.
+    ::fusec::Shape getRowShape();
     /// The accumulator, or else the result's element type.
     ::mlir::Type getTotalType();
     /// Whether it reduces the innermost axis whose extent is not 1.
@@ -146,7 +167,8 @@ def Fc_ReduceOp : Fc_TensorOp<"reduce", "$combiner"> {
   }];
 }
 
-def Fc_WindowOp : Fc_TensorOp<"window", "$combiner"> {
+def Fc_WindowOp : Fc_TensorOp<"window",
+    [Fc_Anchor<["getKind", "getTerms"]>, Fc_LocalOp], "$combiner"> {
   let summary = "Pools a channels-last tensor: [N, spatial..., C]";
   let description = [{
     Tap `k` of position `o` is at `o*stride + k*dilation - before`. `pads` holds
@@ -156,10 +178,11 @@ def Fc_WindowOp : Fc_TensorOp<"window", "$combiner"> {
   let arguments = (ins Fc_Combiner:$combiner, AnyRankedTensor:$source,
                        DenseI64ArrayAttr:$sizes, DenseI64ArrayAttr:$strides,
                        DenseI64ArrayAttr:$dilations, Fc_DimsAttr:$pads);
-  let extraClassDeclaration = [{ ::fusec::Window getWindow(); }];
+  let extraClassDeclaration = Fc_LocalMethods;
 }
 
-def Fc_ConvOp : Fc_TensorOp<"conv"> {
+def Fc_ConvOp : Fc_TensorOp<"conv",
+    [Fc_Anchor<["getTerms", "takesLanes"]>, Fc_Product, Fc_LocalOp]> {
   let summary = "Convolves [N, spatial..., C] with [taps..., C/groups, M]";
   let description = [{
     Taps lie as in `fc.window`, over a source whose neighbouring elements have
@@ -171,10 +194,11 @@ def Fc_ConvOp : Fc_TensorOp<"conv"> {
                        DenseI64ArrayAttr:$strides, DenseI64ArrayAttr:$dilations,
                        DenseI64ArrayAttr:$spreads, Fc_DimsAttr:$pads,
                        I64Attr:$groups);
-  let extraClassDeclaration = [{ ::fusec::Window getWindow(); }];
+  let extraClassDeclaration = Fc_LocalMethods;
 }
 
-def Fc_CorrelateOp : Fc_TensorOp<"correlate"> {
+def Fc_CorrelateOp : Fc_TensorOp<"correlate",
+    [Fc_Anchor<["getTerms", "takesLanes"]>, Fc_Product]> {
   let summary = "The gradient of a convolution's weights: [taps..., C/groups, M]";
   let description = [{
     Sums, over the batch and the pixels of `factors`, which is
@@ -188,7 +212,8 @@ def Fc_CorrelateOp : Fc_TensorOp<"correlate"> {
   let extraClassDeclaration = [{ ::fusec::Window getWindow(); }];
 }
 
-def Fc_ContractOp : Fc_TensorOp<"contract"> {
+def Fc_ContractOp : Fc_TensorOp<"contract",
+    [Fc_Anchor<["getKind", "getTerms"]>, Fc_Product]> {
   let summary = "Multiplies matrices: [batch..., M, K] by [batch..., K, N]";
   let description = [{ The ranks are equal. A batch extent of 1 broadcasts. }];
   let arguments = (ins AnyRankedTensor:$lhs, AnyRankedTensor:$rhs);
@@ -198,40 +223,57 @@ def Fc_ContractOp : Fc_TensorOp<"contract"> {
 // Kernels
 //===----------------------------------------------------------------------===//
 
-def Fc_FusedOp : Fc_RegionOp<"fused"> {
+def Fc_FusedOp : Fc_RegionOp<"fused", [Fc_KernelOp, Fc_WriterOp]> {
   let summary = "A small graph that runs as one kernel";
   let description = [{
-    The body holds one of these:
+    The body computes one map, or else an anchor and what that admits.
 
-    - at most one anchor (`conv`, `correlate`, `contract`, `window`, `gather`
-      or `concat`) and at most one `map`, of the anchor's shape;
-    - reductions of one shape along the same axes, and maps of that shape or of
-      the reduced one;
-    - a `scatter`, `scan` or `sort`;
-    - two kernels, its stages, of which the first feeds only the second.
+    Its other ops cost no pass over memory. An argument may be read through a
+    `convert` and then a `view`, or through an `unpack`. A result may be written
+    through a `convert` and then a `view`, which transposes, or pads for a
+    `merge`. Only maps read padding.
 
-    A `view` of an argument is a way to read it, and a `view` before the `yield`,
-    which transposes or pads for a `merge`, is a way to write. Only maps read
-    padding.
-
-    A tensor that is `f32` inside may be stored as `f16` or `bf16` outside.
-
-    `offsets` places each result in the arena, or is -1 for a model's output.
+    With `updates`, the first result takes the memory of that input.
   }];
   let arguments = (ins Variadic<AnyRankedTensor>:$inputs,
                        OptionalAttr<Fc_ScheduleAttr>:$schedule,
-                       OptionalAttr<Fc_DimsAttr>:$offsets);
-  let extraClassDeclaration = [{
-    ::mlir::Block &getBody() { return getRegion().front(); }
-    ::mlir::OperandRange getYielded() { return getBody().back().getOperands(); }
-    /// The two of a chain, or else this kernel alone.
-    ::llvm::SmallVector<::fusec::FusedOp, 2> getStages();
-    /// The first of each. Either may be null, and both are in a chain.
-    ::mlir::Operation *getAnchor();
+                       OptionalAttr<Fc_SharingAttr>:$sharing,
+                       OptionalAttr<Fc_DimsAttr>:$offsets,
+                       OptionalAttr<I64Attr>:$updates);
+  let declarations = [{
+    /// The first of each. Either may be null.
+    ::fusec::AnchorOp getAnchor();
     ::fusec::MapOp getMap();
+    /// Null unless the anchor is of that op or interface.
+    template <typename Kind> Kind getAnchorAs() {
+      return ::llvm::dyn_cast_if_present<Kind>(getAnchor().getOperation());
+    }
     /// The shape of the anchor's result, or else of the map's.
     ::fusec::Shape getDomain();
+    /// That of the anchor's weights, or null.
+    ::fusec::PackingAttr getPacking();
+    /// In all its maps.
+    int64_t countScalarOps();
+    /// For one element, with `perTerm` to combine each of the anchor's terms.
+    ::fusec::Dim countOperations(int64_t perTerm);
   }];
+}
+
+def Fc_ChainOp : Fc_RegionOp<"chain", [Fc_KernelOp, Fc_WriterOp]> {
+  let summary = "Two kernels that take turns, of which the first feeds only the second";
+  let description = [{
+    In each turn the second computes `lines` lines of an image, and the first
+    only what those need. So the tensor between them never exists whole.
+  }];
+  let arguments = (ins Variadic<AnyRankedTensor>:$inputs, Fc_DimsAttr:$lines,
+                       OptionalAttr<Fc_SharingAttr>:$sharing,
+                       OptionalAttr<Fc_DimsAttr>:$offsets);
+  let declarations = "::fusec::Shape getDomain();";
+}
+
+def Fc_ConvertOp : Fc_TensorOp<"convert"> {
+  let summary = "Rounds or widens the floats that a kernel writes or reads";
+  let arguments = (ins RankedTensorOf<[AnyFloat]>:$source);
 }
 
 def Fc_MergeOp : Fc_TensorOp<"merge"> {
@@ -245,15 +287,11 @@ def Fc_MergeOp : Fc_TensorOp<"merge"> {
 
 def Fc_UnpackOp : Fc_TensorOp<"unpack"> {
   let summary = "Names the weights that a packed kernel argument stands for";
-  let description = [{
-    The schedule that packed them decides their layout, which its pass gives.
-  }];
-  let arguments = (ins AnyRankedTensor:$source);
-  let hasVerifier = 0;
+  let arguments = (ins AnyRankedTensor:$source, Fc_PackingAttr:$packing);
 }
 
 def Fc_YieldOp : Fc_Op<"yield", [Pure, Terminator,
-                                 ParentOneOf<["MapOp", "FusedOp"]>]> {
+                                 ParentOneOf<["MapOp", "FusedOp", "ChainOp"]>]> {
   let arguments = (ins Variadic<AnyType>:$values);
   let assemblyFormat = "$values attr-dict `:` type($values)";
 }

@@ -50,8 +50,6 @@ private:
   double literal = 0;
 };
 
-/// Half-precision floats become f32; other types stay.
-Type widen(Type element);
 /// The type to compute on: the same for floats, and f64 for the others.
 Type realType(Type element);
 
@@ -102,5 +100,16 @@ inline Scalar sigmoid(Scalar x) { return 1 / (1 + exp(-x)); }
 inline Scalar sin(Scalar x) { return x.apply<math::SinOp>(); }
 inline Scalar sqrt(Scalar x) { return x.apply<math::SqrtOp>(); }
 inline Scalar tanh(Scalar x) { return x.apply<math::TanhOp>(); }
+
+inline Scalar relu(Scalar x) { return select(x <= 0, 0, x); }
+inline Scalar elu(Scalar x, double alpha) {
+  Scalar negative = alpha == 1 ? expm1(x) : alpha * expm1(x);
+  return select(x < 0, negative, x);
+}
+/// log(1 + exp(x)), in a form that can't overflow.
+inline Scalar softplus(Scalar x) {
+  Scalar positive = relu(x);
+  return positive + log1p(exp(select(x <= 0, x, -x)));
+}
 
 } // namespace fusec

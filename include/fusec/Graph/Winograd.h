@@ -9,19 +9,21 @@
 
 namespace fusec {
 
-inline bool isWinograd(Algorithm algorithm) {
-  return algorithm == Algorithm::Winograd2 || algorithm == Algorithm::Winograd4;
-}
-
 struct Winograd {
-  explicit Winograd(Algorithm algorithm) : pairs{1} {
+  /// `size` is 2 or 4.
+  explicit Winograd(int64_t size) : pairs{1} {
     // Points whose product is 1 lose much less precision than 1 and 2.
-    if (algorithm == Algorithm::Winograd4)
+    if (size == 4)
       pairs = {1 / std::numbers::sqrt2, std::numbers::sqrt2};
   }
 
   int64_t outputs() const { return 2 * int64_t(pairs.size()); }
   int64_t inputs() const { return outputs() + 2; }
+  int64_t points() const { return inputs() * inputs(); }
+  /// Along an axis of `extent` outputs. Those of a dilation interleave.
+  Dim patches(Dim extent, int64_t dilation) const {
+    return ceilDiv(extent, outputs() * dilation) * dilation;
+  }
 
   SmallVector<double, 2> pairs;
 };

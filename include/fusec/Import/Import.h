@@ -11,8 +11,8 @@
 namespace fusec {
 
 struct ImportOptions {
-  /// Symbols to fix, by name.
-  std::map<std::string, int64_t> dims;
+  /// The least and the greatest size of symbols, by name. Equal ones fix it.
+  std::map<std::string, std::pair<int64_t, int64_t>> dims;
   /// Inputs whose whole shape is fixed, by name.
   std::map<std::string, std::vector<int64_t>> shapes;
   /// Inputs whose values are fixed, by name. They are inputs no longer.
@@ -54,7 +54,6 @@ constexpr llvm::StringLiteral NodeCountAttrName = "fc.nodes",
                               OperatorsAttrName = "fc.operators",
                               DataFilesAttrName = "fc.files";
 
-FusecType abiType(Type element);
 // Both copy the elements.
 HostTensor toTensor(MLIRContext &context, const HostArray &array);
 HostArray toArray(const HostTensor &tensor);

@@ -27,11 +27,15 @@ enum class Optimization : uint8_t {
 /// What may be done with a model's `f32` tensors. On a CPU, `Tf32` is `F32`.
 enum class Precision : uint8_t { F32, Tf32, F16, Bf16 };
 
+/// One of a kernel's ranked schedules, perhaps with another band.
+struct Choice {
+  size_t number = 0;
+  std::optional<int64_t> band;
+};
 /// Picks a kernel's schedule, given those that can run it, the likeliest first.
-using ScheduleChooser =
-    std::function<Schedule(FusedOp, const Cpu &, ArrayRef<Schedule>)>;
-std::unique_ptr<Pass> createScheduleCpuPass(ScheduleCpuPassOptions options,
-                                            ScheduleChooser choose);
+using ScheduleChooser = std::function<Choice(FusedOp, ArrayRef<ScheduleAttr>)>;
+std::unique_ptr<Pass> createSchedulePass(SchedulePassOptions options,
+                                         ScheduleChooser choose);
 
 struct PipelineOptions {
   Optimization level = Optimization::Full;
@@ -40,18 +44,24 @@ struct PipelineOptions {
   /// On a CPU: whether two neighbouring kernels may become one.
   bool chains = true;
   /// On a CPU: overrules the cost model, if set.
-  ScheduleChooser choose;
+  std::function<Choice(const Cpu &, FusedOp, ArrayRef<ScheduleAttr>)> choose;
   Precision precision = Precision::F32;
 };
 
-/// The part of the pipeline that every processor shares. It leaves only
-/// kernels.
-void formKernels(OpPassManager &passes, const PipelineOptions &options);
+/// From an imported model to planned kernels, in this order.
+enum class Phase : uint8_t {
+  /// The same for every processor. Up to its end the interpreter can run the
+  /// model.
+  FormKernels,
+  Schedule,
+  /// One pass, before which --tune and --verify see the final kernels.
+  PlanMemory,
+};
 
-// From an imported model to planned kernels. `passes` runs on the function.
-void buildPipeline(OpPassManager &passes, const PipelineOptions &options,
-                   const Cpu &cpu);
-void buildPipeline(OpPassManager &passes, const PipelineOptions &options,
-                   const Gpu &gpu);
+/// `passes` runs on a function. They are for `gpu`, or if that is null for
+/// `cpu`.
+void addPhase(OpPassManager &passes, Phase phase,
+              const PipelineOptions &options, const Cpu *cpu = nullptr,
+              const Gpu *gpu = nullptr);
 
 } // namespace fusec

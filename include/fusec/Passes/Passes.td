@@ -74,7 +74,7 @@ def SplitReductionsPass : ModelPass<"fc-split-reductions"> {
 def WidenSumsPass : ModelPass<"fc-widen-sums"> {
   let summary = "Take in `f64` the sums and products that may be long";
   let description = [{
-    Those whose number of terms is symbolic, or is too large and was not split.
+    Those whose number of terms is not known to be small, and were not split.
     So accuracy does not depend on a size being known, and a Softmax over a
     symbolic axis is still one kernel.
   }];
@@ -120,8 +120,8 @@ def PlaceConcatsPass : ModelPass<"fc-place-concats"> {
 def LowerPrecisionPass : ModelPass<"fc-lower-precision"> {
   let summary = "Store the `f32` tensors between kernels in half precision";
   let description = [{
-    Kernels still compute in `f32`, and the model's inputs and outputs keep
-    their types. Both operands of a convolution or matrix product are lowered,
+    Kernels still compute in `f32`, through an `fc.convert`, and the model's inputs
+    and outputs keep their types. Both operands of a convolution or matrix product are lowered,
     and what is computed from its result, if those are `fc.roundable`. A product
     stays `f32` if an operand is not, or if its weights don't fit the type. So do
     what a reduction reads or writes, and what a whole number is computed from.
@@ -131,34 +131,24 @@ def LowerPrecisionPass : ModelPass<"fc-lower-precision"> {
   ];
 }
 
-def ScheduleGpuPass : ModelPass<"fc-schedule-gpu"> {
-  let summary = "Choose each kernel's GPU algorithm and tiles, and pack its weights";
+def SchedulePass : ModelPass<"fc-schedule"> {
+  let summary = "Choose each kernel's algorithm and sizes, and pack its weights";
   let description = [{
-    `shared` and `mma` read weights as [batch..., outputs, depth], where `depth`
-    runs over taps and input channels and is padded with zeros to whole slices.
+    Each file of `passes/Algorithms` offers the schedules that suit the kernel,
+    with their cost. Where extents are symbolic, the winner is the one that loses
+    least over their ranges. If the rows may be too few for its tile, a `switch`
+    adds a smaller one.
   }];
   let options = [
-    Option<"gpuName", "arch", "std::string", "\"sm_80\"", "The architecture">,
-    Option<"tf32", "tf32", "bool", "false",
-           "Let tensor cores round `f32` factors to a 10-bit mantissa">
-  ];
-}
-
-def ScheduleCpuPass : ModelPass<"fc-schedule-cpu"> {
-  let summary = "Choose each kernel's algorithm and tiles, and pack its weights";
-  let description = [{
-    `tiled` reads weights as [batch..., groups, blocks, depth, width], where
-    `width` is `columns * lanes` output channels and `depth` runs over taps and
-    input channels. Winograd does too, with its points for taps. `narrow` reads
-    them as [outputs, taps, channels]. All are padded with zeros to whole vectors.
-    A `tiled` schedule with a `depth`, for a correlation or a product of two
-    activations, takes nothing packed. Winograd's weights are `f32` for every type.
-  }];
-  let options = [
-    Option<"cpuName", "cpu", "std::string", "\"x86-64-v3\"",
-           "The processor whose registers and caches the tiles are for">,
+    Option<"processor", "processor", "std::string", "\"x86-64-v3\"",
+           "The CPU or GPU that the schedules are for">,
+    Option<"plain", "plain", "bool", "false", "Only scalar generic loops">,
     Option<"winograd", "winograd", "bool", "true",
-           "Whether 3x3 convolutions may use Winograd's algorithms">
+           "Whether 3x3 convolutions may use Winograd's algorithms">,
+    Option<"tf32", "tf32", "bool", "false",
+           "Let tensor cores round `f32` factors to a 10-bit mantissa">,
+    Option<"prefer", "prefer", "std::string", "\"\"",
+           "Rank first the schedules whose description starts with this">
   ];
 }
 
@@ -176,10 +166,15 @@ def ChainPass : ModelPass<"fc-chain"> {
   ];
 }
 
+def ShareWorkPass : ModelPass<"fc-share-work"> {
+  let summary = "Say into how many parts a CPU's threads may cut each kernel";
+}
+
 def PlanMemoryPass : ModelPass<"fc-plan-memory"> {
   let summary = "Place every intermediate tensor in one arena";
   let description = [{
-    Tensors whose lives don't overlap share a slot, the most recently freed
-    first, since it is still in cache. Offsets are symbolic.
+    Tensors whose lives don't overlap share memory, whatever their sizes. A
+    result takes the place of an input that dies with it, if the kernel reads
+    each element of that just before it writes it. Offsets are symbolic.
   }];
 }

@@ -1,38 +1,43 @@
-// What a processor offers.
+// What a processor offers, under any system.
 #pragma once
 
-#include "llvm/ADT/ArrayRef.h"
-#include "llvm/ADT/StringRef.h"
+#include "fusec/Target/System.h"
 
 namespace fusec {
 
-/// An architecture level rather than a model of processor, so that an artifact
-/// runs on every machine of its class and any of them builds the same bytes.
+/// An architecture level and perhaps some further features, rather than a model
+/// of processor. So an artifact runs on every machine of its class, and any of
+/// them builds the same bytes.
 struct Cpu {
-  /// As in FusecVariant::processor.
+  static constexpr int64_t CacheLineBytes = 64;
+
+  /// As in FusecVariant::processor: the level, then `+` and each further
+  /// feature under LLVM's name.
   llvm::StringLiteral name;
-  llvm::StringLiteral triple;
+  llvm::Triple::ArchType architecture;
+  /// Of the level.
   llvm::StringLiteral llvmName;
+  /// Those of the level's features that fusec asks about.
+  std::array<llvm::StringRef, 3> features;
   int64_t vectorBytes;
   int64_t vectorRegisters;
   /// The second-level cache that one core can count on.
   int64_t cacheBytes;
-  /// Whether a masked store costs no more than a whole one.
-  bool fastMaskedStores;
-  /// Whether it has instructions that convert between `f16` and `f32`.
-  bool convertsHalves;
 
-  /// The least processor of the same architecture.
-  const Cpu &baseline() const { return *baselineOf(triple); }
-  /// Null unless `triple` is Linux on an architecture that we support.
-  static const Cpu *baselineOf(llvm::StringRef triple);
+  /// The features beyond the level.
+  llvm::SmallVector<llvm::StringRef> extensions() const;
+  bool has(llvm::StringRef feature) const;
+  /// Whether a masked store costs no more than a whole one.
+  bool hasFastMaskedStores() const { return has("avx512f"); }
+  /// Whether it has instructions that convert between `f16` and `f32`.
+  bool convertsHalves() const { return has("f16c") || has("neon"); }
 
   /// Within an architecture, the best first.
   static llvm::ArrayRef<Cpu> all();
   /// Null if there is none of that name.
   static const Cpu *named(llvm::StringRef name);
-  /// The highest level that this machine runs; null on other architectures.
-  static const Cpu *host();
+  /// The least that `system` may have.
+  static const Cpu &baselineOf(const System &system);
 };
 
 } // namespace fusec

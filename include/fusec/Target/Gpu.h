@@ -14,17 +14,22 @@ struct Gpu {
   /// How much of each row a matrix product brings into shared memory at once:
   /// two sectors, and half of a line of banks.
   static constexpr int64_t SliceBytes = 64;
-  /// A part of a split product must pay for its partial sums' trip to memory.
-  static constexpr int64_t LeastSlicesPerSplit = 8;
 
   /// As in FusecVariant::processor.
   llvm::StringLiteral name;
+  /// The compute capability, such as 80.
+  int64_t capability;
   /// The lowest that has what we emit, so that old drivers load it.
   llvm::StringLiteral ptxFeature;
   /// Of a large card of this generation.
   int64_t multiprocessors;
-  /// `cp.async`, and `mma.sync` at twice the depth and for bf16 and TF32.
-  bool hasAmpereFeatures;
+
+  /// A feature is the name of the first architecture that has it.
+  bool has(llvm::StringRef feature) const {
+    return named(feature) && named(feature)->capability <= capability;
+  }
+  /// Whether it has `cp.async`.
+  bool copiesAsynchronously() const { return has("sm_80"); }
 
   /// The newest first.
   static llvm::ArrayRef<Gpu> all();

@@ -6,11 +6,14 @@
 
 namespace fusec {
 
+/// No file is left behind. The caller frees the model.
+llvm::Expected<FusecModel *> compileAndLoad(CompileOptions options);
+
 class Trial {
 public:
-  /// `options` has one variant. No file is left behind. `threads` is as in
-  /// FusecContextOptions.
-  static llvm::Expected<Trial> build(CompileOptions options, int64_t threads);
+  /// `options` has one variant. `threads` is as in FusecContextOptions.
+  static llvm::Expected<Trial> build(const CompileOptions &options,
+                                     int64_t threads);
 
   const FusecArtifact &artifact() const {
     return *fusec_model_artifact(model.get());
@@ -27,7 +30,9 @@ private:
 };
 
 // Whether this machine can run code for that processor.
-bool runsHere(const Cpu &cpu);
+inline bool runsHere(const Cpu &cpu) {
+  return fusec_host_supports(cpu.name.str().c_str());
+}
 bool runsHere(const Gpu &gpu);
 
 } // namespace fusec

@@ -17,11 +17,11 @@ public:
   static std::string keyOf(FusedOp kernel, const Cpu &cpu);
   /// The winner for `kernel` if there is one and it is among `ranked`, apart
   /// from its band. Otherwise the first of `ranked`.
-  Schedule choose(FusedOp kernel, const Cpu &cpu,
-                  ArrayRef<Schedule> ranked) const;
+  Choice choose(const Cpu &cpu, FusedOp kernel,
+                ArrayRef<ScheduleAttr> ranked) const;
 
   std::string path;
-  std::map<std::string, Schedule> winners;
+  std::map<std::string, Knobs> winners;
 };
 
 /// Times the likeliest schedules of each kernel on this machine, with the

@@ -1,7 +1,9 @@
-// The CPU's kernel emitters, one for each algorithm of a schedule.
+// The CPU's kernel emitters, one for each algorithm.
 #pragma once
 
 #include "../Common/Kernel.h"
+
+#include "fusec/Target/Cpu.h"
 
 namespace fusec::codegen {
 
@@ -12,8 +14,10 @@ struct Task {
   Index part, parts;
   /// This call's own memory, aligned like the workspace.
   Pointer scratch;
-  /// In a chain, the only lines to compute. A line is one position of the first
-  /// two axes.
+  /// Where a kernel writes 1 if it fails.
+  Value failure;
+  /// The only lines to compute, for a schedule that can. A line is one position
+  /// of the first two axes.
   std::optional<std::pair<Index, Index>> lines;
 
   /// The first and the number of `count` pieces of work that are wanted, where
@@ -25,6 +29,13 @@ struct Task {
     return {first, lines->second * perLine - first};
   }
 
+  /// How many bands of up to `longest` cover `count`: the same number for each
+  /// part, if they are `shared`.
+  Index countBands(Index count, Index longest, Index shared) const {
+    Index multiple = select(shared, parts, 1);
+    return min(ceilDiv(ceilDiv(count, longest), multiple) * multiple, count);
+  }
+
   /// This call's share of `count` pieces of work: [first, second).
   std::pair<Index, Index> share(Index count) const {
     Index first = count * part / parts;
@@ -33,21 +44,20 @@ struct Task {
 };
 
 /// Visits the task's share of the positions of `shape`, where it can in vectors
-/// of `width`.
+/// of `width`, and a `strip` of columns at a time unless that is 0.
 void sweepShare(const Kernel &kernel, const Task &task, ArrayRef<Dim> shape,
-                int64_t width, Visitor visit);
+                int64_t width, int64_t strip, Visitor visit);
 
-// Each may assume that the kernel's domain is not empty, and returns the bytes
-// of scratch that one call needs.
-Dim emitLoops(const Kernel &kernel, const Task &task);
-Dim emitReductions(const Kernel &kernel, const Task &task);
-Dim emitSliding(const Kernel &kernel, const Task &task);
-Dim emitMatmul(const Kernel &kernel, const Task &task);
-Dim emitConv(const Kernel &kernel, const Task &task);
-Dim emitCorrelation(const Kernel &kernel, const Task &task);
-Dim emitWinograd(const Kernel &kernel, const Task &task);
-/// `emitStage(kernel, addresses, task)` emits either of the chain's kernels.
-Dim emitChain(Emitter &e, FusedOp chain, ValueRange addresses, const Task &task,
-              function_ref<Dim(FusedOp, ValueRange, const Task &)> emitStage);
+/// Carries out a schedule of the algorithm `Attr`, whose file defines this. It
+/// may assume that the kernel's domain is not empty, and returns the bytes of
+/// scratch that one call needs.
+template <typename Attr>
+Dim emit(Attr schedule, const Kernel &kernel, const Task &task);
+
+/// These return the same. `buffers` are the kernel's inputs, then its results.
+Dim emitFused(Emitter &e, FusedOp op, ArrayRef<Buffer> buffers,
+              const Task &task);
+Dim emitChain(Emitter &e, ChainOp op, ArrayRef<Buffer> buffers,
+              const Task &task);
 
 } // namespace fusec::codegen

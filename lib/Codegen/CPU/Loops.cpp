@@ -4,9 +4,9 @@
 namespace fusec::codegen {
 
 void sweepShare(const Kernel &kernel, const Task &task, ArrayRef<Dim> shape,
-                int64_t width, Visitor visit) {
+                int64_t width, int64_t strip, Visitor visit) {
   Emitter &e = kernel.e;
-  SmallVector<Loop> loops = loopsOver(kernel, shape);
+  SmallVector<Loop> loops = kernel.loopsOver(shape);
   Indices at(shape.size());
   if (loops.empty())
     return e.when(task.part < 1, [&] { visit({at, {}}); });
@@ -36,21 +36,17 @@ void sweepShare(const Kernel &kernel, const Task &task, ArrayRef<Dim> shape,
 
   Shape extents =
       llvm::map_to_vector<4>(loops, [](Loop l) { return l.extent; });
-  // A map that transposes sweeps all rows of one band of columns at a time.
-  int64_t band =
-      kernel.schedule && !kernel.anchor ? kernel.schedule.getBand() : 1;
-  if (provablyAtMost(inner.extent, band))
-    band = 1;
-  if (band > 1)
-    extents.insert(extents.end() - 1, ceilDiv(inner.extent, band));
+  if (provablyAtMost(inner.extent, strip))
+    strip = 0;
+  if (strip)
+    extents.insert(extents.end() - 1, ceilDiv(inner.extent, strip));
   auto [begin, end] = task.share(e.index(product(extents)));
   e.forEachStretch(begin, end, e.indices(extents),
                    [&](const Indices &outer, Index first, Index last) {
                      for (auto [loop, coordinate] : llvm::zip(loops, outer))
                        at[loop.axis] = coordinate;
-                     Index column = band > 1 ? outer.back() * band : 0;
-                     Index stop =
-                         band > 1 ? min(column + band, length) : length;
+                     Index column = outer.empty() ? 0 : outer.back() * strip;
+                     Index stop = strip ? min(column + strip, length) : length;
                      e.loop(first, last, [&](Index row) {
                        at[loops.back().axis] = row;
                        sweepInner(column, stop);
@@ -58,12 +54,11 @@ void sweepShare(const Kernel &kernel, const Task &task, ArrayRef<Dim> shape,
                    });
 }
 
-Dim emitLoops(const Kernel &kernel, const Task &task) {
-  if (isa_and_present<ReduceOp>(kernel.anchor))
-    return emitReductions(kernel, task);
-  int64_t width = kernel.schedule ? kernel.schedule.getLanes() : 1;
+template <>
+Dim emit(LoopsAttr schedule, const Kernel &kernel, const Task &task) {
   emitEachElement(kernel, [&](ArrayRef<Dim> shape, Visitor visit) {
-    sweepShare(kernel, task, shape, width, visit);
+    sweepShare(kernel, task, shape, schedule.getLanes(), schedule.getStrip(),
+               visit);
   });
   return 0;
 }

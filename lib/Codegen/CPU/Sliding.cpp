@@ -4,7 +4,6 @@
 // few at its ends go one by one. Both leave out taps by shortening their loops,
 // so nothing is padded or copied. In a line that is spread, all go one by one.
 #include "Emitters.h"
-#include "Staging.h"
 
 #include <map>
 
@@ -13,20 +12,18 @@ namespace {
 
 class SlidingEmitter {
 public:
-  explicit SlidingEmitter(const Kernel &kernel)
-      : kernel(kernel), e(kernel.e), pool(dyn_cast<WindowOp>(kernel.anchor)),
-        window(pool ? pool.getWindow()
-                    : cast<ConvOp>(kernel.anchor).getWindow()),
+  SlidingEmitter(SlidingAttr schedule, const Kernel &kernel)
+      : schedule(schedule), kernel(kernel), e(kernel.e),
+        pool(dyn_cast<WindowOp>(kernel.anchor)),
+        window(cast<LocalOp>(kernel.anchor).getWindow()),
         source(shapeOf(kernel.anchor->getOperand(0))) {}
 
   void emit(const Task &task) {
     ArrayRef<Dim> pixels = ArrayRef(kernel.domain).drop_back();
     const WindowAxis &axis = window.back();
-    int64_t rows = kernel.schedule.getRows();
-    Index innerBegin = e.index(ceilDiv(axis.before, axis.stride));
-    Index innerEnd = e.index(
-        floorDiv(source.end()[-2] + axis.before - axis.span(), axis.stride) +
-        1);
+    int64_t rows = schedule.getPixels();
+    auto inner = axis.inside(source.end()[-2]);
+    Index innerBegin = e.index(inner.first), innerEnd = e.index(inner.second);
 
     auto [skipped, count] = task.wanted(e.index(product(pixels)),
                                         e.index(product(pixels.drop_front(2))));
@@ -53,7 +50,7 @@ private:
   void emitPixels(const Indices &line, Index x, int64_t count, bool atEdge) {
     Indices at = line;
     at.append({x, 0});
-    int64_t width = kernel.schedule.getLanes();
+    int64_t width = schedule.getLanes();
     e.coverWithVectors(source.back(), width, [&](Index channel, Lanes lanes) {
       at.back() = channel;
       Combiner combiner = pool ? pool.getCombiner() : Combiner::Add;
@@ -98,7 +95,7 @@ private:
       return sums;
     }
 
-    auto [first, end] = tapsAt(origin(at, a), a);
+    auto [first, end] = tapsAt(e.tapAt(axis, at.coordinates[a + 1]), a);
     return e.loop(first, end, axis.spread, sums,
                   [&](Index k, const Values &carried) {
                     inner.back() = k;
@@ -121,29 +118,22 @@ private:
     return {first, end};
   }
 
-  /// Where the first tap of `at` lies on spatial axis `a`.
-  Index origin(const Position &at, size_t a) {
-    return at.coordinates[a + 1] * window[a].stride - e.index(window[a].before);
-  }
-
   Value load(const Position &at, const Indices &tap, int64_t pixelsOn) {
     Indices from = at.coordinates;
-    for (auto [a, k] : llvm::enumerate(tap)) {
-      Index start = origin(at, a);
-      from[a + 1] = (start + k * window[a].dilation) / window[a].spread;
-    }
+    for (auto [a, k] : llvm::enumerate(tap))
+      from[a + 1] = e.tapAt(window[a], from[a + 1], k) / window[a].spread;
     const Access &input = kernel.operand(0);
     Pointer first = input.at(from);
-    return loadSingle(e,
-                      first + e.index(input.stride(window.size()) * pixelsOn),
-                      at.lanes, e.index(input.stride(window.size() + 1)));
+    return e.loadAs(e.getF32Type(),
+                    first + e.index(input.stride(window.size()) * pixelsOn),
+                    at.lanes, e.index(input.stride(window.size() + 1)));
   }
 
   Value weight(const Position &at, Indices tap) {
     tap.append({0, at.coordinates.back()});
     if (pool)
       return {};
-    return convert(e, kernel.operand(1).load({tap, at.lanes}), e.getF32Type());
+    return e.convert(kernel.operand(1).load({tap, at.lanes}), e.getF32Type());
   }
 
   Value step(Value sum, Value value, Value weight) {
@@ -151,6 +141,7 @@ private:
                 : e.multiplyAdd(value, weight, sum);
   }
 
+  SlidingAttr schedule;
   const Kernel &kernel;
   Emitter &e;
   WindowOp pool;
@@ -160,8 +151,9 @@ private:
 
 } // namespace
 
-Dim emitSliding(const Kernel &kernel, const Task &task) {
-  SlidingEmitter(kernel).emit(task);
+template <>
+Dim emit(SlidingAttr schedule, const Kernel &kernel, const Task &task) {
+  SlidingEmitter(schedule, kernel).emit(task);
   return 0;
 }
 

@@ -1,7 +1,5 @@
 #include "Staging.h"
 
-#include "../Common/Scalars.h"
-
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
 
 namespace fusec::codegen {
@@ -34,9 +32,8 @@ void stageSquare(Emitter &e, const Matrix &from, Lanes rows, Lanes columns,
   };
   Values square;
   for (int64_t column : llvm::seq(columns.width))
-    square.push_back(
-        convert(e, e.load(from.from(0, within(column, columns)).first, rows),
-                to.element));
+    square.push_back(e.loadAs(
+        to.element, from.from(0, within(column, columns)).first, rows));
   // The columns are more streams, and shorter, than the processor follows.
   if (rows.active.is(rows.width) && columns.active.is(columns.width))
     for (int64_t column : llvm::seq(columns.width))
@@ -51,10 +48,6 @@ void stageSquare(Emitter &e, const Matrix &from, Lanes rows, Lanes columns,
 
 } // namespace
 
-Value loadSingle(Emitter &e, Pointer from, Lanes lanes, Index stride) {
-  return convert(e, e.load(from, lanes, stride), e.getF32Type());
-}
-
 void stageRows(Emitter &e, const Matrix &from, Index rows, Index columns,
                Pointer to, Index pitch, int64_t lanes) {
   if (from.rowStride.is(1) && !from.columnStride.is(1) && !columns.is(1))
@@ -66,9 +59,8 @@ void stageRows(Emitter &e, const Matrix &from, Index rows, Index columns,
     });
   e.loop(0, rows, [&](Index row) {
     e.forEachVector(0, columns, lanes, [&](Index column, Lanes active) {
-      Value value =
-          e.load(from.from(row, column).first, active, from.columnStride);
-      value = convert(e, value, to.element);
+      Value value = e.loadAs(to.element, from.from(row, column).first, active,
+                             from.columnStride);
       e.store(value, to + (row * pitch + column), lanes);
     });
   });
@@ -87,7 +79,7 @@ std::pair<Index, Index> StagedAxis::present() const {
 void stage(Emitter &e, ArrayRef<StagedAxis> axes, Pointer to, Pointer from,
            int64_t lanes) {
   auto copy = [&](Index at, Lanes active) {
-    Value value = convert(e, e.load(from + at, active), to.element);
+    Value value = e.loadAs(to.element, from + at, active);
     e.store(value, to + at, active);
   };
   if (axes.empty())

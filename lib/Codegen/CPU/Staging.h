@@ -5,9 +5,6 @@
 
 namespace fusec::codegen {
 
-/// Emitter::load, as `f32` whichever floating-point type is stored.
-Value loadSingle(Emitter &e, Pointer from, Lanes lanes, Index stride = 1);
-
 /// Elements in memory, with any strides.
 struct Matrix {
   Pointer first;

@@ -1,22 +1,17 @@
 #include "Tile.h"
 
-#include "Staging.h"
-
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
 
 namespace fusec::codegen {
 namespace {
 
-// Reductions this short become straight code, and longer ones are unrolled by
-// this much. More costs compile time and gains nothing.
-constexpr int64_t StraightSteps = 12, Unrolling = 4;
-
 using Step = function_ref<Values(Index source, Index depth, Values sums)>;
 
 /// Carries `sums` through every step of `loops`, from the given offsets. Each
 /// step counts as `weight` of them where code size is concerned.
-Values reduce(Emitter &e, ArrayRef<Reduction> loops, Index source, Index depth,
-              Values sums, Step step, int64_t weight = 1) {
+Values reduce(Emitter &e, TileAttr tile, ArrayRef<Reduction> loops,
+              Index source, Index depth, Values sums, Step step,
+              int64_t weight = 1) {
   if (loops.empty())
     return step(source, depth, sums);
   const Reduction &loop = loops.front();
@@ -25,7 +20,7 @@ Values reduce(Emitter &e, ArrayRef<Reduction> loops, Index source, Index depth,
     Index depthAt = depth + first * loop.depthStep;
     for (int64_t k : llvm::seq(count)) {
       Index sourceNext = sourceAt + k * loop.sourceStep;
-      carried = reduce(e, loops.drop_front(), sourceNext,
+      carried = reduce(e, tile, loops.drop_front(), sourceNext,
                        depthAt + k * loop.depthStep, carried, step, weight);
     }
     return carried;
@@ -33,12 +28,12 @@ Values reduce(Emitter &e, ArrayRef<Reduction> loops, Index source, Index depth,
 
   int64_t total = weight;
   for (const Reduction &each : loops)
-    total *=
-        each.count.isConstant() ? each.count.constant() : StraightSteps + 1;
-  if (total <= StraightSteps)
+    total *= each.count.isConstant() ? each.count.constant()
+                                     : tile.getStraight() + 1;
+  if (total <= tile.getStraight())
     return steps(0, loop.count.constant(), sums);
 
-  int64_t unrolling = loops.size() == 1 && weight == 1 ? Unrolling : 1;
+  int64_t unrolling = loops.size() == 1 && weight == 1 ? tile.getUnroll() : 1;
   Index rest = loop.count % unrolling, whole = loop.count - rest;
   sums = e.loop(0, whole, unrolling, sums, [&](Index k, const Values &carried) {
     return steps(k, unrolling, carried);
@@ -76,36 +71,49 @@ Value sumLanes(Emitter &e, Value vector) {
           e, vector, vector, llvm::to_vector(llvm::seq(first, first + half)));
     };
     Value low = part(0);
-    vector = arith::AddFOp::create(e, low, part(half));
+    vector = e.add(low, part(half));
   }
   return vector::ExtractOp::create(e, vector, 0);
 }
 
 } // namespace
 
-Tiler::Tiler(const Kernel &kernel, Dim taps, Dim channels, Dim outputs)
-    : kernel(kernel), e(kernel.e), taps(taps), channels(channels),
-      outputs(outputs),
-      narrow(kernel.schedule.getAlgorithm() == Algorithm::Narrow),
-      lanes(kernel.schedule.getLanes()), unit(narrow ? 1 : lanes),
-      width(kernel.schedule.getColumns() * unit) {}
-
-void Tiler::withBlock(Index matrix, Index number,
-                      function_ref<void(const Block &)> body) const {
-  Dim depth = taps * (narrow ? roundUp(channels, lanes) : channels);
-  Index start = matrix * e.index(narrow ? outputs : roundUp(outputs, width));
-  Index first = start + number * width;
-  withPanel(kernel.operand(1).at({}) + first * e.index(depth), number, body);
-}
-
-void Tiler::withPanel(Pointer panel, Index number,
-                      function_ref<void(const Block &)> body) const {
+void withBlock(Emitter &e, Dim outputs, int64_t width, Pointer weights,
+               Index number, function_ref<void(const Block &)> body) {
   Index whole = e.index(floorDiv(outputs, width));
   Index rest = e.index(outputs) - whole * width;
   Index isWhole = rest.is(0) ? 1 : whole.is(0) ? 0 : number < whole;
   e.when(
-      isWhole, [&] { body({panel, number * width, width}); },
-      [&] { body({panel, whole * width, rest}); });
+      isWhole, [&] { body({weights, number * width, width}); },
+      [&] { body({weights, whole * width, rest}); });
+}
+
+Tiler::Tiler(const Kernel &kernel, TileAttr tile)
+    : instruction(*Instruction::named(tile.getInstruction())),
+      leftType(elementType(tile.getContext(), instruction.left)),
+      rightType(elementType(tile.getContext(), instruction.right)),
+      sumType(elementType(tile.getContext(), instruction.sum)), kernel(kernel),
+      e(kernel.e), tile(tile), channels(kernel.matrices().channels()),
+      outputs(kernel.matrices().columns), narrow(tile.getNarrow()),
+      lanes(tile.getLanes()), unit(narrow ? 1 : lanes), width(tile.getWidth()) {
+}
+
+void Tiler::withBlock(Indices matrix, Index number,
+                      function_ref<void(const Block &)> body) const {
+  // A narrow tile spans several blocks of the packing.
+  matrix.push_back(number * (width / kernel.op.getPacking().getWidth()));
+  codegen::withBlock(e, outputs, width, kernel.operand(1).at(matrix), number,
+                     body);
+}
+
+Value Tiler::broadcast(Pointer from) const {
+  if (instruction.depth == 1)
+    return e.load(from, lanes, 0);
+  Type word =
+      e.getIntegerType(instruction.depth * leftType.getIntOrFloatBitWidth());
+  return vector::BitCastOp::create(
+      e, e.widen(scalarType(leftType), lanes * instruction.depth),
+      e.load(from.as(word).alignedTo(byteWidth(leftType)), lanes, 0));
 }
 
 int64_t Tiler::columnsOf(const Block &block) const {
@@ -115,65 +123,70 @@ int64_t Tiler::columnsOf(const Block &block) const {
 
 Values Tiler::multiply(ArrayRef<Pointer> rows, const Block &block, Index depth,
                        SmallVector<Reduction> loops, Prefetch prefetch) const {
-  int64_t columns = columnsOf(block);
-  Values sums(rows.size() * columns, e.zero(e.getF32Type(), lanes));
+  int64_t columns = columnsOf(block), step = instruction.depth;
+  Values sums(rows.size() * columns, e.zero(sumType, lanes));
 
   /// sums[row][column] += input(row) * weight(column)
-  auto update = [&](Values tile, function_ref<Value(Pointer)> input,
+  auto update = [&](Values held, function_ref<Value(Pointer)> input,
                     function_ref<Pointer(int64_t)> weight) {
     Values weights;
     for (int64_t column : llvm::seq(columns))
-      weights.push_back(loadSingle(e, weight(column), lanes));
-    Value *sum = tile.begin();
+      weights.push_back(e.loadAs(rightType, weight(column), lanes * step));
+    Value *sum = held.begin();
     for (Pointer row : rows) {
       Value x = input(row);
       for (Value w : weights) {
-        *sum = e.multiplyAdd(x, w, *sum);
+        *sum = multiplyAdd(e, instruction, x, w, *sum);
         ++sum;
       }
     }
-    return tile;
+    return held;
   };
 
   if (narrow) {
     // The weights' channels are padded to whole vectors; the source's are not.
     int64_t count = channels.constant(),
-            padded = roundUp(count, lanes).constant();
-    auto dot = [&](Index source, Index at, const Values &tile, Lanes active) {
+            padded = roundUp(count, kernel.op.getPacking().getChannelUnit())
+                         .constant();
+    Dim apart = kernel.operand(1).strides.end()[-3];
+    auto dot = [&](Index source, Index at, const Values &held, Lanes active) {
       return update(
-          tile, [&](Pointer row) { return e.load(row + source, active); },
+          held, [&](Pointer row) { return e.load(row + source, active); },
           [&](int64_t column) {
-            return block.weights + at + e.index(taps * padded * column);
+            return block.weights + at + e.index(apart * column);
           });
     };
     loops.pop_back();
     for (Reduction &loop : loops)
       loop.depthStep = loop.depthStep / count * padded;
     int64_t whole = count / lanes;
-    auto tap = [&](Index source, Index at, Values tile) {
-      tile = reduce(e, Reduction{whole, lanes, lanes}, source, at, tile,
+    auto tap = [&](Index source, Index at, Values held) {
+      held = reduce(e, tile, Reduction{whole, lanes, lanes}, source, at, held,
                     [&](Index s, Index d, const Values &t) {
                       return dot(s, d, t, lanes);
                     });
       if (count % lanes == 0)
-        return tile;
+        return held;
       Index rest = source + whole * lanes;
-      return dot(rest, at + whole * lanes, tile, {lanes, count % lanes});
+      return dot(rest, at + whole * lanes, held, {lanes, count % lanes});
     };
-    sums =
-        reduce(e, loops, 0, depth / count * padded, sums, tap, padded / lanes);
+    sums = reduce(e, tile, loops, 0, depth / count * padded, sums, tap,
+                  padded / lanes);
   } else {
+    loops.back() = {loops.back().count / step, loops.back().sourceStep * step,
+                    loops.back().depthStep * step};
     simplify(loops);
     Pointer next = block.weights + (depth + prefetch.depth) * width;
     next = next + prefetch.tile * prefetch.depth * prefetch.share;
     sums = reduce(
-        e, loops, 0, 0, sums, [&](Index source, Index at, const Values &tile) {
-          if (kernel.schedule.getPrefetch())
+        e, tile, loops, 0, 0, sums,
+        [&](Index source, Index at, const Values &held) {
+          if (tile.getPrefetch())
             e.prefetch(next + at * prefetch.share);
           Pointer weights = block.weights + depth * width + at * width;
           return update(
-              tile, [&](Pointer row) { return e.load(row + source, lanes, 0); },
-              [&](int64_t column) { return weights + column * lanes; });
+              held, [&](Pointer row) { return broadcast(row + source); },
+              [&](int64_t column) { return weights + column * lanes * step; });
         });
   }
   return sums;
@@ -198,11 +211,10 @@ void Tiler::forEachBand(
   // Tasks that split the pixels each read all the weights, and those that split
   // the columns each read all the pixels. They share the smaller of the two.
   Index pixels = e.index(product(ArrayRef(kernel.domain).drop_back()));
+  int64_t taps = kernel.op.getPacking().tapsFor(kernel.matrices());
   Index fewColumns = columns < task.parts;
   Index splitPixels = max(e.index(taps * outputs) <= pixels, fewColumns);
-  Index multiple = select(splitPixels, task.parts, 1);
-  Index bands =
-      min(ceilDiv(ceilDiv(lines, longest), multiple) * multiple, lines);
+  Index bands = task.countBands(lines, longest, splitPixels);
 
   auto [begin, end] = task.share(bands * columns);
   Index firstBand = begin / columns;

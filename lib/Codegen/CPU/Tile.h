@@ -4,6 +4,8 @@
 
 #include "Emitters.h"
 
+#include "fusec/Target/Instruction.h"
+
 namespace fusec::codegen {
 
 /// One loop of a tile's reduction. Steps count elements of the source, and
@@ -28,24 +30,30 @@ struct Prefetch {
   Index depth;
 };
 
-/// Carries out a `tiled` or `narrow` schedule for weights of `taps` by
-/// `channels` by `outputs`, per group.
+/// `sums` plus the products of `left` and `right`, which have the instruction's
+/// types and `depth` neighbouring elements for each sum.
+Value multiplyAdd(Emitter &e, const Instruction &instruction, Value left,
+                  Value right, Value sums);
+
+/// Emits `body` for block `number` of `outputs` channels in blocks of `width`:
+/// once for whole blocks, and once more if the last one is smaller.
+void withBlock(Emitter &e, Dim outputs, int64_t width, Pointer weights,
+               Index number, function_ref<void(const Block &)> body);
+
+/// Computes the `tile`s of a kernel's product.
 class Tiler {
 public:
-  Tiler(const Kernel &kernel, Dim taps, Dim channels, Dim outputs);
+  Tiler(const Kernel &kernel, TileAttr tile);
 
   Dim blockCount() const { return ceilDiv(outputs, width); }
-  /// Emits `body` for block `number` of the `matrix`-th group or batch: once
-  /// for whole blocks, and once more if the last one is smaller.
-  void withBlock(Index matrix, Index number,
-                 function_ref<void(const Block &)> body) const;
-  /// The same for a block whose weights are at `panel`.
-  void withPanel(Pointer panel, Index number,
+  /// For block `number` of the packed weights of `matrix`, which is a position
+  /// of their batch and a group.
+  void withBlock(Indices matrix, Index number,
                  function_ref<void(const Block &)> body) const;
 
-  /// The sums of the `f32` pixels at `rows` times `block`. `loops` are
-  /// outermost first and end with the channels; they start at row `depth` of
-  /// the weights.
+  /// The sums of the pixels at `rows`, of `leftType`, times `block`. `loops`
+  /// are outermost first and end with the channels; they start at row `depth`
+  /// of the weights.
   Values multiply(ArrayRef<Pointer> rows, const Block &block, Index depth,
                   SmallVector<Reduction> loops, Prefetch prefetch = {}) const;
   /// Calls `body(row, channel within the block, lanes, value)` for each result.
@@ -62,13 +70,21 @@ public:
   void forEachBand(const Task &task, Index lines, Index longest, Index columns,
                    function_ref<void(Index, Index, Index, Index)> body) const;
 
+  const Instruction &instruction;
+  /// Those of the instruction.
+  const Type leftType, rightType, sumType;
+
 private:
+  /// The `depth` elements at `from`, for every sum of a vector.
+  Value broadcast(Pointer from) const;
   /// The sums in each row of a tile.
   int64_t columnsOf(const Block &block) const;
 
   const Kernel &kernel;
   Emitter &e;
-  Dim taps, channels, outputs;
+  TileAttr tile;
+  /// Of one group.
+  Dim channels, outputs;
   bool narrow;
   /// A sum holds `unit` outputs, and a block `width`.
   int64_t lanes, unit, width;

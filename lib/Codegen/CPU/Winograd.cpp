@@ -88,21 +88,21 @@ private:
 
 class WinogradEmitter {
 public:
-  WinogradEmitter(const Kernel &kernel, const Task &task)
-      : kernel(kernel), task(task), e(kernel.e),
-        shape(kernel.schedule.getAlgorithm()), transforms(e, shape),
+  WinogradEmitter(WinogradAttr schedule, const Kernel &kernel, const Task &task)
+      : schedule(schedule), kernel(kernel), task(task), e(kernel.e),
+        shape(schedule.getSize()), transforms(e, shape),
         window(cast<ConvOp>(kernel.anchor).getWindow()),
         source(shapeOf(kernel.anchor->getOperand(0))), m(shape.outputs()),
-        n(shape.inputs()), lanes(kernel.schedule.getLanes()),
-        height(kernel.schedule.getRows()),
-        width(kernel.schedule.getColumns() * lanes),
+        n(shape.inputs()), lanes(schedule.getTile().getLanes()),
+        height(schedule.getTile().getRows()),
+        width(schedule.getTile().getWidth()),
         channels(source.back().constant()),
         depth(roundUp(channels, lanes).constant()),
         patchAxes{source[0], patchesAlong(1), patchesAlong(2)},
-        tiler(kernel, n * n, channels, kernel.domain.back()) {}
+        tiler(kernel, schedule.getTile()) {}
 
   Dim emit() {
-    int64_t tiles = llvm::divideCeilSigned(kernel.schedule.getBand(), height),
+    int64_t tiles = llvm::divideCeilSigned(schedule.getBand(), height),
             used = 0;
     auto allocate = [&](int64_t floats) {
       return task.scratch.as(e.getF32Type()) +
@@ -123,7 +123,7 @@ public:
             transformInput(corner, inputs + patch * inputStride());
           });
           e.loop(firstBlock, endBlock, [&](Index number) {
-            tiler.withBlock(0, number, [&](const Block &block) {
+            tiler.withBlock({/*group=*/0}, number, [&](const Block &block) {
               multiply(block, end - first);
               forEachPatch(first, end, [&](Index patch, const Indices &corner) {
                 transformOutput(products + patch * productStride(), corner,
@@ -137,13 +137,13 @@ public:
 
 private:
   // A spare cache line keeps the patches from sharing cache sets.
-  static constexpr int64_t Spare = 16;
+  static constexpr int64_t Spare = Cpu::CacheLineBytes / sizeof(float);
   int64_t inputStride() const { return n * n * depth + Spare; }
   int64_t productStride() const { return n * n * width + Spare; }
 
   int64_t dilation(size_t axis) const { return window[axis - 1].dilation; }
   Dim patchesAlong(size_t axis) const {
-    return ceilDiv(kernel.domain[axis], m * dilation(axis)) * dilation(axis);
+    return shape.patches(kernel.domain[axis], dilation(axis));
   }
   Index cornerOf(Index patch, size_t axis) const {
     int64_t apart = dilation(axis);
@@ -179,10 +179,18 @@ private:
       Index extent = e.index(source[axis]);
       for (Index test : {0 <= first, first + (n - 1) * dilation(axis) < extent})
         inside = inside & test;
-      box.push_back({n, first, extent, axis == 1 ? n * pitch : pitch,
-                     input.stride(axis), false, dilation(axis)});
+      box.push_back({.extent = n,
+                     .first = first,
+                     .available = extent,
+                     .stride = axis == 1 ? n * pitch : pitch,
+                     .sourceStride = input.stride(axis),
+                     .step = dilation(axis)});
     }
-    box.push_back({channels, 0, channels, 1, input.stride(3), true});
+    box.push_back({.extent = channels,
+                   .available = channels,
+                   .stride = 1,
+                   .sourceStride = input.stride(3),
+                   .isWhole = true});
     e.when(inside < 1,
            [&] { stage(e, box, border, input.at(corner[0]), lanes); });
     Value direct = input.at({corner[0], box[0].first, box[1].first}).address;
@@ -268,7 +276,7 @@ private:
 
   Values load(Pointer from, Index stride, Lanes active) {
     return llvm::map_to_vector<12>(llvm::seq(n), [&](int64_t i) {
-      return loadSingle(e, from + i * stride, active);
+      return e.loadAs(e.getF32Type(), from + i * stride, active);
     });
   }
 
@@ -277,6 +285,7 @@ private:
       e.store(value, to + int64_t(i) * stride, lanes);
   }
 
+  WinogradAttr schedule;
   const Kernel &kernel;
   const Task &task;
   Emitter &e;
@@ -296,8 +305,9 @@ private:
 
 } // namespace
 
-Dim emitWinograd(const Kernel &kernel, const Task &task) {
-  return WinogradEmitter(kernel, task).emit();
+template <>
+Dim emit(WinogradAttr schedule, const Kernel &kernel, const Task &task) {
+  return WinogradEmitter(schedule, kernel, task).emit();
 }
 
 } // namespace fusec::codegen

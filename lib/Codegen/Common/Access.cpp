@@ -1,49 +1,11 @@
 #include "Access.h"
 
-#include "Scalars.h"
-
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
 
 namespace fusec::codegen {
 
-Shape stridesOf(ArrayRef<Dim> shape) {
-  Shape strides;
-  for (auto [axis, extent] : llvm::enumerate(shape))
-    strides.push_back(extent == 1 ? 0 : product(shape.drop_front(axis + 1)));
-  return strides;
-}
-
-Access::Access(Emitter &e, Value address, Type tensor, Type stored)
-    : e(&e), element(scalarType(getElementTypeOrSelf(tensor))),
-      base(e.pointer(address, scalarType(stored))),
-      strides(stridesOf(shapeOf(tensor))) {}
-
-Access Access::viewed(ViewOp view) const {
-  Access result = *this;
-  result.fill = view.getFillAttr();
-  Shape source = shapeOf(view.getSource());
-  for (auto [axis, from, start, step, extent] :
-       llvm::enumerate(view.getAxes(), view.getStarts(), view.getSteps(),
-                       shapeOf(view.getResult()))) {
-    int64_t moved = extent == 1 ? 0 : step;
-    result.strides[axis] = strides[from] * moved;
-    result.offset = result.offset + strides[from] * start;
-    if (result.fill && !view.keepsAxis(int64_t(axis)))
-      result.bounds.push_back({axis, start, moved, source[from]});
-  }
-  result.base = base + e->index(result.offset - offset);
-  return result;
-}
-
-Access Access::unviewed(ViewOp view) const {
-  Access result = *this;
-  for (auto [stride, from, start] :
-       llvm::zip(strides, view.getAxes(), view.getStarts())) {
-    result.strides[from] = stride;
-    result.offset = result.offset - start * stride;
-  }
-  result.base = base + e->index(result.offset - offset);
-  return result;
+Access::Access(Emitter &e, const Strided &layout, Value first)
+    : Strided(layout), e(&e), base(e.pointer(first, stored) + e.index(offset)) {
 }
 
 Pointer Access::at(ArrayRef<Index> coordinates) const {
@@ -82,8 +44,7 @@ Value Access::load(const Position &position) const {
   if (!bounds.empty())
     return loadPadded(position);
   Pointer from = locate(position);
-  return convert(*e, e->load(from, position.lanes, laneStride(position)),
-                 element);
+  return e->loadAs(element, from, position.lanes, laneStride(position));
 }
 
 Value Access::loadPadded(const Position &position) const {
@@ -119,8 +80,7 @@ Value Access::loadPadded(const Position &position) const {
     Value scalar = e->choose(
         wanted,
         [&] {
-          return convert(*e, e->load(from + lane * e->index(strides[axis])),
-                         element);
+          return e->loadAs(element, from + lane * e->index(strides[axis]));
         },
         e->constant(fill));
     filled = lanes.width == 1
@@ -131,15 +91,8 @@ Value Access::loadPadded(const Position &position) const {
 }
 
 void Access::store(Value value, const Position &position) const {
-  value = convert(*e, value, base.element);
+  value = e->convert(value, base.element);
   e->store(value, locate(position), position.lanes, laneStride(position));
-}
-
-bool Access::runsOn(size_t outer, size_t inner, Dim extent) const {
-  return strides[outer] == strides[inner] * extent &&
-         llvm::none_of(bounds, [&](const Bound &bound) {
-           return bound.axis == outer || bound.axis == inner;
-         });
 }
 
 } // namespace fusec::codegen

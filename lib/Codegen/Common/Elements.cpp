@@ -1,7 +1,7 @@
 // The generic lowering of each anchor: one element of its result.
-#include "Kernel.h"
+#include "Row.h"
 
-#include "llvm/ADT/TypeSwitch.h"
+#include "fusec/Graph/Dispatch.h"
 
 namespace fusec::codegen {
 namespace {
@@ -12,15 +12,6 @@ public:
       : kernel(kernel), e(kernel.e), at(position.coordinates),
         lanes(position.lanes), element(elementOf(kernel.anchor->getResult(0))),
         source(shapeOf(kernel.anchor->getOperand(0))) {}
-
-  Value emit() {
-    return TypeSwitch<Operation *, Value>(kernel.anchor)
-        .Case<GatherOp, WindowOp, ConvOp, CorrelateOp, ContractOp>(
-            [&](auto op) { return emit(op); });
-  }
-
-private:
-  using Step = function_ref<Value(const Indices &, Value)>;
 
   Value emit(GatherOp op) {
     size_t axis = op.getAxis(), rank = rankOf(op.getIndices());
@@ -69,8 +60,7 @@ private:
       Indices from{pixel[0]};
       Index meets = 1;
       for (auto [a, axis] : llvm::enumerate(op.getWindow())) {
-        Index place = pixel[a + 1] * axis.stride - e.index(axis.before);
-        place = place + at[a] * axis.dilation;
+        Index place = e.tapAt(axis, pixel[a + 1], at[a]);
         for (Index test : {0 <= place, place < e.index(source[a + 1])})
           meets = meets & test;
         from.push_back(place);
@@ -97,6 +87,9 @@ private:
                 });
   }
 
+private:
+  using Step = function_ref<Value(const Indices &, Value)>;
+
   /// Carries `sum` through every position of `extents`.
   Value fold(ArrayRef<Dim> extents, Value sum, Step step,
              const Indices &outer = {}) {
@@ -121,8 +114,7 @@ private:
       Indices from = at;
       Index meets = 1;
       for (auto [a, axis] : llvm::enumerate(window)) {
-        Index spread = at[a + 1] * axis.stride - e.index(axis.before);
-        spread = spread + tap[a] * axis.dilation;
+        Index spread = e.tapAt(axis, at[a + 1], tap[a]);
         from[a + 1] = max(spread, 0) / axis.spread;
         for (Index test : {0 <= spread, max(spread, 0) % axis.spread < 1,
                            from[a + 1] < e.index(source[a + 1])})
@@ -140,8 +132,11 @@ private:
     return load(operand, from, lanes);
   }
   Value load(unsigned operand, const Indices &from, Lanes active) {
-    return convert(e, kernel.operand(operand).load({from, active}),
-                   computeType(scalarType(element)));
+    const Access &input = kernel.operand(operand);
+    Position position{from, active};
+    Pointer first = input.locate(position);
+    return e.loadAs(kernel.sumType(), first, active,
+                    input.laneStride(position));
   }
 
   const Kernel &kernel;
@@ -154,28 +149,17 @@ private:
 
 } // namespace
 
-SmallVector<Loop> loopsOver(const Kernel &kernel, ArrayRef<Dim> shape) {
-  SmallVector<Loop> loops;
-  for (size_t axis = shape.size(); axis-- > 0;) {
-    if (shape[axis] == 1)
-      continue;
-    if (kernel.isElementwise() && !loops.empty() &&
-        kernel.runsOn(axis, loops[0].axis, loops[0].extent))
-      loops[0].extent = loops[0].extent * shape[axis];
-    else
-      loops.insert(loops.begin(), {axis, shape[axis]});
-  }
-  return loops;
-}
-
 void emitEachElement(const Kernel &kernel,
                      function_ref<void(ArrayRef<Dim>, Visitor)> sweep) {
-  if (std::optional<int64_t> axis =
-          kernel.anchor ? serialAxisOf(kernel.anchor) : std::nullopt) {
+  if (isa_and_present<ReduceOp>(kernel.anchor))
+    return sweep(kernel.domain,
+                 [&](const Position &at) { Row(kernel, at).run(); });
+  if (auto serial = dyn_cast_if_present<SerialOp>(kernel.anchor)) {
     Shape lines = kernel.domain;
-    lines[*axis] = 1;
-    return sweep(lines,
-                 [&](const Position &at) { emitLine(kernel, *axis, at); });
+    lines[serial.getAxis()] = 1;
+    return sweep(lines, [&](const Position &at) {
+      emitLine(kernel, serial.getAxis(), at);
+    });
   }
   auto concat = dyn_cast_if_present<ConcatOp>(kernel.anchor);
   if (!concat)
@@ -201,7 +185,13 @@ void emitEachElement(const Kernel &kernel,
 }
 
 Value emitElement(const Kernel &kernel, const Position &position) {
-  return ElementEmitter(kernel, position).emit();
+  ElementEmitter emitter(kernel, position);
+  Value element;
+  AllOps::dispatch(kernel.anchor,
+                   [&](auto op) -> decltype(void(emitter.emit(op))) {
+                     element = emitter.emit(op);
+                   });
+  return element;
 }
 
 } // namespace fusec::codegen

@@ -16,6 +16,18 @@ Emitter::Emitter(ModuleOp module, StringRef name, TypeRange arguments,
   setInsertionPointToStart(emitted.addEntryBlock());
 }
 
+void Emitter::separateBuffers(KernelOp kernel) {
+  unsigned inputs = kernel->getNumOperands(),
+           all = inputs + kernel->getNumResults();
+  auto fused = dyn_cast<FusedOp>(*kernel);
+  std::optional<uint64_t> updated = fused ? fused.getUpdates() : std::nullopt;
+  for (unsigned buffer : llvm::seq(all))
+    if (!updated || (buffer != *updated && buffer != inputs))
+      emitted.setArgAttr(emitted.getNumArguments() - all + buffer,
+                         LLVM::LLVMDialect::getNoAliasAttrName(),
+                         getUnitAttr());
+}
+
 Values Emitter::loop(Index begin, Index end, Index step, const Values &initial,
                      CarryingBody body) {
   if (begin.isConstant() && end.isConstant()) {
@@ -143,17 +155,30 @@ Value Emitter::iota(Type integer, int64_t width) {
       *this, DenseElementsAttr::get(VectorType::get({width}, integer), steps));
 }
 
+Value Emitter::convert(Value value, Type scalar) {
+  Type from = getElementTypeOrSelf(value);
+  if (from == scalarType(scalar))
+    return value;
+  if (!from.isF32() && !scalar.isF32())
+    return convert(convert(value, getF32Type()), scalar);
+  Type type = widen(scalar, widthOf(value));
+  if (from.getIntOrFloatBitWidth() < scalar.getIntOrFloatBitWidth())
+    return arith::ExtFOp::create(*this, type, value);
+  return arith::TruncFOp::create(*this, type, value);
+}
+
+Value Emitter::add(Value a, Value b) {
+  if (isa<IntegerType>(getElementTypeOrSelf(a)))
+    return arith::AddIOp::create(*this, a, b);
+  return arith::AddFOp::create(*this, a, b);
+}
+
 Value Emitter::multiplyAdd(Value a, Value b, Value sum) {
   if (isa<IntegerType>(getElementTypeOrSelf(a)))
-    return arith::AddIOp::create(*this, arith::MulIOp::create(*this, a, b),
-                                 sum);
+    return add(arith::MulIOp::create(*this, a, b), sum);
   if (isa<VectorType>(a.getType()))
     return vector::FMAOp::create(*this, a, b, sum);
   return LLVM::FMulAddOp::create(*this, a, b, sum);
-}
-
-Type Emitter::storedType(Type type) {
-  return type.isInteger(1) ? getI8Type() : type;
 }
 
 Value Emitter::fromStored(Value value, Type element) {
@@ -186,8 +211,8 @@ Value Emitter::laneMask(int64_t width, Index first, Index end) {
 static unsigned alignmentOf(Pointer pointer) {
   if (pointer.alignment)
     return pointer.alignment;
-  return pointer.element.isIntOrFloat() ? byteWidth(pointer.element)
-                                        : sizeof(int64_t);
+  // A pointer's own is left to the target's data layout.
+  return pointer.element.isIntOrFloat() ? byteWidth(pointer.element) : 0;
 }
 
 Value Emitter::loadBetween(Pointer from, int64_t width, Index first, Index end,
@@ -222,6 +247,19 @@ Value Emitter::load(Pointer from, Lanes lanes, Index stride) {
       LLVM::LoadOp::create(*this, widen(storedType(from.element), lanes.width),
                            from.address, alignmentOf(from)),
       from.element);
+}
+
+Value Emitter::loadAs(Type element, Pointer from, Lanes lanes, Index stride) {
+  // A broadcast converts only once.
+  if (lanes.width > 1 && stride.is(0))
+    return splat(loadAs(element, from), lanes.width);
+  Value value = load(from, lanes, stride);
+  if (element.isFloat() || byteWidth(element) == byteWidth(from.element))
+    return convert(value, element);
+  Type wide = widen(scalarType(element), lanes.width);
+  if (from.element.isUnsignedInteger())
+    return arith::ExtUIOp::create(*this, wide, value);
+  return arith::ExtSIOp::create(*this, wide, value);
 }
 
 void Emitter::prefetch(Pointer from) {

@@ -58,7 +58,7 @@ using Values = SmallVector<Value, 12>;
 /// Splits a row-major position into its coordinates.
 Indices delinearize(Index position, ArrayRef<Index> extents);
 
-/// The address of an element of type `element`, which is signless.
+/// The address of an element. Values in registers don't keep its signedness.
 class Pointer {
 public:
   Pointer() = default;
@@ -93,6 +93,12 @@ struct Lanes {
   bool isAligned = false;
 };
 
+/// The signless type in which memory holds `element`. A bool is a byte.
+inline Type storedType(Type element) {
+  return element.isInteger(1) ? IntegerType::get(element.getContext(), 8)
+                              : scalarType(element);
+}
+
 inline int64_t widthOf(Value value) {
   auto vector = dyn_cast<VectorType>(value.getType());
   return vector ? vector.getNumElements() : 1;
@@ -106,6 +112,14 @@ public:
           TypeRange results = {});
 
   func::FuncOp function() const { return emitted; }
+  /// For a function that runs once and may be long. LLVM's time on such a one
+  /// grows faster than its gain.
+  void leaveUnoptimized() {
+    emitted->setAttr("passthrough", getStrArrayAttr({"noinline", "optnone"}));
+  }
+  /// Tells LLVM that the buffers of `kernel`, which are the last arguments so
+  /// far, don't overlap, unless it updates one.
+  void separateBuffers(KernelOp kernel);
   Value argument(unsigned position) { return emitted.getArgument(position); }
   /// The values of `names` are at `table`, for index(Dim).
   void bindSymbols(ArrayRef<StringRef> names, Value table);
@@ -116,6 +130,11 @@ public:
   /// Computed once, at the function's start.
   Index index(Dim dim);
   Indices indices(ArrayRef<Dim> dims);
+  /// Where `tap` of `output` lies in the source, once that is spread.
+  Index tapAt(const WindowAxis &axis, Index output, Index tap = 0) {
+    Index first = output * axis.stride - index(axis.before);
+    return first + tap * axis.dilation;
+  }
   /// An integer that is wider than an index saturates.
   Index index(Value integer);
   Type indexType() { return getIntegerType(received ? 32 : 64); }
@@ -152,6 +171,8 @@ public:
 
   /// Lane `i` is at `from + i*stride`. Inactive lanes hold anything.
   Value load(Pointer from, Lanes lanes = {}, Index stride = 1);
+  /// The same, converted to `element`.
+  Value loadAs(Type element, Pointer from, Lanes lanes = {}, Index stride = 1);
   /// Lanes outside [first, end) are not read, and hold `fill`.
   Value loadBetween(Pointer from, int64_t width, Index first, Index end,
                     Value fill);
@@ -165,7 +186,7 @@ public:
   Value splat(Value scalar, int64_t width);
   Value constant(TypedAttr scalar, int64_t width = 1);
   Value zero(Type scalar, int64_t width) {
-    return constant(getZeroAttr(scalar), width);
+    return constant(getZeroAttr(scalarType(scalar)), width);
   }
   /// One scalar stays a scalar.
   Value vectorOf(ArrayRef<Value> scalars);
@@ -174,6 +195,9 @@ public:
   Value iota(Type integer, int64_t width);
   /// True in the lanes [first, end).
   Value laneMask(int64_t width, Index first, Index end);
+  /// Between floating-point types, lane by lane.
+  Value convert(Value value, Type scalar);
+  Value add(Value a, Value b);
   /// a*b + sum, fused where the processor can.
   Value multiplyAdd(Value a, Value b, Value sum);
 
@@ -195,7 +219,6 @@ private:
   template <typename CheckedOp> Index checked(Index a, Index b, Index plain);
   Value resize(Value integer, Type type);
   /// Between `i1` in registers and bytes in memory.
-  Type storedType(Type type);
   Value fromStored(Value value, Type element);
   Value toStored(Value value);
 

@@ -1,4 +1,4 @@
-// Functions as plain arithmetic.
+// What a processor has no instruction for, as plain arithmetic.
 #pragma once
 
 #include "fusec/Graph/Ops.h"
@@ -8,5 +8,10 @@ namespace fusec::codegen {
 /// Rewrites atan, expm1, log1p, and exp and erf in single precision. Without a
 /// C library it rewrites all functions, but for single-precision log and tanh.
 void expandFunctions(ModuleOp module, bool hasLibrary);
+
+/// Holds the half-precision types that `cpu` lacks as integers, and converts
+/// `f16` on vectors, as MLIR does `bf16`. LLVM would call a library for each
+/// element.
+void emulateHalves(ModuleOp module, const Cpu &cpu);
 
 } // namespace fusec::codegen

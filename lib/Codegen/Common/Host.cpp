@@ -47,8 +47,9 @@ void HostEmitter::needScratch(Dim bytes) {
 
 /// The workspace is the arena, then the scratch.
 void HostEmitter::emitPrepare() {
-  Emitter e(*program.host, "prepare", {pointer, integer, pointer, pointer},
-            pointer);
+  Emitter e(*program.host, Program::Prepare,
+            {pointer, integer, pointer, pointer}, pointer);
+  e.leaveUnoptimized();
   e.bindSymbols(symbols, e.argument(0));
   e.watchOverflow();
   Value refusal = LLVM::ZeroOp::create(e, pointer);
@@ -113,48 +114,50 @@ int64_t HostEmitter::offsetOf(ConstantOp constant) {
   return entry->second;
 }
 
-Fingerprint fingerprint(FusedOp kernel) {
-  Fingerprint key;
-  DenseMap<Value, uintptr_t> numbers;
-  auto note = [&](auto handle) {
-    key.push_back(uintptr_t(handle.getAsOpaquePointer()));
-  };
-  auto define = [&](ValueRange values) {
-    for (Value value : values) {
-      numbers.try_emplace(value, numbers.size());
-      note(value.getType());
-    }
-  };
-  note(Attribute(kernel.getScheduleAttr()));
-  note(FunctionType::get(kernel.getContext(), kernel.getOperandTypes(),
-                         kernel.getResultTypes()));
-  define(kernel.getBody().getArguments());
-  kernel.getBody().walk<WalkOrder::PreOrder>([&](Operation *op) {
-    note(op->getName());
-    note(op->getAttrDictionary());
-    for (Value operand : op->getOperands())
-      key.push_back(numbers.at(operand));
-    define(op->getResults());
-    for (Region &region : op->getRegions())
-      define(region.getArguments());
+unsigned SameCode::getHashValue(KernelOp kernel) {
+  llvm::hash_code hash{};
+  kernel->getRegion(0).walk([&](Operation *op) {
+    hash = llvm::hash_combine(
+        hash,
+        OperationEquivalence::computeHash(
+            op, [](Value operand) { return hash_value(operand.getType()); },
+            OperationEquivalence::ignoreHashValue,
+            OperationEquivalence::IgnoreLocations));
   });
-  return key;
+  return hash;
 }
 
-std::string nameKernel(FusedOp kernel, size_t number) {
-  Operation *anchor = kernel.getStages()[0].getAnchor();
+bool SameCode::isEqual(KernelOp a, KernelOp b) {
+  if (a == b || llvm::is_contained({a, b}, getEmptyKey()) ||
+      llvm::is_contained({a, b}, getTombstoneKey()))
+    return a == b;
+  auto settings = [](Operation *kernel) {
+    auto fused = dyn_cast<FusedOp>(kernel);
+    return fused ? std::pair<Attribute, Attribute>(fused.getScheduleAttr(),
+                                                   fused.getUpdatesAttr())
+                 : std::pair<Attribute, Attribute>(
+                       cast<ChainOp>(kernel).getLinesAttr(), {});
+  };
+  return settings(a) == settings(b) &&
+         OperationEquivalence::isRegionEquivalentTo(
+             &a->getRegion(0), &b->getRegion(0),
+             OperationEquivalence::IgnoreLocations);
+}
+
+std::string nameKernel(KernelOp kernel, size_t number) {
+  AnchorOp anchor = stagesOf(kernel)[0].getAnchor();
   return llvm::formatv(
       "{0}_{1}", anchor ? anchor->getName().stripDialect() : "map", number);
 }
 
-std::string failureOf(FusedOp kernel) {
-  Operation *anchor = kernel.getAnchor();
-  if (!isa_and_present<GatherOp, ScatterOp>(anchor))
+std::string failureOf(KernelOp kernel) {
+  AnchorOp anchor = stagesOf(kernel)[0].getAnchor();
+  std::optional<int64_t> axis = anchor ? anchor.getIndexedAxis() : std::nullopt;
+  if (!axis)
     return "";
-  int64_t axis = anchor->getAttrOfType<IntegerAttr>("axis").getInt();
-  return llvm::join(nodesOf(anchor->getLoc()), ", ") +
+  return describeNodes(anchor.getLoc()) +
          ": an index is out of range for an axis of " +
-         shapeOf(anchor->getOperand(0))[axis].str();
+         shapeOf(anchor->getOperand(0))[*axis].str();
 }
 
 Block *addBlock(Emitter &e, TypeRange arguments) {
@@ -170,20 +173,6 @@ void returnIf(Emitter &e, Index test, Value message) {
   e.setInsertionPointToEnd(exit);
   func::ReturnOp::create(e, message);
   e.setInsertionPointToEnd(rest);
-}
-
-Value loadField(Emitter &e, Value call, size_t offset, Type type) {
-  return e.load((e.pointer(call, e.getI8Type()) + int64_t(offset)).as(type));
-}
-
-void callIndirect(Emitter &e, Value callee, ValueRange arguments) {
-  Values operands{callee};
-  llvm::append_range(operands, arguments);
-  LLVM::CallOp::create(
-      e,
-      LLVM::LLVMFunctionType::get(LLVM::LLVMVoidType::get(e.getContext()),
-                                  llvm::to_vector(arguments.getTypes())),
-      operands);
 }
 
 } // namespace fusec::codegen

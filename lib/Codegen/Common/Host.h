@@ -1,7 +1,7 @@
 // A variant's two entry points, `prepare` and `run`, whatever runs its kernels.
 #pragma once
 
-#include "Emitter.h"
+#include "Call.h"
 
 #include "fusec/Codegen/Codegen.h"
 #include "fusec/Graph/Control.h"
@@ -20,15 +20,21 @@ protected:
 
   /// Emits the code of `kernel`, whose results are not empty. Returns the bytes
   /// of scratch that it needs.
-  virtual Dim addKernel(FusedOp kernel) = 0;
-  /// Starts `run`, a branch or a loop body, whose first argument is the call.
-  /// `scratch` is the workspace beyond the arena.
-  virtual void beginFunction(Emitter &e, Value symbols, Value scratch) = 0;
+  virtual Dim addKernel(KernelOp kernel) = 0;
+
+  /// What a function that launches kernels has. Its first argument is the call.
+  struct Frame {
+    /// The symbols' values, and the workspace beyond the arena.
+    Value symbols, scratch;
+    /// On the stack, for a launch's arguments.
+    Pointer slots;
+  };
+  virtual Pointer allocateFrame(Emitter &e, Value symbols, Value scratch) = 0;
   /// `addresses` are those of the kernel's inputs, then of its results.
-  virtual void launch(Emitter &e, FusedOp kernel, int64_t step,
-                      ValueRange addresses) = 0;
+  virtual void launch(Emitter &e, const Frame &frame, KernelOp kernel,
+                      int64_t step, ValueRange addresses) = 0;
   /// The element at `from`, once the kernels so far have run.
-  virtual Value read(Emitter &e, Pointer from) = 0;
+  virtual Value read(Emitter &e, const Frame &frame, Pointer from) = 0;
 
   Value text(Emitter &e, StringRef message);
 
@@ -58,25 +64,23 @@ private:
   DenseMap<Operation *, int64_t> weightOffsets;
   std::map<StringRef, int64_t> offsetsByContents;
   bool hasCallees;
-  int64_t weightBytes = 0, texts = 0;
+  int64_t weightBytes = 0, texts = 0, pieces = 0;
 };
 
-/// Equal for kernels that differ only in their operands and locations, which
-/// are emitted once.
-using Fingerprint = std::vector<uintptr_t>;
-Fingerprint fingerprint(FusedOp kernel);
+/// Keys a map by what a kernel's code depends on, so that kernels which differ
+/// only in their operands and locations are emitted once.
+struct SameCode : DenseMapInfo<KernelOp> {
+  static unsigned getHashValue(KernelOp kernel);
+  static bool isEqual(KernelOp a, KernelOp b);
+};
 /// A symbol for the kernel that holds none of the user's text.
-std::string nameKernel(FusedOp kernel, size_t number);
+std::string nameKernel(KernelOp kernel, size_t number);
 /// What to tell the user if `kernel` fails; empty if it can't.
-std::string failureOf(FusedOp kernel);
+std::string failureOf(KernelOp kernel);
 
 /// A new block of `e`'s function. The insertion point stays.
 Block *addBlock(Emitter &e, TypeRange arguments = {});
 /// Ends the function with `message` if `test` holds.
 void returnIf(Emitter &e, Index test, Value message);
-/// Loads the field at `offset` bytes into a FusecCall.
-Value loadField(Emitter &e, Value call, size_t offset, Type type);
-/// Calls the C function `void callee(arguments...)`.
-void callIndirect(Emitter &e, Value callee, ValueRange arguments);
 
 } // namespace fusec::codegen

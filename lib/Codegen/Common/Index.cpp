@@ -101,7 +101,7 @@ Indices delinearize(Index position, ArrayRef<Index> extents) {
 Pointer Pointer::operator+(Index elements) const {
   if (elements.is(0))
     return *this;
-  Type stored = element.isInteger(1) ? emitter->getI8Type() : element;
+  Type stored = storedType(element);
   return {*emitter,
           LLVM::GEPOp::create(*emitter, address.getType(), stored, address,
                               ValueRange{emitter->value(elements)}),

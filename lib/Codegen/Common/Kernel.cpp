@@ -4,30 +4,22 @@
 
 namespace fusec::codegen {
 
-Kernel::Kernel(Emitter &e, FusedOp op, ValueRange addresses, Value failure,
+Kernel::Kernel(Emitter &e, FusedOp op, ArrayRef<Buffer> buffers, Value failure,
                Value failureCode)
-    : e(e), op(op), anchor(op.getAnchor()), domain(op.getDomain()),
-      schedule(op.getScheduleAttr()), failure(failure),
-      failureCode(failureCode) {
-  for (auto [argument, address, input] :
-       llvm::zip(op.getBody().getArguments(), addresses, op.getInputs())) {
-    Access whole(e, address, argument.getType(), elementOf(input));
-    reads.try_emplace(argument, whole);
-    for (Operation *user : argument.getUsers())
-      if (isa<ViewOp, UnpackOp>(user))
-        reads.try_emplace(user->getResult(0),
-                          isa<ViewOp>(user) ? whole.viewed(cast<ViewOp>(user))
-                                            : whole);
+    : Addressing(op), e(e), failure(failure), failureCode(failureCode) {
+  Values firsts;
+  for (auto [buffer, tensor] : llvm::zip(buffers, tensorsOf(op))) {
+    Index skipped;
+    for (auto [position, stride] :
+         llvm::zip(buffer.origin, stridesOf(shapeOf(tensor))))
+      skipped = skipped + position * e.index(stride);
+    firsts.push_back(
+        (e.pointer(buffer.address, elementOf(tensor)) + (0 - skipped)).address);
   }
-  for (auto [result, address, output] :
-       llvm::zip(op.getYielded(), addresses.take_back(op.getNumResults()),
-                 op.getOutputs())) {
-    Access whole(e, address, result.getType(), elementOf(output));
-    if (auto view = result.getDefiningOp<ViewOp>())
-      writes.emplace_back(view.getSource(), whole.unviewed(view));
-    else
-      writes.emplace_back(result, whole);
-  }
+  for (const auto &[tensor, layout] : reads)
+    sources.try_emplace(tensor, e, layout, firsts[layout.buffer]);
+  for (const auto &[tensor, layout] : writes)
+    targets.emplace_back(tensor, Access(e, layout, firsts[layout.buffer]));
 }
 
 SmallVector<Value> Kernel::results() const {
@@ -37,7 +29,7 @@ SmallVector<Value> Kernel::results() const {
 }
 
 void Kernel::store(Value result, Value value, const Position &position) const {
-  for (const auto &[written, access] : writes)
+  for (const auto &[written, access] : targets)
     if (written == result)
       access.store(value, position);
 }
@@ -74,63 +66,11 @@ void Kernel::finish(const Position &position, Value value) const {
   IRMapping values;
   if (anchor)
     values.map(anchor->getResult(0),
-               convert(e, value, scalarType(elementOf(anchor->getResult(0)))));
-  if (MapOp map = FusedOp(op).getMap())
+               e.convert(value, scalarType(elementOf(anchor->getResult(0)))));
+  if (MapOp map = op.getMap())
     apply(map, position, values);
-  for (const auto &[result, access] : writes)
+  for (const auto &[result, access] : targets)
     access.store(values.lookup(result), position);
-}
-
-std::optional<size_t> Kernel::blockedAxis() const {
-  auto reduce = dyn_cast_if_present<ReduceOp>(anchor);
-  if (!reduce || !reduce.getBlock())
-    return std::nullopt;
-  return reduce.getAxes()[0];
-}
-
-bool Kernel::runsOn(size_t outer, size_t inner, Dim extent) const {
-  // The results of reductions stay where they are while terms run on.
-  auto reduce = dyn_cast_if_present<ReduceOp>(anchor);
-  bool areTerms =
-      reduce && llvm::is_contained(reduce.getAxes(), int64_t(inner));
-  if (blockedAxis() == inner || (blockedAxis() == outer && !areTerms))
-    return false;
-  auto follows = [&](Value tensor, const Access &access) {
-    return (areTerms && shapeOf(tensor) == domain) ||
-           access.runsOn(outer, inner, extent);
-  };
-  for (Operation &part : FusedOp(op).getBody()) {
-    if (auto map = dyn_cast<MapOp>(part))
-      for (IndexOp index : map.getBody().getOps<IndexOp>())
-        if (index.getAxis() == outer || index.getAxis() == inner)
-          return false;
-    if (isa<MapOp, ReduceOp>(part))
-      for (Value tensor : part.getOperands())
-        if (reads.contains(tensor) && !follows(tensor, input(tensor)))
-          return false;
-  }
-  return llvm::all_of(writes, [&](const auto &write) {
-    return follows(write.first, write.second);
-  });
-}
-
-std::optional<size_t> Kernel::pixelAxis(const Access *source) const {
-  size_t inner = domain.size() - 2;
-  while (inner > 0 && domain[inner] == 1)
-    --inner;
-  Dim extent = domain[inner];
-  for (size_t outer = inner; outer-- > 0; extent = extent * domain[outer])
-    if (domain[outer] != 1 &&
-        (!runsOn(outer, inner, extent) ||
-         (source && !source->runsOn(outer, inner, extent))))
-      return std::nullopt;
-  return inner;
-}
-
-bool Kernel::writesChannelsLast() const {
-  return llvm::all_of(writes, [&](const auto &write) {
-    return provablyAtMost(write.second.stride(domain.size() - 1), 1);
-  });
 }
 
 Index Kernel::resolve(Index &index, Index extent) const {

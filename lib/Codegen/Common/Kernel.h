@@ -7,21 +7,26 @@
 
 namespace fusec::codegen {
 
-class Kernel {
+class Kernel : public Addressing {
 public:
-  /// `addresses` are those of the op's inputs, then of its results. An element
-  /// that can't be computed writes the 64-bit `failureCode` at `failure`.
-  Kernel(Emitter &e, FusedOp op, ValueRange addresses, Value failure,
+  /// `buffers` are the op's inputs, then its results. An element that can't be
+  /// computed writes the 64-bit `failureCode` at `failure`.
+  Kernel(Emitter &e, FusedOp op, ArrayRef<Buffer> buffers, Value failure,
          Value failureCode);
 
   /// How to read an argument, or a view of one. Packed weights are seen as
   /// packed.
-  const Access &input(Value tensor) const { return reads.at(tensor); }
+  const Access &input(Value tensor) const { return sources.at(tensor); }
   const Access &operand(unsigned number) const {
     return input(anchor->getOperand(number));
   }
   /// The only result, of a kernel that reads back what it writes.
-  const Access &result() const { return writes.front().second; }
+  const Access &result() const { return targets.front().second; }
+  /// The type in which the anchor adds up its terms.
+  Type sumType() const {
+    return widen(scalarType(elementOf(anchor->getResult(0))));
+  }
+  Matrices matrices() const { return cast<ProductOp>(anchor).getMatrices(); }
 
   /// The tensors that the kernel computes and stores.
   SmallVector<Value> results() const;
@@ -33,45 +38,19 @@ public:
   /// Runs the map at `position`, on the anchor's `value` there if there is an
   /// anchor, and stores every result.
   void finish(const Position &position, Value value = {}) const;
-  /// Whether finish() can take positions past the end of the axis `inner`, of
-  /// `extent` positions, instead of later ones along `outer`.
-  bool runsOn(size_t outer, size_t inner, Dim extent) const;
-  /// The same for all axes but the last, and for `source` too if given: the
-  /// axis along which all pixels can be numbered, if there is one.
-  std::optional<size_t> pixelAxis(const Access *source = nullptr) const;
-  /// Whether it reads all its tensors at the position that it is computing, so
-  /// that any axis can take the lanes, and axes can run on into each other.
-  bool isElementwise() const { return !anchor || isa<ReduceOp>(anchor); }
-  /// The axis that the kernel's reductions cut into blocks, if any.
-  std::optional<size_t> blockedAxis() const;
-  /// Whether the results keep their last axis contiguous.
-  bool writesChannelsLast() const;
   /// Makes a negative `index` count from the end of `extent`. Returns whether
   /// it is then in range, and fails the run if not.
   Index resolve(Index &index, Index extent) const;
 
   Emitter &e;
-  const FusedOp op;
-  Operation *const anchor;
-  const Shape domain;
-  const ScheduleAttr schedule;
 
 private:
   Value failure, failureCode;
-  DenseMap<Value, Access> reads;
-  SmallVector<std::pair<Value, Access>, 2> writes;
+  DenseMap<Value, Access> sources;
+  SmallVector<std::pair<Value, Access>, 2> targets;
 };
 
-/// Several of a tensor's axes that run on into each other, as one loop.
-struct Loop {
-  /// The innermost of them, which takes the loop's counter.
-  size_t axis;
-  Dim extent;
-};
-/// The fewest loops, outermost first, that cover `shape` for `kernel`.
-SmallVector<Loop> loopsOver(const Kernel &kernel, ArrayRef<Dim> shape);
-
-/// Emits a `loops` schedule other than of reductions, given a way to visit the
+/// The generic lowering of a kernel, given a way to visit the
 /// positions of a shape.
 using Visitor = function_ref<void(const Position &)>;
 void emitEachElement(const Kernel &kernel,

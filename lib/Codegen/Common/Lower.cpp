@@ -50,11 +50,14 @@ static LogicalResult expandMath(ModuleOp module, bool hasLibrary) {
   return applyPartialConversion(module, target, std::move(calls));
 }
 
-static LogicalResult lower(ModuleOp module, bool hasLibrary) {
+/// `cpu` is null for a GPU's kernels.
+static LogicalResult lower(ModuleOp module, const Cpu *cpu) {
   MLIRContext *context = module.getContext();
   context->loadDialect<cf::ControlFlowDialect>();
-  if (failed(expandMath(module, hasLibrary)))
+  if (failed(expandMath(module, /*hasLibrary=*/cpu)))
     return failure();
+  if (cpu)
+    codegen::emulateHalves(module, *cpu);
 
   LLVMTypeConverter types(context);
   RewritePatternSet patterns(context);
@@ -76,15 +79,15 @@ static LogicalResult lower(ModuleOp module, bool hasLibrary) {
   return success();
 }
 
-LogicalResult lowerToLlvmDialect(Program &program) {
+LogicalResult lowerToLlvmDialect(Program &program, const Cpu &cpu) {
   if (program.device) {
-    if (failed(lower(*program.device, /*hasLibrary=*/false)))
+    if (failed(lower(*program.device, nullptr)))
       return failure();
     // Only a function of the LLVM dialect can be marked as a kernel.
     for (auto kernel : program.device->getOps<LLVM::LLVMFuncOp>())
       kernel->setAttr("nvvm.kernel", UnitAttr::get(kernel.getContext()));
   }
-  return lower(*program.host, /*hasLibrary=*/true);
+  return lower(*program.host, &cpu);
 }
 
 } // namespace fusec

@@ -5,8 +5,6 @@
 
 #include "Emitter.h"
 
-#include <numeric>
-
 namespace fusec::codegen {
 
 /// Along one spatial axis, output `q*spread + r` reads, for j < phases[r].taps,
@@ -25,8 +23,7 @@ struct PhasedAxis {
   Dim steps;
 
   PhasedAxis(const WindowAxis &axis, Dim outputs)
-      : stride(axis.stride),
-        tapStep(axis.spread / std::gcd(axis.spread, axis.dilation)),
+      : stride(axis.stride), tapStep(axis.tapStep()),
         sourceStep(axis.dilation * tapStep / axis.spread),
         lowest(floorDiv(-axis.before, axis.spread)),
         steps(ceilDiv(outputs, axis.spread)) {

@@ -5,12 +5,11 @@
 namespace fusec::codegen {
 
 Row::Row(const Kernel &kernel, const Position &position)
-    : kernel(kernel), e(kernel.e), position(position), origin(position) {
+    : kernel(kernel), e(kernel.e), position(position), origin(position),
+      needs(kernel.countSweeps()) {
   auto first = cast<ReduceOp>(kernel.anchor);
-  Shape source = shapeOf(first.getSource()), terms(source.size(), 1);
-  for (int64_t axis : first.getAxes())
-    terms[axis] = source[axis];
-  for (auto [axis, extent] : loopsOver(kernel, terms))
+  Shape terms = first.getRowShape();
+  for (auto [axis, extent] : kernel.loopsOver(terms))
     loops.push_back({axis, 0, e.index(extent)});
   if (std::optional<size_t> cut = kernel.blockedAxis();
       cut && terms[*cut] != 1) {
@@ -23,39 +22,18 @@ Row::Row(const Kernel &kernel, const Position &position)
     span.end = min(span.end, span.begin + length);
   }
 
-  for (Operation &op : *first->getBlock()) {
-    if (!isa<MapOp, ReduceOp>(op))
-      continue;
-    int before = 0;
-    for (Value operand : op.getOperands())
-      before = std::max(before, needs.lookup(operand));
-    for (Value result : op.getResults())
-      needs[result] = before + isa<ReduceOp>(op);
-    if (isa<ReduceOp>(op) || !isReduced(op.getResult(0)))
-      sweeps = std::max(sweeps, before + 1);
-  }
+  // A result of the source's shape is stored in a sweep of its own.
+  for (auto [tensor, before] : needs)
+    sweeps = std::max(sweeps, before + !isReduced(tensor));
   beginSweep();
 }
 
-Dim Row::keepCostlyTerms(Pointer memory, int64_t width) {
-  auto callsFunction = [](Operation &op) {
-    return isa<math::MathDialect>(op.getDialect()) && !isa<math::AbsFOp>(op);
-  };
-  for (ReduceOp reduce : kernel.anchor->getBlock()->getOps<ReduceOp>()) {
-    Value terms = reduce.getSource();
-    auto map = terms.getDefiningOp<MapOp>();
-    auto isLater = [&](Operation *user) {
-      return isa<MapOp>(user) && needs.at(user->getResult(0)) > needs.at(terms);
-    };
-    if (loops.size() != 1 || !map ||
-        llvm::none_of(map.getBody(), callsFunction) ||
-        llvm::none_of(terms.getUsers(), isLater))
-      continue;
-    kept = terms;
-    keptTerms = memory.as(scalarType(elementOf(terms)));
-    return roundUp(reduce.getTerms(), width) * byteWidth(elementOf(terms));
-  }
-  return 0;
+Dim Row::keepTerms(int64_t number, Pointer memory, int64_t width) {
+  ReduceOp reduce =
+      *std::next(kernel.anchor->getBlock()->getOps<ReduceOp>().begin(), number);
+  kept = reduce.getSource();
+  keptTerms = memory.as(elementOf(kept));
+  return roundUp(reduce.getTerms(), width) * byteWidth(elementOf(kept));
 }
 
 void Row::beginSweep() {
@@ -75,7 +53,7 @@ void Row::run(function_ref<Values()> sweep, Index stores) {
     Values totals = sweep();
     for (auto [reduce, total] : llvm::zip(reductions, totals))
       known.map(reduce.getResult(),
-                convert(e, total, scalarType(elementOf(reduce))));
+                e.convert(total, scalarType(elementOf(reduce))));
     ++current;
     beginSweep();
   }
@@ -128,7 +106,7 @@ Values Row::add(const Position &at, const Values &sums, Index repeated) const {
   Values values;
   for (ReduceOp reduce : reductions)
     values.push_back(
-        convert(e, fetch(reduce.getSource(), at, terms), sumType(reduce)));
+        e.convert(fetch(reduce.getSource(), at, terms), sumType(reduce)));
   if (kept && needs.at(kept) == current)
     e.store(terms.lookup(kept), keptTerms + at.coordinates[loops[0].axis],
             width);

@@ -23,13 +23,13 @@ public:
   /// The position of a term, but for the axes of the spans.
   const Position &base() const { return origin; }
 
-  /// Has later sweeps load terms that are costly to compute, if there are any,
-  /// from `memory`. Returns the bytes that this takes. For lanes along the row.
-  Dim keepCostlyTerms(Pointer memory, int64_t width);
+  /// Has later sweeps load the terms of reduction `number` from `memory`.
+  /// Returns the bytes that this takes. For lanes along a row of one span.
+  Dim keepTerms(int64_t number, Pointer memory, int64_t width);
 
   /// The scalar type of the sums of `reduce`.
   static Type sumType(ReduceOp reduce) {
-    return computeType(scalarType(reduce.getTotalType()));
+    return widen(scalarType(reduce.getTotalType()));
   }
   /// The current sweep's sums before any term.
   Values start(int64_t width) const;

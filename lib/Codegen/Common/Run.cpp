@@ -1,24 +1,38 @@
 // `run`, and a function like it for each branch and loop body.
 #include "Host.h"
 
-#include "fusec/abi.h"
+#include "llvm/ADT/SetVector.h"
 
 namespace fusec::codegen {
 
-/// Writes one of them. Like `run`, each returns null or a message.
+/// LLVM's time on a function grows faster than its length, so a long one calls
+/// its kernels through pieces of this many.
+constexpr size_t PieceKernels = 64;
+
+/// Writes one of them, or a piece of one. Like `run`, each returns null or a
+/// message.
 class HostEmitter::FunctionEmitter {
 public:
-  FunctionEmitter(HostEmitter &host, func::FuncOp function)
+  /// `given` are the buffers that follow the arguments of a callee or a piece.
+  FunctionEmitter(HostEmitter &host, func::FuncOp function, StringRef name,
+                  std::optional<ArrayRef<Value>> given)
       : host(host), function(function), bounds(function),
-        e(*host.program.host, nameOf(function),
-          SmallVector<Type>(argumentCount(), host.pointer), host.pointer),
-        call(e.argument(0)), weights(bytes(e.argument(1))) {}
-
-  void emit() {
-    bool isModel = function == host.model;
-    isModel ? enterModel() : enterCallee();
+        e(*host.program.host, name,
+          SmallVector<Type>(given ? Own + given->size() : Symbols,
+                            host.pointer),
+          host.pointer),
+        weights(bytes(e.argument(Weights))) {
+    given ? enterCallee(*given) : enterModel();
     e.bindSymbols(host.symbols, symbols.address);
-    host.beginFunction(e, symbols.address, scratch);
+    frame = {symbols.address, scratch,
+             host.allocateFrame(e, symbols.address, scratch)};
+  }
+
+  void emitWhole() {
+    bool isModel = function == host.model;
+    bool isLong = llvm::range_size(function.getOps<KernelOp>()) > PieceKernels;
+    if (isModel || isLong)
+      e.leaveUnoptimized();
 
     // `prepare` has checked the model's own.
     SmallVector<GuardOp> early = entryGuardsOf(function);
@@ -26,48 +40,43 @@ public:
       for (GuardOp guard : early)
         emit(guard);
     DenseSet<Operation *> checked(early.begin(), early.end());
-    for (Operation &op : function.front())
-      if (!checked.contains(&op))
-        TypeSwitch<Operation *>(&op)
-            .Case<FusedOp, GuardOp, BindOp, IfOp, LoopOp>(
-                [&](auto step) { emit(step); });
+    SmallVector<KernelOp> waiting;
+    for (Operation &op : function.front()) {
+      if (auto kernel = dyn_cast<KernelOp>(op))
+        waiting.push_back(kernel);
+      if ((isPure(&op) || checked.contains(&op)) && !isa<func::ReturnOp>(op) &&
+          waiting.size() < PieceKernels)
+        continue;
+      isLong ? callPiece(waiting) : launch(waiting);
+      waiting.clear();
+      TypeSwitch<Operation *>(&op).Case<GuardOp, BindOp, IfOp, LoopOp>(
+          [&](auto step) { emit(step); });
+    }
     if (isModel)
       reportExtents();
     func::ReturnOp::create(e, null());
   }
 
 private:
-  /// The tensors follow these: the arguments, then the results.
+  /// `run` has only the first two. The buffers follow.
   enum CalleeArgument : uint8_t { Call, Weights, Symbols, Scratch, Arena, Own };
 
-  std::string nameOf(func::FuncOp callee) const {
-    return callee == host.model ? "run" : callee.getName().str();
-  }
-  size_t argumentCount() {
-    return function == host.model
-               ? 2
-               : Own + function.getNumArguments() + function.getNumResults();
-  }
   Pointer bytes(Value address) { return e.pointer(address, e.getI8Type()); }
-  Value field(size_t offset) {
-    return loadField(e, call, offset, host.pointer);
-  }
+  Value field(CallField name) { return loadField(e, name); }
   Value null() { return LLVM::ZeroOp::create(e, host.pointer); }
   OperandRange results() { return function.front().back().getOperands(); }
 
   void enterModel() {
-    arena = bytes(field(offsetof(FusecCall, workspace)));
-    Pointer inputs =
-        e.pointer(field(offsetof(FusecCall, inputs)), host.pointer);
-    Pointer outputs =
-        e.pointer(field(offsetof(FusecCall, outputs)), host.pointer);
+    arena = bytes(field(CallField::Workspace));
+    Pointer inputs = e.pointer(field(CallField::Inputs), host.pointer);
+    Pointer outputs = e.pointer(field(CallField::Outputs), host.pointer);
     for (auto [index, input] : llvm::enumerate(function.getArguments()))
       addresses[input] = e.load(inputs + int64_t(index));
     for (auto [index, output] : llvm::enumerate(results()))
       addresses[bufferOf(output)] = e.load(outputs + int64_t(index));
 
     // The symbols that the run sets follow the caller's, in a copy.
-    symbols = e.pointer(field(offsetof(FusecCall, symbols)), host.integer);
+    symbols = e.pointer(field(CallField::Symbols), host.integer);
     int64_t given = std::ssize(symbolsOf(function)),
             all = std::ssize(host.symbols);
     if (all > given) {
@@ -82,20 +91,12 @@ private:
     scratch = (arena + e.index(host.arena)).address;
   }
 
-  void enterCallee() {
+  void enterCallee(ArrayRef<Value> given) {
     symbols = e.pointer(e.argument(Symbols), host.integer);
     scratch = e.argument(Scratch);
-    // As for `run`, LLVM's time on a long function grows faster than its gain.
-    constexpr unsigned MostOptimizedKernels = 64;
-    if (llvm::range_size(function.getOps<FusedOp>()) > MostOptimizedKernels)
-      e.function()->setAttr("passthrough",
-                            e.getStrArrayAttr({"noinline", "optnone"}));
     arena = bytes(e.argument(Arena));
-    unsigned next = Own;
-    for (Value input : function.getArguments())
-      addresses[input] = e.argument(next++);
-    for (Value output : results())
-      addresses[bufferOf(output)] = e.argument(next++);
+    for (auto [number, buffer] : llvm::enumerate(given))
+      addresses[bufferOf(buffer)] = e.argument(Own + number);
   }
 
   Value addressOf(Value tensor) {
@@ -113,8 +114,8 @@ private:
   }
 
   Pointer roomFor(OpResult result) {
-    auto offsets = result.getOwner()->getAttrOfType<DimsAttr>("offsets");
-    return arena + e.index(offsets.getValue()[result.getResultNumber()]);
+    ArrayRef<Dim> offsets = *cast<WriterOp>(result.getOwner()).getOffsets();
+    return arena + e.index(offsets[result.getResultNumber()]);
   }
 
   Pointer entryOf(StringRef symbol) {
@@ -122,16 +123,30 @@ private:
   }
 
   Index readFlag(Value address) {
-    return 0 < e.index(host.read(e, bytes(address)));
+    return 0 < e.index(host.read(e, frame, bytes(address)));
   }
 
-  void emit(FusedOp kernel) {
-    auto step = host.steps.find(kernel);
-    if (step == host.steps.end())
+  void launch(ArrayRef<KernelOp> kernels) {
+    for (KernelOp kernel : kernels)
+      if (auto step = host.steps.find(kernel); step != host.steps.end())
+        host.launch(e, frame, kernel, step->second,
+                    addressesOf(tensorsOf(kernel)));
+  }
+
+  void callPiece(ArrayRef<KernelOp> kernels) {
+    if (kernels.empty())
       return;
-    Values tensors = addressesOf(kernel.getInputs());
-    tensors.append(addressesOf(kernel.getOutputs()));
-    host.launch(e, kernel, step->second, tensors);
+    llvm::SmallSetVector<Value, 8> given;
+    for (KernelOp kernel : kernels)
+      for (Value tensor : tensorsOf(kernel))
+        if (addresses.contains(bufferOf(tensor)))
+          given.insert(bufferOf(tensor));
+    std::string name = "piece_" + std::to_string(host.pieces++);
+    FunctionEmitter piece(host, function, name, given.getArrayRef());
+    piece.e.leaveUnoptimized();
+    piece.launch(kernels);
+    func::ReturnOp::create(piece.e, piece.null());
+    emitCall(name, arena, addressesOf(given.getArrayRef()));
   }
 
   void emit(GuardOp guard) {
@@ -142,8 +157,8 @@ private:
   }
 
   void emit(BindOp bind) {
-    Index value = e.index(
-        host.read(e, e.pointer(addressOf(bind.getValue()), host.integer)));
+    Index value = e.index(host.read(
+        e, frame, e.pointer(addressOf(bind.getValue()), host.integer)));
     Index most = e.index(bounds.largest(Dim::symbol(bind.getSymbol())));
     e.store(e.value(clamp(value, 0, most)), entryOf(bind.getSymbol()));
     // What mentions the symbol can't be computed before this point.
@@ -207,14 +222,16 @@ private:
 
   /// The callee's arena follows this function's.
   void emitCall(func::FuncOp callee, ValueRange tensors) {
-    Values arguments{call, weights.address, symbols.address, scratch,
-                     (arena + e.index(ownArenaOf(function))).address};
+    emitCall(callee.getName(), arena + e.index(ownArenaOf(function)), tensors);
+  }
+
+  void emitCall(StringRef name, Pointer room, ValueRange tensors) {
+    Values arguments{e.argument(Call), weights.address, symbols.address,
+                     scratch, room.address};
     llvm::append_range(arguments, tensors);
     Value message =
-        func::CallOp::create(e, nameOf(callee), host.pointer, arguments)
-            .getResult(0);
-    Value number = LLVM::PtrToIntOp::create(e, host.integer, message);
-    returnIf(e, 0 < e.index(number), message);
+        func::CallOp::create(e, name, host.pointer, arguments).getResult(0);
+    returnIf(e, isNotNull(e, message), message);
   }
 
   /// Replaces the bounds that `prepare` gave.
@@ -224,7 +241,7 @@ private:
       for (Dim extent : shapeOf(output)) {
         if (bounds.varies(extent)) {
           Pointer extents =
-              e.pointer(field(offsetof(FusecCall, output_dims)), host.integer);
+              e.pointer(field(CallField::OutputDims), host.integer);
           e.store(e.value(e.index(extent)), extents + position);
         }
         ++position;
@@ -235,14 +252,20 @@ private:
   func::FuncOp function;
   Bounds bounds;
   Emitter e;
-  Value call, scratch;
+  Value scratch;
+  Frame frame;
   Pointer weights, symbols, arena;
   /// Of the buffers that have no fixed place in the arena or the weights.
   DenseMap<Value, Value> addresses;
 };
 
 void HostEmitter::emitHostFunction(func::FuncOp function) {
-  FunctionEmitter(*this, function).emit();
+  if (function == model)
+    return FunctionEmitter(*this, function, Program::Run, std::nullopt)
+        .emitWhole();
+  SmallVector<Value> given(function.getArguments());
+  llvm::append_range(given, function.front().back().getOperands());
+  FunctionEmitter(*this, function, function.getName(), given).emitWhole();
 }
 
 } // namespace fusec::codegen

@@ -2,24 +2,6 @@
 
 namespace fusec::codegen {
 
-Type computeType(Type scalar) {
-  return scalar.isF16() || scalar.isBF16()
-             ? Float32Type::get(scalar.getContext())
-             : scalar;
-}
-
-Value convert(Emitter &e, Value value, Type scalar) {
-  Type from = getElementTypeOrSelf(value);
-  if (from == scalar)
-    return value;
-  if (!from.isF32() && !scalar.isF32())
-    return convert(e, convert(e, value, e.getF32Type()), scalar);
-  Type type = e.widen(scalar, widthOf(value));
-  if (from.getIntOrFloatBitWidth() < scalar.getIntOrFloatBitWidth())
-    return arith::ExtFOp::create(e, type, value);
-  return arith::TruncFOp::create(e, type, value);
-}
-
 /// LLVM leaves a conversion that is out of range undefined, and may then do
 /// anything with an index made from it.
 static Value saturate(Emitter &e, Value real, Value converted, bool isSigned) {
@@ -51,26 +33,25 @@ Value emitScalar(Emitter &e, Operation *op, ValueRange operands,
   if (auto dim = dyn_cast<DimOp>(op))
     return e.splat(e.value(e.index(dim.getDims()[0]), type), width);
   if (isa<arith::ExtFOp, arith::TruncFOp>(op))
-    return convert(e, operands[0], type);
+    return e.convert(operands[0], type);
   if (isa<arith::BitcastOp>(op))
     return arith::BitcastOp::create(e, e.widen(type, width), operands[0]);
 
   Values x;
   for (Value operand : operands)
-    x.push_back(
-        convert(e, operand, computeType(getElementTypeOrSelf(operand))));
+    x.push_back(e.convert(operand, widen(getElementTypeOrSelf(operand))));
   if (isa<PReluOp>(op)) {
     Value negative = arith::CmpFOp::create(e, arith::CmpFPredicate::OLT, x[0],
-                                           e.zero(computeType(type), width));
+                                           e.zero(widen(type), width));
     Value scaled = arith::MulFOp::create(e, x[1], x[0]);
-    return convert(e, arith::SelectOp::create(e, negative, scaled, x[0]), type);
+    return e.convert(arith::SelectOp::create(e, negative, scaled, x[0]), type);
   }
   Operation *wide = e.clone(*op);
   wide->setOperands(x);
-  wide->getResult(0).setType(e.widen(computeType(type), width));
+  wide->getResult(0).setType(e.widen(widen(type), width));
   if (isa<arith::FPToSIOp, arith::FPToUIOp>(op))
     return saturate(e, x[0], wide->getResult(0), isa<arith::FPToSIOp>(op));
-  return convert(e, wide->getResult(0), type);
+  return e.convert(wide->getResult(0), type);
 }
 
 static bool isUnsigned(Type element) {
@@ -78,7 +59,7 @@ static bool isUnsigned(Type element) {
 }
 
 Value identity(Emitter &e, Combiner combiner, Type element, int64_t width) {
-  Type type = computeType(scalarType(element));
+  Type type = widen(scalarType(element));
   if (combiner == Combiner::Add || combiner == Combiner::Mul)
     return e.constant(combiner == Combiner::Add ? e.getZeroAttr(type)
                                                 : e.getOneAttr(type),

@@ -9,11 +9,6 @@ namespace fusec::codegen {
 Value emitScalar(Emitter &e, Operation *op, ValueRange operands,
                  const Position &position);
 
-/// Half-precision values are computed on in single precision.
-Type computeType(Type scalar);
-/// Converts between floating-point types, lane by lane.
-Value convert(Emitter &e, Value value, Type scalar);
-
 /// The value that `combiner` leaves unchanged, for tensors of `element`.
 Value identity(Emitter &e, Combiner combiner, Type element, int64_t width);
 /// A maximum or minimum leaves out a NaN `value`.

@@ -1,8 +1,9 @@
 // The generic lowering of scatter, scan and sort: one line of the result.
 #include "Kernel.h"
 
+#include "fusec/Graph/Dispatch.h"
+
 #include "mlir/Dialect/SCF/IR/SCF.h"
-#include "llvm/ADT/TypeSwitch.h"
 
 namespace fusec::codegen {
 namespace {
@@ -16,8 +17,9 @@ public:
         length(lengthOf(kernel.anchor->getOperand(0))) {}
 
   void emit(ScatterOp op) {
-    e.loop(0, length,
-           [&](Index i) { result.store(source.load(at(i)), at(i)); });
+    if (!kernel.op.getUpdates())
+      e.loop(0, length,
+             [&](Index i) { result.store(source.load(at(i)), at(i)); });
     e.loop(0, lengthOf(op.getUpdates()), [&](Index i) {
       Index index = e.index(kernel.operand(1).load({at(i).coordinates, {}}));
       Index valid = kernel.resolve(index, length);
@@ -133,7 +135,7 @@ private:
   }
   Index lengthOf(Value tensor) { return e.index(shapeOf(tensor)[axis]); }
   Value widened(Value value) {
-    return convert(e, value, computeType(scalarType(element)));
+    return e.convert(value, widen(scalarType(element)));
   }
   Value load(const Access &tensor, Index i) {
     return widened(tensor.load(at(i)));
@@ -153,8 +155,9 @@ private:
 
 void emitLine(const Kernel &kernel, size_t axis, const Position &line) {
   LineEmitter emitter(kernel, axis, line);
-  TypeSwitch<Operation *>(kernel.anchor)
-      .Case<ScatterOp, ScanOp, SortOp>([&](auto op) { emitter.emit(op); });
+  AllOps::dispatch(kernel.anchor, [&](auto op) -> decltype(emitter.emit(op)) {
+    emitter.emit(op);
+  });
 }
 
 } // namespace fusec::codegen

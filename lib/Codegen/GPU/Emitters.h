@@ -14,27 +14,33 @@ constexpr unsigned GlobalMemory = 1, SharedMemory = 3;
 struct Grid {
   Dim blocks;
   int64_t threads;
+  /// As in the schedule, or 0.
+  int64_t resident = 0;
 };
 
 /// The current thread's place in the grid.
 struct Thread {
   Index block, thread;
-  /// Global memory beyond the arena, for the partial sums of a split reduction.
+  /// Global memory beyond the arena, in bytes.
   Pointer scratch;
 };
 
-/// One thread for each vector of the result.
-Grid emitThreads(const Kernel &kernel, const Thread &self);
-Grid emitWarpReduction(const Kernel &kernel, const Thread &self);
-Grid emitProduct(const Kernel &kernel, const Thread &self, const Gpu &gpu);
+/// Where an emitter leaves the functions of one kernel.
+struct Launches {
+  const Gpu &gpu;
+  FusedOp op;
+  /// Adds a function, which runs after those before it.
+  function_ref<void(function_ref<Grid(const Kernel &, const Thread &)>)> add;
+  Dim scratchBytes;
+};
 
-/// How many parts the product in `op` cuts its reduction into. If more than
-/// one, emitProduct leaves [parts, domain...] sums in scratch, for
-/// emitSumOfSplits.
-Dim splitsOf(FusedOp op);
-Grid emitSumOfSplits(const Kernel &kernel, const Thread &self);
+/// Carries out a schedule of the algorithm `Attr`, whose file defines this.
+template <typename Attr> void emit(Attr schedule, Launches &launches);
 
-/// The partial sums of part `split`, as a tensor of the kernel's domain.
-Access partialSums(const Kernel &kernel, const Thread &self, Index split);
+/// Visits the `number`-th vector of `shape`, of up to `lanes`, if it has that
+/// many, and returns how many it has. Neighbouring numbers are neighbours in
+/// memory.
+Dim visitVector(const Kernel &kernel, ArrayRef<Dim> shape, int64_t lanes,
+                Index number, Visitor visit);
 
 } // namespace fusec::codegen

@@ -7,25 +7,6 @@
 
 namespace fusec::codegen {
 
-/// `count` products of [rows, depth] pixels by [columns, depth] weights: one
-/// for each group and phase, or for each matrix of a batch. In a correlation,
-/// the rows are taps and channels, and the depth runs over pixels.
-struct Matrices {
-  explicit Matrices(Operation *anchor);
-
-  Dim rows() const { return product(rowAxes); }
-  Dim depth() const { return product(depthAxes); }
-  Dim count() const { return product(productAxes); }
-
-  Shape productAxes, rowAxes;
-  /// The most taps that a phase has along each axis, then the channels.
-  Shape depthAxes;
-  Dim columns;
-  /// Only for a convolution.
-  SmallVector<PhasedAxis, 3> axes;
-  bool isTransposed = false;
-};
-
 /// An element of a matrix, which is zero unless it `exists`.
 struct Element {
   Pointer address;
@@ -56,6 +37,9 @@ private:
   const Kernel &kernel;
   Emitter &e;
   const Matrices &matrices;
+  /// Only for a convolution.
+  SmallVector<PhasedAxis, 3> axes;
+  bool isTransposed = false;
   /// The anchor, if it is one.
   CorrelateOp correlation;
   Shape source, weights;

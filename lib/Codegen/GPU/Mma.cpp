@@ -1,4 +1,5 @@
-// Products on tensor cores. Each warp has a rectangle of 16x8 fragments.
+// Products on tensor cores. Each warp has a rectangle of the instruction's
+// fragments.
 //
 // Both slices keep the reduction contiguous, so one form of ldmatrix loads all
 // operands: it hands lane 4r + q the q-th four bytes of row r's chunk, which is
@@ -6,34 +7,39 @@
 // that lane holds columns 2q and 2q + 1 of rows r and r + 8.
 #include "Multiplier.h"
 
+#include "fusec/Target/Instruction.h"
+
 #include "mlir/Dialect/LLVMIR/NVVMDialect.h"
 
 namespace fusec::codegen {
 namespace {
 
-constexpr int64_t FragmentRows = 16, FragmentColumns = 8, FragmentSums = 4;
+/// Of one thread.
+constexpr int64_t FragmentSums = 4;
 
 class MmaMultiplier : public Multiplier {
 public:
-  MmaMultiplier(const Kernel &kernel, Index thread, const Gpu &gpu)
-      : e(kernel.e), gpu(gpu), run(kernel.schedule.getLanes()),
-        lane(thread % Gpu::WarpSize) {
-    ScheduleAttr tile = kernel.schedule;
-    constexpr int64_t WarpColumns = 32;
-    int64_t across = tile.getColumns() / WarpColumns;
+  MmaMultiplier(MmaAttr schedule, const Kernel &kernel, Index thread)
+      : e(kernel.e),
+        instruction(*Instruction::named(schedule.getBlock().getInstruction())),
+        run(schedule.getBlock().getLanes()), lane(thread % Gpu::WarpSize) {
+    BlockAttr tile = schedule.getBlock();
+    int64_t warpColumns = schedule.getWarpColumns(),
+            across = tile.getColumns() / warpColumns;
     int64_t warpRows =
-        tile.getRows() * across * Gpu::WarpSize / threadsOf(tile);
-    rows = warpRows / FragmentRows;
-    columns = WarpColumns / FragmentColumns;
+        tile.getRows() * across * Gpu::WarpSize / tile.getThreads();
+    rows = warpRows / instruction.rows;
+    columns = warpColumns / instruction.columns;
     Index warp = thread / Gpu::WarpSize;
     top = warp / across * warpRows;
-    left = warp % across * WarpColumns;
+    left = warp % across * warpColumns;
   }
 
   /// A lane's pairs of columns in run/2 neighbouring fragments form one run.
   Index columnAt(Index row) const override {
     Index within = row % (4 * run);
-    Index fragment = within / FragmentColumns, q = within % FragmentColumns / 2;
+    Index fragment = within / instruction.columns,
+          q = within % instruction.columns / 2;
     Index start = row - within;
     start = start + q * run;
     return start + fragment * 2 + row % 2;
@@ -47,22 +53,21 @@ public:
       weightRow = weightRow + lane % 8;
       for (int64_t column = 0; column < columns; column += 2)
         b.append(loadMatrices(weights.chunk(weightRow, lane / 8 % 2 + chunk,
-                                            column * FragmentColumns)));
+                                            column * instruction.columns)));
       for (int64_t row : llvm::seq(rows)) {
         // Upper and lower rows of one chunk, then of the next.
         Index at = top + lane % 16;
         Values a = loadMatrices(
-            pixels.chunk(at, lane / 16 + chunk, row * FragmentRows));
+            pixels.chunk(at, lane / 16 + chunk, row * instruction.rows));
         for (int64_t column : llvm::seq(columns)) {
           auto c = MutableArrayRef(sums).slice(
               (row * columns + column) * FragmentSums, FragmentSums);
-          ArrayRef<Value> both = ArrayRef(b).slice(2 * column, 2);
-          if (gpu.hasAmpereFeatures)
-            mma(pixels.first.element, a, both, c);
-          else
-            for (size_t half : {0, 1})
-              mma(pixels.first.element, ArrayRef(a).slice(2 * half, 2),
-                  both[half], c);
+          // An instruction takes one chunk, or both.
+          int64_t chunks = instruction.depth * byteWidth(pixels.first.element) /
+                           Gpu::VectorBytes;
+          for (int64_t first = 0; first < 2; first += chunks)
+            mma(pixels.first.element, ArrayRef(a).slice(2 * first, 2 * chunks),
+                ArrayRef(b).slice(2 * column + first, chunks), c);
         }
       }
     }
@@ -77,8 +82,8 @@ public:
           values.push_back(
               sums[(row / 2 * columns + column + i / 2) * FragmentSums +
                    row % 2 * 2 + i % 2]);
-        Index at = top + lane / 4 + row * (FragmentRows / 2);
-        visit(at, left + lane % 4 * run + column * FragmentColumns, values);
+        Index at = top + lane / 4 + row * (instruction.rows / 2);
+        visit(at, left + lane % 4 * run + column * instruction.columns, values);
       }
   }
 
@@ -107,7 +112,7 @@ private:
       if (element.isF16())
         bits = LLVM::BitcastOp::create(e, e.widen(element, 2), bits);
       // The tensor cores would cut the mantissa off, which biases every sum.
-      if (element.isF32())
+      if (instruction.rounds)
         bits = NVVM::ConvertFloatToTF32Op::create(
             e, e.getI32Type(), LLVM::BitcastOp::create(e, element, bits),
             NVVM::FPRoundingMode::RNA);
@@ -120,17 +125,16 @@ private:
     NVVM::MMATypes type = element.isF16()    ? NVVM::MMATypes::f16
                           : element.isBF16() ? NVVM::MMATypes::bf16
                                              : NVVM::MMATypes::tf32;
-    int64_t depth = int64_t(b.size()) * Gpu::VectorBytes / byteWidth(element);
     llvm::copy(unpack(NVVM::MmaOp::create(
                    e, fourOf(e.getF32Type()), a, b, ArrayRef<Value>(c),
-                   {FragmentRows, FragmentColumns, depth}, std::nullopt,
-                   std::nullopt, std::array{type, type},
+                   {instruction.rows, instruction.columns, instruction.depth},
+                   std::nullopt, std::nullopt, std::array{type, type},
                    std::array{NVVM::MMALayout::row, NVVM::MMALayout::col})),
                c.begin());
   }
 
   Emitter &e;
-  const Gpu &gpu;
+  const Instruction &instruction;
   /// A warp's fragments along each side, and the columns in a run.
   int64_t rows, columns, run;
   Index lane, top, left;
@@ -138,9 +142,11 @@ private:
 
 } // namespace
 
-std::unique_ptr<Multiplier> makeMmaMultiplier(const Kernel &kernel,
-                                              Index thread, const Gpu &gpu) {
-  return std::make_unique<MmaMultiplier>(kernel, thread, gpu);
+template <> void emit(MmaAttr schedule, Launches &launches) {
+  emitProduct(
+      schedule.getBlock(), launches, [&](const Kernel &kernel, Index thread) {
+        return std::make_unique<MmaMultiplier>(schedule, kernel, thread);
+      });
 }
 
 } // namespace fusec::codegen

@@ -41,13 +41,9 @@ public:
   virtual void forEachRun(const Values &sums, Run visit) const = 0;
 };
 
-inline int64_t threadsOf(ScheduleAttr schedule) {
-  return schedule.getRows() * schedule.getColumns() < 128 * 128 ? 128 : 256;
-}
-
-std::unique_ptr<Multiplier> makeFmaMultiplier(const Kernel &kernel,
-                                              Index thread);
-std::unique_ptr<Multiplier> makeMmaMultiplier(const Kernel &kernel,
-                                              Index thread, const Gpu &gpu);
+/// Emits a product, whose blocks use what `make(kernel, thread)` gives.
+void emitProduct(
+    BlockAttr block, Launches &launches,
+    function_ref<std::unique_ptr<Multiplier>(const Kernel &, Index)> make);
 
 } // namespace fusec::codegen

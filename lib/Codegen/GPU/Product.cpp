@@ -12,10 +12,31 @@
 namespace fusec::codegen {
 namespace {
 
-/// The grid, without splitting: products, row tiles, column tiles.
-Shape tilesOf(const Matrices &matrices, ScheduleAttr schedule) {
-  return {matrices.count(), ceilDiv(matrices.rows(), schedule.getRows()),
-          ceilDiv(matrices.columns, schedule.getColumns())};
+/// The partial sums of part `split`, as a tensor of the kernel's domain.
+Access partialSums(const Kernel &kernel, const Thread &self, Index split) {
+  Value sums = kernel.anchor->getResult(0);
+  Pointer first = self.scratch.as(elementOf(sums)) +
+                  split * kernel.e.index(product(kernel.domain));
+  return {kernel.e, Strided(sums, 0), first.address};
+}
+
+Grid emitSumOfSplits(BlockAttr block, const Kernel &kernel,
+                     const Thread &self) {
+  Emitter &e = kernel.e;
+  Dim splits = block.getSplitCount();
+  int64_t threads = block.getThreads() * block.getResident();
+  Dim vectors = visitVector(
+      kernel, kernel.domain, block.getLanes(),
+      self.block * threads + self.thread, [&](const Position &at) {
+        Values sum = e.loop(
+            0, e.index(splits), 1, {e.zero(kernel.sumType(), at.lanes.width)},
+            [&](Index split, const Values &sums) {
+              return Values{
+                  e.add(sums[0], partialSums(kernel, self, split).load(at))};
+            });
+        kernel.finish(at, sum[0]);
+      });
+  return {ceilDiv(vectors * min(splits - 1, 1), threads), threads};
 }
 
 /// Unrolled, a short loop has all its loads moved to the top, and spills them.
@@ -32,18 +53,20 @@ void keepRolled(scf::ForOp loop) {
 
 class ProductEmitter {
 public:
-  ProductEmitter(const Kernel &kernel, const Thread &self, const Gpu &gpu)
-      : kernel(kernel), self(self), e(kernel.e), gpu(gpu),
-        tile(kernel.schedule), matrices(kernel.anchor), grid(gridOf()),
+  ProductEmitter(BlockAttr tile, const Kernel &kernel, const Thread &self,
+                 const Gpu &gpu, const Multiplier &multiplier)
+      : kernel(kernel), self(self), e(kernel.e),
+        isAsynchronous(gpu.copiesAsynchronously()), tile(tile),
+        matrices(kernel.matrices()),
+        grid{tile.getSplitCount(), matrices.count(),
+             ceilDiv(matrices.rows(), tile.getRows()),
+             ceilDiv(matrices.columns, tile.getColumns())},
         place(delinearize(self.block, e.indices(grid))),
-        indexer(kernel, matrices, place[1]),
-        multiplier(tile.getAlgorithm() == Algorithm::Mma
-                       ? makeMmaMultiplier(kernel, self.thread, gpu)
-                       : makeFmaMultiplier(kernel, self.thread)),
-        element(kernel.operand(0).at({}).element), threads(threadsOf(tile)),
+        indexer(kernel, matrices, place[1]), multiplier(multiplier),
+        element(kernel.operand(0).stored), threads(tile.getThreads()),
         chunkLength(Gpu::VectorBytes / byteWidth(element)),
-        sliceLength(chunkLength * ChunksPerRow),
-        stages(gpu.hasAmpereFeatures ? 3 : 2), shared(allocateShared()) {}
+        sliceLength(chunkLength * ChunksPerRow), stages(tile.getStages()),
+        shared(allocateShared()) {}
 
   Grid emit() {
     Dim slices = ceilDiv(matrices.depth(), sliceLength);
@@ -54,10 +77,10 @@ public:
     for (int64_t stage : llvm::seq(stages - 1))
       put(fetch(first + stage, stage));
     Values sums(tile.getRows() * tile.getColumns() / threads,
-                e.zero(e.getF32Type(), 1));
+                e.zero(kernel.sumType(), 1));
     sums =
         e.loop(0, end - first, 1, sums, [&](Index step, const Values &carried) {
-          if (gpu.hasAmpereFeatures)
+          if (isAsynchronous)
             NVVM::CpAsyncWaitGroupOp::create(e, stages - 2);
           // Past it, this slice is complete and the previous one's stage is
           // free.
@@ -65,12 +88,12 @@ public:
           Index ahead = step + (stages - 1), slice = first + ahead;
           SmallVector<Pending> pending = fetch(slice, ahead % stages);
           auto [pixels, weights] = slicesAt(step % stages);
-          Values updated = multiplier->multiply(pixels, weights, carried);
+          Values updated = multiplier.multiply(pixels, weights, carried);
           put(pending);
           return updated;
         });
     keepRolled(sums[0].getDefiningOp<scf::ForOp>());
-    if (gpu.hasAmpereFeatures)
+    if (isAsynchronous)
       NVVM::CpAsyncWaitGroupOp::create(e, 0);
 
     e.when(
@@ -84,18 +107,12 @@ public:
           store(sums,
                 [&](const Position &at, Value sum) { kernel.finish(at, sum); });
         });
-    return {product(grid), threads};
+    return {product(grid), threads, tile.getResident()};
   }
 
 private:
   /// A chunk that waits in registers, and its place in shared memory.
   using Pending = std::pair<Value, Pointer>;
-
-  Shape gridOf() const {
-    Shape axes = tilesOf(matrices, tile);
-    axes.insert(axes.begin(), splitsOf(kernel.op));
-    return axes;
-  }
 
   Pointer allocateShared() {
     int64_t bytes =
@@ -152,9 +169,9 @@ private:
     fetchSlice(weights, tile.getColumns(),
                indexer.weightsAreVectors(chunkLength),
                indexer.weightsArePlanar(), [&](Index row, Index k) {
-                 return indexer.weight(left + multiplier->columnAt(row), k);
+                 return indexer.weight(left + multiplier.columnAt(row), k);
                });
-    if (gpu.hasAmpereFeatures)
+    if (isAsynchronous)
       NVVM::CpAsyncCommitGroupOp::create(e);
     return pending;
   }
@@ -177,7 +194,7 @@ private:
           anywhere = kernel.operand(1).at({}).address;
     Value source =
         LLVM::SelectOp::create(e, exists, from.address.address, anywhere);
-    if (!gpu.hasAmpereFeatures) {
+    if (!isAsynchronous) {
       Value chunk = e.load(
           e.pointer(source, element).alignedTo(Gpu::VectorBytes), chunkLength);
       return arith::SelectOp::create(e, exists, chunk,
@@ -202,7 +219,7 @@ private:
     Lanes lanes = width;
     lanes.isAligned = true;
     Index top = place[2] * tile.getRows(), left = place[3] * tile.getColumns();
-    multiplier->forEachRun(
+    multiplier.forEachRun(
         sums, [&](Index row, Index column, ArrayRef<Value> run) {
           row = top + row;
           column = left + column;
@@ -219,14 +236,14 @@ private:
   const Kernel &kernel;
   const Thread &self;
   Emitter &e;
-  const Gpu &gpu;
-  ScheduleAttr tile;
+  bool isAsynchronous;
+  BlockAttr tile;
   Matrices matrices;
   /// Splits, products, row tiles and column tiles, and this block's among them.
   Shape grid;
   Indices place;
   MatrixIndexer indexer;
-  std::unique_ptr<Multiplier> multiplier;
+  const Multiplier &multiplier;
   Type element;
   int64_t threads, chunkLength, sliceLength, stages;
   Pointer shared;
@@ -236,20 +253,20 @@ private:
 
 } // namespace
 
-Dim splitsOf(FusedOp op) {
-  ScheduleAttr schedule = op.getScheduleAttr();
-  if (!schedule || schedule.getSplits() == 1)
-    return 1;
-  Matrices matrices(op.getAnchor());
-  Dim toFill =
-      floorDiv(schedule.getBlocks(), product(tilesOf(matrices, schedule)));
-  Dim worthwhile = floorDiv(matrices.depth() * byteWidth(storedType(op)),
-                            Gpu::LeastSlicesPerSplit * Gpu::SliceBytes);
-  return max(min(toFill, min(worthwhile, schedule.getSplits())), 1);
-}
-
-Grid emitProduct(const Kernel &kernel, const Thread &self, const Gpu &gpu) {
-  return ProductEmitter(kernel, self, gpu).emit();
+void emitProduct(
+    BlockAttr block, Launches &launches,
+    function_ref<std::unique_ptr<Multiplier>(const Kernel &, Index)> make) {
+  launches.add([&](const Kernel &kernel, const Thread &self) {
+    return ProductEmitter(block, kernel, self, launches.gpu,
+                          *make(kernel, self.thread))
+        .emit();
+  });
+  Dim splits = block.getSplitCount();
+  if (splits == 1)
+    return;
+  launches.add(std::bind_front(emitSumOfSplits, block));
+  launches.scratchBytes = min(splits - 1, 1) * splits *
+                          byteSize(launches.op.getAnchor()->getResult(0));
 }
 
 } // namespace fusec::codegen

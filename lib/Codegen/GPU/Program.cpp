@@ -2,11 +2,9 @@
 #include "../Common/Host.h"
 #include "Emitters.h"
 
-#include "fusec/abi.h"
+#include "fusec/Graph/Dispatch.h"
 
 #include "mlir/Dialect/LLVMIR/NVVMDialect.h"
-
-#include <map>
 
 namespace fusec::codegen {
 namespace {
@@ -24,12 +22,12 @@ struct Count {
 
 /// Not only its tensors in memory: a broadcast that it reads or reduces may be
 /// far larger than any of those.
-SmallVector<Count> countsOf(FusedOp kernel, const Bounds &bounds) {
+SmallVector<Count> countsOf(KernelOp kernel, const Bounds &bounds) {
   SmallVector<Count> counts;
   auto tensorOf = [](Value x) { return "a tensor of " + toString(shapeOf(x)); };
-  for (Value x : llvm::concat<Value>(kernel.getOperands(), kernel.getResults()))
+  for (Value x : tensorsOf(kernel))
     counts.push_back({product(shapeOf(x)), tensorOf(x)});
-  kernel.getBody().walk([&](Operation *op) {
+  kernel->walk([&](Operation *op) {
     if (auto view = dyn_cast<ViewOp>(op))
       for (Dim extent : shapeOf(view))
         counts.push_back({extent, tensorOf(view)});
@@ -66,9 +64,9 @@ public:
 
   /// Fails on what never fits a GPU, and guards against what may not.
   llvm::Error checkLimits() {
-    for (FusedOp kernel : kernelsOf(model)) {
+    for (KernelOp kernel : kernelsOf(model)) {
       Bounds bounds(kernel->getParentOfType<func::FuncOp>());
-      std::string nodes = llvm::join(nodesOf(kernel.getLoc()), ", ");
+      std::string nodes = describeNodes(kernel.getLoc());
       for (const Count &count : countsOf(kernel, bounds)) {
         Dim margin = MostElements - bounds.largest(count.value);
         std::string message =
@@ -86,32 +84,25 @@ public:
   }
 
 private:
-  Dim addKernel(FusedOp op) override {
-    Dim splits = splitsOf(op);
-    Dim partialSums = min(splits - 1, 1) * splits * product(op.getDomain()) *
-                      int64_t(sizeof(float));
-    SmallVector<Function, 2> &functions = distinctKernels[fingerprint(op)];
-    kernels[op] = &functions;
-    if (!functions.empty())
-      return partialSums;
-    functions.push_back(
-        emitFunction(op, [&](const Kernel &kernel, const Thread &self) {
-          switch (kernel.schedule ? kernel.schedule.getAlgorithm()
-                                  : Algorithm::Loops) {
-          case Algorithm::Loops:
-            return emitThreads(kernel, self);
-          case Algorithm::Warp:
-            return emitWarpReduction(kernel, self);
-          case Algorithm::Shared:
-          case Algorithm::Mma:
-            return emitProduct(kernel, self, gpu);
-          default:
-            llvm_unreachable("a CPU's schedule");
-          }
-        }));
-    if (splits != 1)
-      functions.push_back(emitFunction(op, emitSumOfSplits));
-    return partialSums;
+  struct Code {
+    SmallVector<Function, 2> functions;
+    Dim scratch;
+  };
+
+  Dim addKernel(KernelOp kernel) override {
+    auto op = cast<FusedOp>(*kernel);
+    Code &code = kernels[kernel];
+    if (!code.functions.empty())
+      return code.scratch;
+    auto add = [&](auto body) {
+      code.functions.push_back(emitFunction(op, body));
+    };
+    Launches launches{gpu, op, add};
+    AllAttributes::dispatch(op.getScheduleAttr(),
+                            [&](AlgorithmFor<Gpu> auto algorithm) {
+                              codegen::emit(algorithm, launches);
+                            });
+    return code.scratch = launches.scratchBytes;
   }
 
   Function
@@ -128,95 +119,83 @@ private:
               arguments);
     e.receiveExtents(function.extents);
     e.tensorAlignment = FUSEC_DEVICE_ALIGNMENT;
-    for (size_t tensor : llvm::seq(tensors))
-      e.function().setArgAttr(first + tensor,
-                              LLVM::LLVMDialect::getNoAliasAttrName(),
-                              e.getUnitAttr());
+    e.separateBuffers(op);
 
-    Values addresses(e.function().getArguments().drop_front(first));
-    Kernel kernel(e, op, addresses, e.argument(1), e.argument(2));
+    SmallVector<Buffer> buffers;
+    for (Value address : e.function().getArguments().drop_front(first))
+      buffers.push_back({address});
+    Kernel kernel(e, op, buffers, e.argument(1), e.argument(2));
     function.grid =
         body(kernel, {e.index(NVVM::BlockIdXOp::create(e, e.getI32Type())),
                       e.index(NVVM::ThreadIdXOp::create(e, e.getI32Type())),
-                      e.pointer(e.argument(0), e.getF32Type())});
+                      e.pointer(e.argument(0), e.getI8Type())});
     func::ReturnOp::create(e);
     e.function()->setAttr(
         NVVM::NVVMDialect::getReqntidAttrName(),
         e.getDenseI32ArrayAttr(int32_t(function.grid.threads)));
-    // Unless told that few blocks will do, ptxas spills a product's registers
-    // to fit more of them on a multiprocessor.
-    if (isa_and_present<ConvOp, ContractOp>(kernel.anchor))
+    if (function.grid.resident)
       e.function()->setAttr(
           NVVM::NVVMDialect::getMinctasmAttrName(),
-          e.getI32IntegerAttr(int32_t(256 / function.grid.threads)));
+          e.getI32IntegerAttr(int32_t(function.grid.resident)));
     mostArguments =
         std::max<int64_t>(mostArguments, e.function().getNumArguments());
     return function;
   }
 
-  void beginFunction(Emitter &e, Value, Value scratchAddress) override {
-    scratch = scratchAddress;
-    auto allocate = [&] {
-      return e.pointer(
-          LLVM::AllocaOp::create(e, pointer, integer, e.value(mostArguments)),
-          integer);
-    };
-    values = allocate();
-    table = allocate();
+  /// The slots are a launch's arguments, and then the table of their addresses.
+  Pointer allocateFrame(Emitter &e, Value, Value) override {
+    Pointer slots = e.pointer(
+        LLVM::AllocaOp::create(e, pointer, integer, e.value(2 * mostArguments)),
+        integer);
     for (int64_t argument : llvm::seq(mostArguments)) {
-      Value address = (values + argument).address;
-      e.store(address, table + argument);
+      Value address = (slots + argument).address;
+      e.store(address, tableIn(slots) + argument);
     }
+    return slots;
   }
 
-  void launch(Emitter &e, FusedOp kernel, int64_t,
+  Pointer tableIn(Pointer slots) const {
+    return (slots + mostArguments).as(pointer);
+  }
+
+  void launch(Emitter &e, const Frame &frame, KernelOp kernel, int64_t,
               ValueRange addresses) override {
-    auto field = [&](size_t offset) {
-      return loadField(e, e.argument(0), offset, pointer);
-    };
     if (std::string message = failureOf(kernel); !message.empty())
       program.failures.push_back(message);
-    for (const Function &function : *kernels.at(kernel)) {
-      Values arguments{scratch, field(offsetof(FusecCall, failure)),
+    for (const Function &function : kernels.at(kernel).functions) {
+      Values arguments{frame.scratch, loadField(e, CallField::Failure),
                        e.value(int64_t(program.failures.size()))};
       llvm::append_range(arguments, addresses);
       for (Index extent : e.indices(function.extents))
         arguments.push_back(e.value(extent, e.getI32Type()));
       for (auto [index, argument] : llvm::enumerate(arguments))
-        e.store(argument, values + int64_t(index));
+        e.store(argument, frame.slots + int64_t(index));
       Index blocks =
           e.index(function.grid.blocks * min(product(kernel.getDomain()), 1));
       e.when(0 < blocks, [&] {
-        Values operands{field(offsetof(FusecCall, launcher)),
-                        e.value(function.number), e.value(blocks),
-                        e.value(function.grid.threads), table.address};
-        callIndirect(e, field(offsetof(FusecCall, launch)), operands);
+        callField(e, CallField::Launch,
+                  {loadField(e, CallField::Launcher), e.value(function.number),
+                   e.value(blocks), e.value(function.grid.threads),
+                   tableIn(frame.slots).address});
       });
     }
   }
 
-  Value read(Emitter &e, Pointer from) override {
-    auto field = [&](size_t offset) {
-      return loadField(e, e.argument(0), offset, pointer);
-    };
-    Pointer stopped = values + 1;
-    Values operands{field(offsetof(FusecCall, launcher)), values.address,
-                    from.address, e.value(byteWidth(from.element)),
-                    stopped.address};
-    callIndirect(e, field(offsetof(FusecCall, read)), operands);
+  Value read(Emitter &e, const Frame &frame, Pointer from) override {
+    Pointer stopped = frame.slots + 1;
+    callField(e, CallField::Read,
+              {loadField(e, CallField::Launcher), frame.slots.address,
+               from.address, e.value(byteWidth(from.element)),
+               stopped.address});
     Index hasStopped = 0 < e.loadIndex(stopped);
     returnIf(e, hasStopped, text(e, "the GPU stopped"));
-    return e.load(values.as(from.element));
+    return e.load(frame.slots.as(from.element));
   }
 
   const Gpu &gpu;
-  std::map<Fingerprint, SmallVector<Function, 2>> distinctKernels;
-  DenseMap<Operation *, const SmallVector<Function, 2> *> kernels;
+  DenseMap<KernelOp, Code, SameCode> kernels;
   /// A read borrows the room of two.
   int64_t mostArguments = 2;
-  Value scratch;
-  /// A launch's arguments, and the table of their addresses.
-  Pointer values, table;
 };
 
 } // namespace

@@ -48,12 +48,16 @@ Value withChannels(Node &n, Value x, Value w, Dim channels, int64_t groups) {
                                                        : n.reshape(x, shape);
 }
 
-/// `y` is channels-last.
-Value addBias(Node &n, Value y) {
-  if (!n["B"])
-    return y;
-  requireSameType(n, "B", y);
-  return n.apply({y, n.shaped("B", {shapeOf(y).back()})}, std::plus());
+/// The node's result, from the channels-last `sums` over `x`. Half precision
+/// need not hold those before their bias is added.
+Value addBias(Node &n, Value sums, Value x) {
+  bool isFloat = elementOf(x).isFloat();
+  if (n["B"]) {
+    requireSameType(n, "B", isFloat ? x : sums);
+    Value bias = n.widened(n.shaped("B", {shapeOf(sums).back()}));
+    sums = n.apply({sums, bias}, std::plus());
+  }
+  return n.channelsFirst(isFloat ? n.convert(sums, elementOf(x)) : sums);
 }
 
 /// `filters` are the node's weights `w`, as [taps..., C/groups, M].
@@ -61,8 +65,7 @@ Value convolve(Node &n, Value x, Value w, Value filters, const Window &window) {
   int64_t groups = groupCount(n, w);
   x = withChannels(n, x, w, shapeOf(filters).end()[-2] * groups, groups);
   requireFit(n, x, window);
-  Value y = n.conv(n.channelsLast(x), filters, window, groups);
-  return n.channelsFirst(addBias(n, y));
+  return addBias(n, n.conv(n.channelsLast(x), filters, window, groups), x);
 }
 
 /// From [C, M/groups, taps...] to [reversed taps..., C/groups, M].
@@ -154,7 +157,7 @@ Results deformConv(Node &n) {
   Value filters = n.reshape(w, {1, groups, extents[0] / groups, depth});
   Value y = n.reshape(n.contract(filters, columns),
                       join({{batch, extents[0]}, outputs}));
-  return n.channelsFirst(addBias(n, n.channelsLast(y)));
+  return addBias(n, n.channelsLast(y), x);
 }
 
 /// A depthwise convolution along time, after the last samples of the call
@@ -174,8 +177,8 @@ Results causalConvWithState(Node &n) {
       n["past_state"]
           ? n.concat({n.reshape(n.shaped("past_state", state), state), x}, 2)
           : paddedAlong(n, x, 2, -kept, kept + length);
-  Value y = n.conv(n.widened(n.channelsLast(all)),
-                   n.widened(n.transpose(w, {2, 1, 0})), {axis}, channels);
+  Value y =
+      n.conv(n.channelsLast(all), n.transpose(w, {2, 1, 0}), {axis}, channels);
   if (n["bias"])
     y = n.apply({y, n.widened(n.shaped("bias", {channels}))}, std::plus());
   if (n.choice("activation", {"none", "silu", "swish"}) != "none")

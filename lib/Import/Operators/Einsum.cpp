@@ -197,8 +197,9 @@ private:
     checkSize(shapeFor(labels), elementOf(a.tensor));
     Value left = matricesOf(a, batch, rows, inner);
     Value right = matricesOf(b, batch, inner, columns);
-    Value y = inner.empty() ? n.apply({left, right}, std::multiplies())
-                            : n.contract(left, right);
+    Value y = inner.empty()
+                  ? n.apply({left, right}, std::multiplies())
+                  : n.convert(n.contract(left, right), elementOf(left));
     return {n.reshape(y, shapeFor(labels)), labels};
   }
 

@@ -154,17 +154,9 @@ Results clip(Node &n) {
 }
 
 Scalar erf(Scalar x) { return x.apply<math::ErfOp>(); }
-Scalar relu(Scalar x) { return select(x <= 0, 0, x); }
 Scalar reciprocal(Scalar x) { return 1 / x; }
 Scalar softsign(Scalar x) { return x / (1 + abs(x)); }
 Scalar hardSwish(Scalar x) { return x * clamp(x * (1.0 / 6) + 0.5, 0, 1); }
-
-/// log(1 + exp(x)), in a form that can't overflow.
-Scalar softplus(Scalar x) {
-  Scalar positive = relu(x);
-  return positive + log1p(exp(select(x <= 0, x, -x)));
-}
-
 Scalar mish(Scalar x) { return x * tanh(softplus(x)); }
 
 Scalar sign(Scalar x) {
@@ -212,29 +204,16 @@ Results leakyRelu(Node &n) {
   return n.apply({n["X"]}, [&](Scalar x) { return leaky(x, alpha); });
 }
 
-Scalar exponentialUnit(Scalar x, Scalar negative) {
-  return select(x < 0, negative, x);
-}
-
-Results elu(Node &n) {
-  double alpha = n.real("alpha", 1);
-  return activation(
-      n, [&](Scalar x) { return exponentialUnit(x, alpha * expm1(x)); });
-}
-
 Results celu(Node &n) {
   double alpha = n.real("alpha", 1);
-  return activation(n, [&](Scalar x) {
-    return exponentialUnit(x, alpha * expm1(x / alpha));
-  });
+  return activation(
+      n, [&](Scalar x) { return select(x < 0, alpha * expm1(x / alpha), x); });
 }
 
 Results selu(Node &n) {
   double alpha = n.real("alpha", 1.6732631921768188);
   double gamma = n.real("gamma", 1.0507010221481323);
-  return activation(n, [&](Scalar x) {
-    return gamma * exponentialUnit(x, alpha * expm1(x));
-  });
+  return activation(n, [&](Scalar x) { return gamma * elu(x, alpha); });
 }
 
 /// The standard writes each gate as (1 + f) / 2, which cancels where f nears
@@ -245,6 +224,8 @@ Scalar geluOf(Node &n, Scalar x) {
     return x * sigmoid(2 * sqrt2 * inv_sqrtpi * (x + 0.044715 * x * x * x));
   return (x * (-1 / sqrt2)).apply<math::ErfcOp>() * 0.5 * x;
 }
+
+Scalar eluOf(Node &n, Scalar x) { return elu(x, n.real("alpha", 1)); }
 
 Scalar swishOf(Node &n, Scalar x) {
   return x * sigmoid(x * n.real("alpha", 1));
@@ -298,7 +279,7 @@ constexpr Operator Table[] = {
     {"Celu", "float X", celu},
     {"Clip", "number input min? max?", clip},
     {"Div", "number A B", binary<(operator/)>},
-    {"Elu", "float X", elu},
+    {"Elu", "float X", configured<eluOf>},
     {"Equal", "any A B", binary<equal>},
     {"Erf", "float X", function<erf>},
     {"Exp", "float X", function<exp>},

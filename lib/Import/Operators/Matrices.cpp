@@ -31,7 +31,9 @@ Value multiply(Node &n, Value a, Value b) {
   return n.contract(a, operand(b, right, depth, columns));
 }
 
-Results matMul(Node &n) { return matrixProduct(n, n["A"], n["B"]); }
+Results matMul(Node &n) {
+  return n.convert(matrixProduct(n, n["A"], n["B"]), elementOf(n["A"]));
+}
 
 Results gemm(Node &n) {
   n.ignore({"broadcast"});
@@ -39,28 +41,27 @@ Results gemm(Node &n) {
     n.requireRank("A", 2, 2);
   n.requireRank("B", 2, 2);
   double alpha = n.real("alpha", 1), beta = n.real("beta", 1);
-  // Half precision need not hold a term before it is scaled.
   Type element = elementOf(n["A"]);
-  Type wide = alpha == 1 && (beta == 1 || beta == 0) ? element : widen(element);
   auto matrix = [&](StringRef name, StringRef transposed) {
-    Value x = n.convert(n[name], wide);
+    // Half precision need not hold a gradient once it is scaled.
+    Value x = alpha == 1 ? n[name] : n.widened(n[name]);
     Integers order = axesFrom(0, x);
     if (n.flag(transposed) && order.size() > 1)
       std::swap(order.end()[-2], order.back());
     return n.transpose(x, order);
   };
   auto scale = [&](Value x, double factor) {
-    if (!wide.isFloat() &&
+    if (!element.isFloat() &&
         (factor != std::trunc(factor) || std::abs(factor) > INT32_MAX))
       fail("integer matrices need a whole alpha and beta");
-    return factor == 1
-               ? x
-               : n.apply({x, n.scalar(factor, wide)}, std::multiplies());
+    return factor == 1 ? x
+                       : n.apply({x, n.scalar(factor, elementOf(x))},
+                                 std::multiplies());
   };
   Value a = matrix("A", "transA"), b = matrix("B", "transB");
   Value y = scale(matrixProduct(n, a, b), alpha);
   if (n["C"] && beta != 0) {
-    Value c = n.convert(n.broadcastable("C", shapeOf(y)), wide);
+    Value c = n.convert(n.broadcastable("C", shapeOf(y)), elementOf(y));
     y = n.apply({y, scale(c, beta)}, std::plus());
   }
   return n.convert(y, element);
@@ -77,10 +78,11 @@ Results groupedMatMul(Node &n) {
   Value all = multiply(n, n["input"], w);
   Shape shape = shapeOf(all);
   if (n["bias"]) {
-    requireSameType(n, "bias", all);
+    requireSameType(n, "bias", w);
     Value bias = n.shaped("bias", {shape[0], shape[2]});
-    all = n.apply({all, withUnitAxis(n, bias, 1)}, std::plus());
+    all = n.apply({all, withUnitAxis(n, n.widened(bias), 1)}, std::plus());
   }
+  all = n.convert(all, elementOf(w));
   Value groups =
       n.shaped("group_indices", {shape[1], shapeOf(n["group_indices"])[1]});
   return n.transpose(gatherElements(n, all, n.transpose(groups, {1, 0}), 0),

@@ -113,12 +113,12 @@ Value parameter(Node &n, StringRef name, Value x, int64_t axis) {
   return n.broadcastable(name, shapeOf(x));
 }
 
-/// The input `name`, less its zero point, in 32 bits.
+/// The input `name`, less its zero point. That takes 9 bits.
 Value centred(Node &n, StringRef name, StringRef zero, int64_t axis) {
   Value x = n[name];
-  Type wide = n.getI32Type();
+  Type wide = n.getI16Type();
   if (!n[zero])
-    return n.convert(x, wide);
+    return x;
   return n.apply({x, parameter(n, zero, x, axis)},
                  [&](Scalar q, Scalar z) { return q.to(wide) - z.to(wide); });
 }

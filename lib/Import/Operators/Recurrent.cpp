@@ -17,18 +17,12 @@ constexpr ActivationKind Kinds[] = {
     {"Tanh", [](Scalar x, double, double) { return tanh(x); }},
     {"Relu", [](Scalar x, double, double) { return maximum(x, 0); }},
     {"Softsign", [](Scalar x, double, double) { return x / (1 + abs(x)); }},
-    {"Softplus",
-     [](Scalar x, double, double) {
-       Scalar positive = maximum(x, 0);
-       return positive + log1p(exp(-abs(x)));
-     }},
+    {"Softplus", [](Scalar x, double, double) { return softplus(x); }},
     {"LeakyRelu",
      [](Scalar x, double a, double) { return select(x < 0, x * a, x); }, 0.01},
     {"ThresholdedRelu",
      [](Scalar x, double a, double) { return select(x > a, x, 0); }, 1},
-    {"Elu",
-     [](Scalar x, double a, double) { return select(x < 0, expm1(x) * a, x); },
-     1},
+    {"Elu", [](Scalar x, double a, double) { return elu(x, a); }, 1},
     {"Affine", [](Scalar x, double a, double b) { return x * a + b; }, 1, 0},
     {"ScaledTanh", [](Scalar x, double a, double b) { return tanh(x * b) * a; },
      1, 1},

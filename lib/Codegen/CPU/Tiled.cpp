@@ -1,0 +1,271 @@
+// Dense, grouped and transposed convolution, of any spatial rank.
+//
+// A line is one position of the batch and the first spatial axis. For each band
+// of lines, a task copies the source that it needs into scratch with its
+// padding, and lists where each pixel's taps start. Tiles then run down that
+// list with no test for edges, and with no waste at the end of a line.
+#include "../Common/Phases.h"
+#include "Staging.h"
+#include "Tile.h"
+
+#include "fusec/abi.h"
+
+#include <numeric>
+
+namespace fusec::codegen {
+namespace {
+
+class ConvEmitter {
+public:
+  ConvEmitter(TiledAttr schedule, const Kernel &kernel, const Task &task)
+      : schedule(schedule), kernel(kernel), task(task), e(kernel.e),
+        op(cast<ConvOp>(kernel.anchor)), source(shapeOf(op.getSource())),
+        weights(shapeOf(op.getWeights())), groups(int64_t(op.getGroups())),
+        channels(kernel.matrices().channels().constant()),
+        outputs(kernel.matrices().columns.constant()),
+        height(schedule.getTile().getRows()),
+        tiler(kernel, schedule.getTile()) {
+    isStaged = kernel.operand(0).stored != tiler.leftType;
+    bool transposed = false;
+    for (auto [a, axis] : llvm::enumerate(op.getWindow())) {
+      axes.emplace_back(axis, kernel.domain[a + 1]);
+      lineShape.push_back(axes.back().steps);
+      transposed |= axis.spread > 1;
+      isStaged |= axis.spread > 1 || axis.isPadded();
+    }
+    lineShape.erase(lineShape.begin());
+    if (!transposed)
+      pixelAxis = kernel.pixelAxis();
+    for (size_t axis : llvm::seq(source.size()))
+      strides.push_back(kernel.operand(0).stride(axis));
+    if (isStaged)
+      layOutStage();
+  }
+
+  Dim emit() {
+    const PhasedAxis &top = axes.front();
+    Dim lines = source[0] * top.steps, linePixels = product(lineShape);
+    Dim longest = min(
+        max(floorDiv(schedule.getBand(), linePixels), schedule.getLeastLines()),
+        lines);
+    Dim listBytes = roundUp((longest * linePixels + height) * entryLength() *
+                                int64_t(sizeof(int64_t)),
+                            FUSEC_WORKSPACE_ALIGNMENT);
+    list = task.scratch.as(e.getI64Type());
+    pixels = isStaged ? (task.scratch + e.index(listBytes)).as(tiler.leftType)
+                      : kernel.operand(0).at({});
+
+    Indices columns{groups, e.index(tiler.blockCount())};
+    for (const PhasedAxis &axis : axes)
+      columns.push_back(axis.spread());
+    auto [skipped, wanted] = task.wanted(e.index(lines), 1);
+    tiler.forEachBand(task, wanted, e.index(longest),
+                      std::accumulate(columns.begin(), columns.end(), Index(1),
+                                      std::multiplies()),
+                      [&](Index firstLine, Index endLine, Index firstColumn,
+                          Index endColumn) {
+                        firstLine = skipped + firstLine;
+                        Index first = firstLine * e.index(linePixels);
+                        Index count = prepareBand(firstLine, skipped + endLine);
+                        e.loop(firstColumn, endColumn, [&](Index column) {
+                          emitColumn(delinearize(column, columns), first,
+                                     count);
+                        });
+                      });
+
+    if (!isStaged)
+      return listBytes;
+    // Each further image in a band brings its own overhang.
+    Dim images = min(ceilDiv(longest - 1, top.steps), source[0] - 1);
+    Dim staged = top.span(longest) +
+                 images * std::max<int64_t>(top.reach - top.stride, 0);
+    return listBytes + staged * strides[1] * byteWidth(tiler.leftType);
+  }
+
+private:
+  /// Channels stay behind the pixels, unless the source keeps them apart: then
+  /// copying is faster if the stage does too.
+  void layOutStage() {
+    size_t last = source.size() - 1;
+    stageOrder = llvm::to_vector(llvm::seq<size_t>(1, source.size()));
+    if (last > 2 && strides[last] != 1 && strides[last - 1] == 1)
+      std::rotate(stageOrder.begin() + 1, stageOrder.end() - 1,
+                  stageOrder.end());
+    Dim stride = 1;
+    for (size_t axis : llvm::reverse(stageOrder)) {
+      strides[axis] = stride;
+      stride = stride * stagedExtent(axis);
+    }
+  }
+
+  Dim stagedExtent(size_t axis) const {
+    return axis > axes.size() ? source[axis]
+                              : axes[axis - 1].span(axes[axis - 1].steps);
+  }
+
+  /// An entry of the list is the offset of a pixel's first tap, followed by its
+  /// coordinates unless the epilogue can do with its number.
+  int64_t entryLength() const { return pixelAxis ? 1 : int64_t(source.size()); }
+
+  /// Stages and lists the lines [first, end). Returns how many pixels they
+  /// have.
+  Index prepareBand(Index first, Index end) {
+    const PhasedAxis &top = axes.front();
+    Index lines = e.index(top.steps), firstImage = first / lines;
+    Values cursors = e.loop(
+        firstImage, ceilDiv(end, lines), 1, {e.value(0), e.value(0)},
+        [&](Index image, const Values &carried) {
+          Index listed = e.index(carried[0]), staged = e.index(carried[1]);
+          Index from = max(first - image * lines, 0);
+          Index to = min(end - image * lines, lines);
+          Index origin = isStaged
+                             ? staged - from * e.index(strides[1] * top.stride)
+                             : image * e.index(strides[0]);
+          listed = listPixels({image}, from, to, origin, listed);
+          if (isStaged)
+            staged = staged + stageLines(image, from, to, pixels + staged);
+          return Values{e.value(listed), e.value(staged)};
+        });
+
+    // The last tile's spare rows compute the last pixel again.
+    Index count = e.index(cursors[0]);
+    e.loop(count * entryLength(), (count + height - 1) * entryLength(),
+           [&](Index at) {
+             Value value = e.load(list + (at - entryLength()));
+             e.store(value, list + at);
+           });
+    return count;
+  }
+
+  /// Lists steps [from, to) of the axis after `outer`, and all of the rest.
+  Index listPixels(const Indices &outer, Index from, Index to, Index offset,
+                   Index listed) {
+    size_t a = outer.size() - 1;
+    return e.index(e.loop(
+        from, to, 1, {e.value(listed)}, [&](Index q, const Values &next) {
+          Indices at = outer;
+          at.push_back(q);
+          Index inner = offset + q * e.index(strides[a + 1] * axes[a].stride);
+          Index entry = e.index(next[0]);
+          if (a + 1 < axes.size())
+            return Values{e.value(
+                listPixels(at, 0, e.index(axes[a + 1].steps), inner, entry))};
+          at.insert(at.begin(), inner);
+          for (int64_t field : llvm::seq(entryLength())) {
+            Value value = e.value(at[field]);
+            e.store(value, list + (entry * entryLength() + field));
+          }
+          return Values{e.value(entry + 1)};
+        })[0]);
+  }
+
+  /// Copies what lines [from, to) of `image` read. Returns the elements
+  /// written.
+  Index stageLines(Index image, Index from, Index to, Pointer destination) {
+    const Access &input = kernel.operand(0);
+    SmallVector<StagedAxis> box;
+    for (size_t axis : stageOrder) {
+      Dim lowest = axis > axes.size() ? 0 : axes[axis - 1].lowest;
+      box.push_back({.extent = e.index(stagedExtent(axis)),
+                     .first = e.index(lowest),
+                     .available = e.index(source[axis]),
+                     .stride = strides[axis],
+                     .sourceStride = input.stride(axis),
+                     .isWhole = axis > 1 && lowest == 0 &&
+                                stagedExtent(axis) == source[axis]});
+    }
+    box[0].extent = axes[0].span(to - from);
+    box[0].first = box[0].first + from * axes[0].stride;
+    stage(e, box, destination, input.at(image), schedule.getTile().getLanes());
+    return box[0].extent * e.index(strides[1]);
+  }
+
+  /// One group, block and phase of the `count` pixels from number `first` on.
+  void emitColumn(const Indices &column, Index first, Index count) {
+    Index group = column[0];
+    ArrayRef<Index> phase = ArrayRef(column).drop_front(2);
+    Index start = group * e.index(strides.back() * channels), depth;
+    SmallVector<Reduction> loops;
+    for (auto [a, axis, r] : llvm::enumerate(axes, phase)) {
+      Index tapDepth =
+          e.index(product(ArrayRef(weights).drop_back().drop_front(a + 1)));
+      start = start + axis.lookup(r, &PhasedAxis::Phase::offset) *
+                          e.index(strides[a + 1]);
+      depth = depth + axis.lookup(r, &PhasedAxis::Phase::tap) * tapDepth;
+      loops.push_back({axis.lookup(r, &PhasedAxis::Phase::taps),
+                       e.index(strides[a + 1] * axis.sourceStep),
+                       tapDepth * axis.tapStep});
+    }
+    loops.push_back({channels, e.index(strides.back()), 1});
+
+    Index share = tiler.prefetchShare(ceilDiv(count, height));
+    Index blockDepth = e.index(product(ArrayRef(weights).drop_back()));
+    tiler.withBlock({group}, column[1], [&](const Block &block) {
+      e.loop(0, count, height, [&](Index tile) {
+        auto entry = [&](size_t row) {
+          return list + (tile + int64_t(row)) * entryLength();
+        };
+        SmallVector<Pointer> rows;
+        for (int64_t row : llvm::seq(height)) {
+          Pointer base = pixels + start;
+          rows.push_back(base + e.loadIndex(entry(row)));
+        }
+        Values sums = tiler.multiply(rows, block, depth, loops,
+                                     {tile / height, share, blockDepth});
+        tiler.store(sums, block,
+                    [&](size_t row, Index channel, Lanes lanes, Value value) {
+                      Position at{Indices(source.size()), lanes};
+                      at.coordinates.back() =
+                          group * outputs + block.first + channel;
+                      if (!pixelAxis)
+                        return finishListed(entry(row), phase, at, value);
+                      at.coordinates[*pixelAxis] =
+                          first + min(tile + int64_t(row), count - 1);
+                      kernel.finish(at, value);
+                    });
+      });
+    });
+  }
+
+  void finishListed(Pointer entry, ArrayRef<Index> phase, Position at,
+                    Value value) {
+    at.coordinates[0] = e.loadIndex(entry + 1);
+    Index exists = 1;
+    for (auto [a, axis, r] : llvm::enumerate(axes, phase)) {
+      Index &coordinate = at.coordinates[a + 1];
+      coordinate = e.loadIndex(entry + int64_t(a + 2)) * axis.spread() + r;
+      if (Dim extent = kernel.domain[a + 1];
+          axis.steps * axis.spread() != extent)
+        exists = exists & (coordinate < e.index(extent));
+    }
+    e.when(exists, [&] { kernel.finish(at, value); });
+  }
+
+  TiledAttr schedule;
+  const Kernel &kernel;
+  const Task &task;
+  Emitter &e;
+  ConvOp op;
+  Shape source, weights;
+  /// `channels` and `outputs` are those of one group.
+  int64_t groups, channels, outputs, height;
+  Tiler tiler;
+  SmallVector<PhasedAxis, 3> axes;
+  Shape lineShape;
+  std::optional<size_t> pixelAxis;
+
+  /// Tiles read `pixels`, with `strides`: the stage, or else the source itself.
+  bool isStaged;
+  SmallVector<size_t> stageOrder;
+  Shape strides;
+  Pointer pixels, list;
+};
+
+} // namespace
+
+template <>
+Dim emit(TiledAttr schedule, const Kernel &kernel, const Task &task) {
+  return ConvEmitter(schedule, kernel, task).emit();
+}
+
+} // namespace fusec::codegen

@@ -1,0 +1,61 @@
+// The FusecCall of abi.h, laid out by the target rather than by this machine.
+#pragma once
+
+#include "Emitter.h"
+
+namespace fusec::codegen {
+
+/// In the order of the struct.
+// clang-format off
+enum class CallField : uint8_t {
+  StructSize, Symbols, Inputs, Outputs, Workspace, Threads, ParallelFor, Pool,
+  Launch, Launcher, Failure, AfterStep, Observer, OutputDims, Read, StepShape,
+  Count
+};
+// clang-format on
+static_assert(sizeof(FusecCall) ==
+              2 * sizeof(int64_t) +
+                  (size_t(CallField::Count) - 2) * sizeof(void *));
+
+/// In the call that is the first argument of `e`'s function.
+inline Pointer findField(Emitter &e, CallField field) {
+  SmallVector<Type> types(size_t(CallField::Count), e.pointerType());
+  for (CallField integer : {CallField::StructSize, CallField::Threads})
+    types[size_t(integer)] = e.getI64Type();
+  Value address = LLVM::GEPOp::create(
+      e, e.pointerType(),
+      LLVM::LLVMStructType::getLiteral(e.getContext(), types), e.argument(0),
+      ArrayRef<LLVM::GEPArg>{0, int32_t(field)});
+  return e.pointer(address, types[size_t(field)]);
+}
+
+inline Value loadField(Emitter &e, CallField field) {
+  return e.load(findField(e, field));
+}
+
+inline Index toIndex(Emitter &e, Value pointer) {
+  return e.index(LLVM::PtrToIntOp::create(e, e.getI64Type(), pointer));
+}
+inline Index isNotNull(Emitter &e, Value pointer) {
+  return 0 < toIndex(e, pointer);
+}
+
+/// For those after `Read`, which an older runtime lacks.
+inline Index hasField(Emitter &e, CallField field) {
+  Index offset =
+      toIndex(e, findField(e, field).address) - toIndex(e, e.argument(0));
+  return offset < e.index(loadField(e, CallField::StructSize));
+}
+
+/// Calls the C function `void (*field)(arguments...)`.
+inline void callField(Emitter &e, CallField field, ValueRange arguments) {
+  Values operands{loadField(e, field)};
+  llvm::append_range(operands, arguments);
+  LLVM::CallOp::create(
+      e,
+      LLVM::LLVMFunctionType::get(LLVM::LLVMVoidType::get(e.getContext()),
+                                  llvm::to_vector(arguments.getTypes())),
+      operands);
+}
+
+} // namespace fusec::codegen

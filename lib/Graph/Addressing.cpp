@@ -1,0 +1,156 @@
+#include "fusec/Graph/Addressing.h"
+
+namespace fusec {
+
+Shape stridesOf(ArrayRef<Dim> shape) {
+  Shape strides;
+  for (auto [axis, extent] : llvm::enumerate(shape))
+    strides.push_back(extent == 1 ? 0 : product(shape.drop_front(axis + 1)));
+  return strides;
+}
+
+Strided::Strided(Value tensor, unsigned buffer)
+    : buffer(buffer), stored(elementOf(tensor)), element(stored),
+      strides(stridesOf(shapeOf(tensor))) {}
+
+Strided Strided::after(Operation *op) const {
+  Strided result = *this;
+  if (isa<ConvertOp>(op))
+    result.element = elementOf(op->getResult(0));
+  auto view = dyn_cast<ViewOp>(op);
+  if (!view)
+    return result;
+  result.fill = view.getFillAttr();
+  Shape source = shapeOf(view.getSource());
+  for (auto [axis, from, start, step, extent] :
+       llvm::enumerate(view.getAxes(), view.getStarts(), view.getSteps(),
+                       shapeOf(view.getResult()))) {
+    int64_t moved = extent == 1 ? 0 : step;
+    result.strides[axis] = strides[from] * moved;
+    result.offset = result.offset + strides[from] * start;
+    if (result.fill && !view.keepsAxis(int64_t(axis)))
+      result.bounds.push_back({axis, start, moved, source[from]});
+  }
+  return result;
+}
+
+Strided Strided::before(Operation *op) const {
+  Strided result = *this;
+  result.element = elementOf(op->getOperand(0));
+  if (auto view = dyn_cast<ViewOp>(op))
+    for (auto [stride, from, start] :
+         llvm::zip(strides, view.getAxes(), view.getStarts())) {
+      result.strides[from] = stride;
+      result.offset = result.offset - start * stride;
+    }
+  return result;
+}
+
+bool Strided::runsOn(size_t outer, size_t inner, Dim extent) const {
+  return strides[outer] == strides[inner] * extent &&
+         llvm::none_of(bounds, [&](const Bound &bound) {
+           return bound.axis == outer || bound.axis == inner;
+         });
+}
+
+Addressing::Addressing(FusedOp op)
+    : op(op), anchor(op.getAnchor()), domain(op.getDomain()) {
+  unsigned buffer = 0;
+  for (Value argument : op.getBody().getArguments())
+    reads.try_emplace(argument, argument, buffer++);
+  for (Operation &part : op.getBody())
+    if (isa<ViewOp, ConvertOp, UnpackOp>(part))
+      if (auto *source = reads.find(part.getOperand(0)); source != reads.end())
+        reads.try_emplace(part.getResult(0), source->second.after(&part));
+  for (Value value : op.getYielded()) {
+    Strided place(value, buffer++);
+    while (isa<ViewOp, ConvertOp>(value.getDefiningOp())) {
+      place = place.before(value.getDefiningOp());
+      value = value.getDefiningOp()->getOperand(0);
+    }
+    writes.emplace_back(value, place);
+  }
+}
+
+std::optional<size_t> Addressing::blockedAxis() const {
+  auto reduce = dyn_cast_if_present<ReduceOp>(anchor);
+  if (!reduce || !reduce.getBlock())
+    return std::nullopt;
+  return reduce.getAxes()[0];
+}
+
+bool Addressing::runsOn(size_t outer, size_t inner, Dim extent) const {
+  // The results of reductions stay where they are while terms run on.
+  auto reduce = dyn_cast_if_present<ReduceOp>(anchor);
+  bool areTerms =
+      reduce && llvm::is_contained(reduce.getAxes(), int64_t(inner));
+  if (blockedAxis() == inner || (blockedAxis() == outer && !areTerms))
+    return false;
+  auto follows = [&](Value tensor, const Strided &access) {
+    return (areTerms && shapeOf(tensor) == domain) ||
+           access.runsOn(outer, inner, extent);
+  };
+  for (Operation &part : op.getBody()) {
+    if (auto map = dyn_cast<MapOp>(part))
+      for (IndexOp index : map.getBody().getOps<IndexOp>())
+        if (index.getAxis() == outer || index.getAxis() == inner)
+          return false;
+    if (isa<MapOp, ReduceOp>(part))
+      for (Value tensor : part.getOperands())
+        if (const auto *read = reads.find(tensor);
+            read != reads.end() && !follows(tensor, read->second))
+          return false;
+  }
+  return llvm::all_of(writes, [&](const auto &write) {
+    return follows(write.first, write.second);
+  });
+}
+
+std::optional<size_t> Addressing::pixelAxis(const Strided *source) const {
+  size_t inner = domain.size() - 2;
+  while (inner > 0 && domain[inner] == 1)
+    --inner;
+  Dim extent = domain[inner];
+  for (size_t outer = inner; outer-- > 0; extent = extent * domain[outer])
+    if (domain[outer] != 1 &&
+        (!runsOn(outer, inner, extent) ||
+         (source && !source->runsOn(outer, inner, extent))))
+      return std::nullopt;
+  return inner;
+}
+
+bool Addressing::writesChannelsLast() const {
+  return llvm::all_of(writes, [&](const auto &write) {
+    return provablyAtMost(write.second.strides.back(), 1);
+  });
+}
+
+SmallVector<Loop> Addressing::loopsOver(ArrayRef<Dim> shape) const {
+  SmallVector<Loop> loops;
+  for (size_t axis = shape.size(); axis-- > 0;) {
+    if (shape[axis] == 1)
+      continue;
+    if (isElementwise() && !loops.empty() &&
+        runsOn(axis, loops[0].axis, loops[0].extent))
+      loops[0].extent = loops[0].extent * shape[axis];
+    else
+      loops.insert(loops.begin(), {axis, shape[axis]});
+  }
+  return loops;
+}
+
+DenseMap<Value, int> Addressing::countSweeps() const {
+  DenseMap<Value, int> sweeps;
+  for (Operation &part : op.getBody()) {
+    if (!isa<MapOp, ReduceOp>(part))
+      continue;
+    int before = 0;
+    for (Value operand : part.getOperands())
+      before = std::max(before, sweeps.lookup(operand));
+    for (Value result : part.getResults())
+      sweeps[result] = before + isa<ReduceOp>(part);
+  }
+  return sweeps;
+}
+
+} // namespace fusec

@@ -1,0 +1,135 @@
+#include "Support/ConstantFolder.h"
+#include "Support/KernelBuilder.h"
+#include "Support/Packing.h"
+#include "Support/Ranking.h"
+#include "fusec/Graph/Dispatch.h"
+#include "fusec/Passes/Passes.h"
+
+namespace fusec {
+
+#define GEN_PASS_DEF_SCHEDULEPASS
+#include "fusec/Passes/Passes.h.inc"
+
+namespace {
+
+struct Schedule : impl::SchedulePassBase<Schedule> {
+  using Base::Base;
+
+  void runOnOperation() override {
+    if (!Cpu::named(processor) && !Gpu::named(processor)) {
+      getOperation().emitError("unknown processor ") << processor;
+      return signalPassFailure();
+    }
+    ConstantFolder folder(getOperation());
+    for (FusedOp kernel : llvm::to_vector(getOperation().getOps<FusedOp>()))
+      if (!kernel.getSchedule())
+        schedule(kernel, folder);
+    folder.eraseDeadOps();
+  }
+
+  void schedule(FusedOp kernel, ConstantFolder &folder) {
+    Candidate chosen = choose(kernel);
+    kernel.setScheduleAttr(chosen.schedule);
+    if (chosen.packing)
+      pack(kernel, chosen.packing, folder);
+  }
+
+  Candidate choose(FusedOp kernel) {
+    if (const Cpu *cpu = Cpu::named(processor))
+      return plain ? Candidate{LoopsAttr::get(&getContext(), /*lanes=*/1,
+                                              /*strip=*/0)}
+                   : rank<Cpu>(CpuRanking(kernel, *cpu, winograd));
+    return plain ? Candidate{ThreadsAttr::get(&getContext(), /*lanes=*/1,
+                                              GpuRanking::BlockThreads,
+                                              /*resident=*/0)}
+                 : rank<Gpu>(GpuRanking(kernel, *Gpu::named(processor), tf32));
+  }
+
+  template <typename Processor> Candidate rank(auto ranking) {
+    AllAttributes::forEach([&]<typename Attr>(Attr) {
+      if constexpr (AlgorithmFor<Attr, Processor>)
+        propose<Attr>(ranking);
+    });
+    std::vector<Candidate> ranked = ranking.sorted();
+    // The best of those that are preferred goes first.
+    auto preferred = llvm::find_if(ranked, [&](const Candidate &candidate) {
+      return StringRef(candidate.schedule.describe()).starts_with(prefer);
+    });
+    if (preferred != ranked.end())
+      std::rotate(ranked.begin(), preferred, preferred + 1);
+    Choice choice;
+    if (overrule)
+      choice = overrule(
+          ranking.op,
+          llvm::map_to_vector(ranked, std::mem_fn(&Candidate::schedule)));
+    Candidate chosen = ranked[choice.number];
+    if (choice.band)
+      chosen.schedule = chosen.schedule.withBand(*choice.band);
+    return {ranking.serveFewRows(chosen), chosen.packing};
+  }
+
+  /// Passes the weights packed: at compile time if they are constant, or else
+  /// by kernels of their own.
+  void pack(FusedOp kernel, PackingAttr packing, ConstantFolder &folder) {
+    auto product = kernel.getAnchorAs<ProductOp>();
+    Value unpacked = product->getOperand(1), weights = anchorInput(kernel, 1);
+    auto view = unpacked.getDefiningOp<ViewOp>();
+    BlockArgument argument = argumentOf(unpacked);
+    GraphBuilder builder(product.getLoc(), kernel);
+    if (view)
+      weights = builder.view(weights, GraphBuilder::axesOf(view));
+    Value packed =
+        materialize(folder.foldNew(packWeights(builder, weights,
+                                               product.getMatrices(), packing)),
+                    folder);
+
+    kernel.getInputsMutable().append(packed);
+    builder.setInsertionPoint(product);
+    Value inside =
+        kernel.getBody().addArgument(packed.getType(), packed.getLoc());
+    product->setOperand(
+        1, UnpackOp::create(builder, unpacked.getType(), inside, packing));
+    if (view && view->use_empty())
+      view.erase();
+    if (argument.use_empty()) {
+      Value input = kernel.getInputs()[argument.getArgNumber()];
+      kernel.getInputsMutable().erase(argument.getArgNumber());
+      kernel.getBody().eraseArgument(argument.getArgNumber());
+      folder.eraseIfDead(input.getDefiningOp());
+    }
+  }
+
+  /// `value`, with a kernel for each step of packing that it is made from.
+  Value materialize(Value value, ConstantFolder &folder) {
+    Operation *op = value.getDefiningOp();
+    if (!isa_and_present<ViewOp, ReshapeOp, MapOp, AnchorOp>(op))
+      return value;
+    for (OpOperand &operand : op->getOpOperands())
+      operand.set(materialize(operand.get(), folder));
+    if (isa<ReshapeOp>(op))
+      return value;
+    FusedOp kernel;
+    if (isa<ViewOp>(op)) {
+      kernel = buildCopy(value, op);
+      op->replaceAllUsesWith(kernel);
+      op->erase();
+    } else {
+      kernel = buildKernel(op, op, Views::Leave);
+    }
+    schedule(kernel, folder);
+    return kernel.getResult(0);
+  }
+
+  ScheduleChooser overrule;
+};
+
+} // namespace
+
+std::unique_ptr<Pass> createSchedulePass(SchedulePassOptions options,
+                                         ScheduleChooser choose) {
+  auto pass = std::make_unique<Schedule>(std::move(options));
+  pass->overrule = std::move(choose);
+  return pass;
+}
+
+} // namespace fusec

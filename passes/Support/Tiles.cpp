@@ -1,0 +1,170 @@
+#include "Tiles.h"
+
+#include "ConstantFolder.h"
+#include "fusec/Graph/Winograd.h"
+
+namespace fusec {
+namespace {
+
+/// Wider tiles leave registers for too few rows to share their weights.
+constexpr int64_t MostColumns = 8;
+/// More costs compile time and gains nothing.
+constexpr int64_t Unroll = 4, StraightSteps = 12;
+/// What a step loses to operands that miss the first-level cache.
+constexpr double MissCyclesPerRow = 0.05, MissCyclesPerColumn = 0.15;
+/// Entering and leaving a tile's loop.
+constexpr double CyclesPerTile = 8;
+/// Adding up the lanes of a narrow tile's sum.
+constexpr double CyclesPerNarrowSum = 6;
+/// Prefetching hides the rest of the shorter of computing and waiting.
+constexpr double UnhiddenShare = 0.25;
+
+double stepCycles(const Instruction &instruction, int64_t rows,
+                  int64_t columns) {
+  return std::max({double(rows * columns) * instruction.interval,
+                   double(rows + columns) / LoadsPerCycle,
+                   instruction.latency}) +
+         MissCyclesPerRow * double(rows) +
+         MissCyclesPerColumn * double(columns);
+}
+
+int64_t weightBytesOf(const Ranking &ranking) {
+  const Matrices &m = ranking.matrices;
+  return ranking.sizes.of({m.taps, m.channels(), m.groups, m.columns}) *
+         byteWidth(elementOf(ranking.anchor->getOperand(1)));
+}
+
+} // namespace
+
+TileWork::TileWork(CpuRanking &ranking)
+    : rows([&](const Sizes &sizes) { return sizes.rowsOf(ranking.matrices); }),
+      weightBytes(weightBytesOf(ranking)), ranking(ranking) {}
+
+/// Streamed weights come in once per band, so their bands are as long as can
+/// be. Otherwise short ones leave room for the output.
+int64_t TileWork::bandOf(int64_t rowBytes, int64_t least, int64_t most) const {
+  constexpr int64_t LongShare = 2, ShortShare = 8;
+  int64_t bytes =
+      ranking.cpu.cacheBytes / (streamsWeights() ? LongShare : ShortShare);
+  return std::clamp(bytes / rowBytes, least, most);
+}
+
+int64_t TileWork::directBand() const {
+  // A few tiles must share each block of weights. Long lists leave the cache.
+  constexpr int64_t LeastBand = 48, MostBand = 1024;
+  Type source = widen(elementOf(ranking.anchor->getOperand(0)));
+  int64_t rowBytes =
+      ranking.sizes.of(shapeOf(ranking.anchor->getOperand(0)).back()) *
+      byteWidth(source);
+  if (auto local = dyn_cast<LocalOp>(ranking.anchor))
+    for (const WindowAxis &axis : local.getWindow())
+      rowBytes *= std::min(axis.stride, axis.span());
+  return bandOf(rowBytes, LeastBand, MostBand);
+}
+
+void TileWork::offer(Wrap wrap, bool narrow) const {
+  const Matrices &m = ranking.matrices;
+  bool hasAdjacentChannels =
+      ranking.layoutOf(0).strides.back() == 1 || m.channels() == 1;
+  if (narrow && (!hasAdjacentChannels || product(m.batch) != 1 ||
+                 !isStatic({m.channels(), m.columns})))
+    return;
+  const Instruction *instruction =
+      ranking.findInstruction(ranking.cpu, [&](const Instruction &row) {
+        return row.depth == 1 ||
+               (packs && !narrow && !winograd && hasAdjacentChannels &&
+                isMultiple(m.channels(), row.depth));
+      });
+  if (!instruction)
+    return;
+
+  int64_t lanes = ranking.lanes();
+  int64_t units =
+      llvm::divideCeilSigned(ranking.sizes.of(m.columns), narrow ? 1 : lanes);
+  for (int64_t columns = 1; columns <= std::min(units, MostColumns); ++columns)
+    for (int64_t height = 1; height <= MostTileRows; ++height) {
+      // The sums, the weights that several rows share, and one input.
+      if (height * columns + (height > 1 ? columns : 0) + 1 +
+              instruction->temporaries >
+          ranking.cpu.vectorRegisters)
+        break;
+      bool prefetch =
+          !narrow && height > 1 && weightBytes > ranking.cpu.cacheBytes;
+      auto tile =
+          TileAttr::get(ranking.context, instruction->name, lanes, height,
+                        columns, narrow, prefetch, Unroll, StraightSteps);
+      auto packing = PackingAttr::get(
+          ranking.context, /*width=*/narrow ? 1 : tile.getWidth(),
+          /*step=*/instruction->depth, /*channel_unit=*/narrow ? lanes : 1,
+          /*depth_unit=*/1, winograd);
+      ranking.offer({wrap(tile), packs ? packing : nullptr,
+                     [work = *this, tile, instruction](const Sizes &sizes) {
+                       return work.cyclesOf(tile, *instruction, sizes);
+                     }});
+    }
+}
+
+double TileWork::cyclesOf(TileAttr tile, const Instruction &instruction,
+                          const Sizes &sizes) const {
+  const Matrices &m = ranking.matrices;
+  bool narrow = tile.getNarrow();
+  int64_t height = tile.getRows(), outputs = sizes.of(m.columns);
+  int64_t taps = winograd ? 1 : sizes.of(ArrayRef(m.depthAxes).drop_back());
+  int64_t steps = taps * llvm::divideCeilSigned(sizes.of(m.channels()),
+                                                narrow ? tile.getLanes()
+                                                       : instruction.depth);
+  auto block = [&](int64_t columns) {
+    return columns ? double(steps) * stepCycles(instruction, height, columns) +
+                         double(height * columns) *
+                             (narrow ? CyclesPerNarrowSum : cyclesPerSum) +
+                         CyclesPerTile
+                   : 0;
+  };
+  int64_t units = llvm::divideCeilSigned(outputs, narrow ? 1 : tile.getLanes());
+  int64_t whole = units / tile.getColumns();
+  // A last block of unknown width is computed whole.
+  double across = m.columns.isConstant()
+                      ? double(whole) * block(tile.getColumns()) +
+                            block(units % tile.getColumns())
+                      : piecesOf(outputs, tile.getWidth(), false) *
+                            block(tile.getColumns());
+  if (winograd)
+    across *= double(Winograd(winograd).points());
+
+  int64_t count = rows(sizes);
+  // Batches tend to be powers of two, like the trial sizes, and lengths don't.
+  bool isExact = isStatic(ArrayRef(m.rowAxes).drop_front());
+  double compute =
+      across * piecesOf(count, height, isExact) + cyclesPerRow * double(count);
+  double memory =
+      streamsWeights() ? double(weightBytes) / MemoryBytesPerCycle : 0;
+  double cycles =
+      std::max(compute, memory) + std::min(compute, memory) * UnhiddenShare;
+  if (!packs || isConstant(anchorInput(ranking.op, 1)))
+    return cycles;
+  // Other kernels pack them on each run: in one copy, or three if they pad too.
+  int64_t copies = outputs % (tile.getColumns() * tile.getLanes()) ? 3 : 1;
+  int64_t bytes =
+      copies * weightBytesOf(ranking) + (winograd ? weightBytes : 0);
+  return cycles + double(/*read and written*/ 2 * bytes) / MemoryBytesPerCycle;
+}
+
+BlockingAttr TileWork::blockingFor(TileAttr tile, bool isAcross) const {
+  // The panels take a quarter of a small second-level cache, and a tile's rows
+  // of a slice fit the first level.
+  constexpr int64_t PanelElements = 32 << 10, StripTiles = 8;
+  constexpr int64_t DepthAlong = 256, DepthAcross = 128;
+  // Memory is read fastest a few contiguous streams at a time.
+  constexpr int64_t Streams = 8;
+  // With fewer blocks of columns each, threads would wait for each other.
+  constexpr int64_t LeastBlocks = 4;
+  int64_t depth = isAcross ? DepthAcross : DepthAlong;
+  if (Dim steps = ranking.matrices.depth(); steps.isConstant() && steps != 0)
+    depth = ceilDiv(steps, ceilDiv(steps, depth)).constant();
+  int64_t panels =
+      std::max<int64_t>(PanelElements / depth / tile.getWidth(), 1);
+  return BlockingAttr::get(ranking.context, depth, panels, Streams, StripTiles,
+                           isAcross, LeastBlocks);
+}
+
+} // namespace fusec

@@ -1,0 +1,25 @@
+// RUN: fusec-opt %s --fc-fuse --fc-schedule='processor=x86-64-v3 prefer=blocked' --fc-share-work \
+// RUN:   --fc-plan-memory | fusec-emit x86-64-v3 | FileCheck %s
+
+// It first packs the right operand. The tile is one vector.
+// CHECK-LABEL: @contract_0(
+// CHECK: llvm.store
+// CHECK: scf.for {{.*}} iter_args({{.*}}vector<8xf32>
+// CHECK-NOT: scf.yield
+// CHECK: vector.fma {{.*}} : vector<8xf32>
+// CHECK: scf.yield
+// CHECK-NOT: llvm.store
+// CHECK: math.absf
+// CHECK-NOT: llvm.store
+// CHECK: llvm.store
+// CHECK-NOT: llvm.store
+// CHECK: return
+func.func @main(%x: tensor<1x64xf32>, %w: tensor<64x8xf32>) -> tensor<1x8xf32> {
+  %sums = fc.contract %x, %w : (tensor<1x64xf32>, tensor<64x8xf32>) -> tensor<1x8xf32>
+  %y = fc.map(%sums) : (tensor<1x8xf32>) -> tensor<1x8xf32> {
+  ^bb0(%a: f32):
+    %r = math.absf %a : f32
+    fc.yield %r : f32
+  }
+  return %y : tensor<1x8xf32>
+}
