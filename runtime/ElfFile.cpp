@@ -27,7 +27,7 @@ const char *machineName(uint16_t machine) {
 
 FusecStatus checkFormatVersion(const char *origin, int64_t version,
                                FusecError *error) {
-  if (version == FUSEC_FORMAT_VERSION)
+  if (version >= 1 && version <= FUSEC_FORMAT_VERSION)
     return FUSEC_OK;
   return Failure(error, FUSEC_INCOMPATIBLE)
          << origin << ": the artifact has format version " << version

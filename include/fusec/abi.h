@@ -1,7 +1,8 @@
 /* The contract between a compiled model (an artifact) and the runtime.
  *
- * An artifact is an ELF shared library with no constructors and no mutable
- * state. It exports one function, a FusecQuery, whose name its note gives.
+ * An artifact is a library with no constructors and no mutable state, which
+ * calls no other. It exports one function, a FusecQuery, whose name its note
+ * gives.
  *
  * Within a format version, structs only grow at their end. Each starts with its
  * own size, so a reader can tell which fields the writer knew, and lists hold
@@ -11,12 +12,18 @@
 
 #include <stdint.h>
 
-#define FUSEC_FORMAT_VERSION 1
+/* The newest format. An artifact states the oldest one that can express it, and
+ * a runtime reads every format up to its own. Format 2 adds FusecVariant::pack.
+ */
+#define FUSEC_FORMAT_VERSION 2
 
-/* The ELF note that marks an artifact, readable without loading it. It holds
- * the format version as a uint32_t, then the name of the exported function. */
+/* The note that marks an artifact, readable without loading it. It holds the
+ * format version as a uint32_t, then the C name of the exported function. It is
+ * the body of an ELF note, or else a whole section of a PE or Mach-O file. */
 #define FUSEC_NOTE_OWNER "fusec"
 #define FUSEC_NOTE_TYPE 1
+#define FUSEC_NOTE_PE_SECTION ".fusec"
+#define FUSEC_NOTE_MACHO_SECTION "__fusec" /* In the segment __TEXT. */
 
 /* The workspace starts at a multiple of this. Inputs and outputs need only the
  * alignment of their elements. */
@@ -153,6 +160,15 @@ typedef struct FusecVariant {
    * loop bodies, which may run any number of times. */
   int64_t step_count;
   const FusecStepInfo *const *steps;
+
+  /* If not NULL, `weights` are as the model stored them, and `run` takes
+   * instead the `packed_size` bytes that this makes of them, which hold no
+   * addresses. Like a workspace, `packed` and `scratch` are aligned, and may
+   * hold anything before. It runs on the calling thread, which rounds to
+   * nearest and keeps subnormals. */
+  void (*pack)(const void *weights, void *packed, void *scratch);
+  int64_t packed_size;
+  int64_t pack_scratch_size;
 } FusecVariant;
 
 typedef struct FusecArtifact {

@@ -32,13 +32,14 @@ public:
           return record<FusecStepInfo>(OwnSize, text(step.kind),
                                        text(step.algorithm), text(step.shape),
                                        text(step.nodes));
-        }));
+        }),
+        textOrNull(""), number(0), number(0));
     share(described, variantSymbol(index));
   }
 
   void addArtifact(const Signature &signature, size_t variants) {
     Constant *artifact = record<FusecArtifact>(
-        number(FUSEC_FORMAT_VERSION), OwnSize, text(signature.name),
+        number(1), OwnSize, text(signature.name),
         number(signature.symbols.size()), texts(signature.symbols),
         number(signature.inputs.size()), tensors(signature.inputs),
         number(signature.outputs.size()), tensors(signature.outputs),
@@ -87,7 +88,7 @@ private:
         {builder.getInt32(sizeof FUSEC_NOTE_OWNER),
          builder.getInt32(sizeof(uint32_t) + symbol.size() + 1),
          builder.getInt32(FUSEC_NOTE_TYPE), padded(FUSEC_NOTE_OWNER),
-         builder.getInt32(FUSEC_FORMAT_VERSION), padded(symbol)}));
+         builder.getInt32(1), padded(symbol)}));
     note->setSection(".note.fusec");
     note->setAlignment(Align(4));
     appendToCompilerUsed(module, note);
