@@ -1,0 +1,422 @@
+// Loads and runs a model that fusec compiled to WebAssembly. The .d.mts file describes the API.
+
+/** @typedef {string | URL | BufferSource} Source */
+/** @typedef {keyof typeof TYPES} ElementType */
+/** @typedef {{ name: string, type: ElementType, dims: readonly (number | string)[] }} Info */
+/** @typedef {{ name: string, type: ElementType, dims: number[] }} Shaped */
+/** @typedef {{ data: InstanceType<(typeof TYPES)[ElementType]["Array"]>, dims: number[] }} Tensor */
+
+/** @type {Record<string, Source>} */
+const files = {/* fusec: files */};
+
+/** Each kind of code, the fastest first, and the opcode of a vector instruction that it adds. */
+const CPUS = {
+  "relaxed-simd": [0x81, 0x02], // i32x4.relaxed_trunc_f32x4_s
+  "simd128": [0xe0, 0x01], // f32x4.abs
+};
+
+const TYPES = {
+  float32: { code: 1, Array: Float32Array },
+  uint8: { code: 2, Array: Uint8Array },
+  int8: { code: 3, Array: Int8Array },
+  uint16: { code: 4, Array: Uint16Array },
+  int16: { code: 5, Array: Int16Array },
+  int32: { code: 6, Array: Int32Array },
+  int64: { code: 7, Array: BigInt64Array },
+  bool: { code: 9, Array: Uint8Array },
+  float16: { code: 10, Array: Uint16Array },
+  float64: { code: 11, Array: Float64Array },
+  uint32: { code: 12, Array: Uint32Array },
+  uint64: { code: 13, Array: BigUint64Array },
+  bfloat16: { code: 16, Array: Uint16Array },
+};
+
+// From fusec/abi.h, with the offsets of fields in wasm32. A list's pointer follows its count.
+const FORMAT_VERSION = 2;
+const ALIGNMENT = 64;
+const ARTIFACT = { formatVersion: 0, symbols: 24, inputs: 40, outputs: 56, variants: 72 };
+const TENSOR_INFO = { name: 8, type: 16, rank: 24, dims: 32, dimNames: 36 };
+const VARIANT = { structSize: 0, prepare: 12, run: 16, pack: 84, packedSize: 88, scratchSize: 96 };
+const CALL = { symbols: 8, inputs: 12, outputs: 16, workspace: 20, threads: 24, outputDims: 60 };
+const CALL_SIZE = 72;
+
+const PAGE_BYTES = 2 ** 16;
+const MOST_BYTES = 2 ** 32;
+
+/** @param {{ cpu?: string, files?: Record<string, Source> }} options */
+export async function load({ cpu, files: sources = files } = {}) {
+  const offered = Object.entries(CPUS).filter(([name]) => sources[name]);
+  const wanted = offered.filter(([name]) => name === (cpu ?? name));
+  if (!wanted.length) {
+    throw new TypeError(
+      `there is no .wasm file for ${quote(cpu ? [cpu] : Object.keys(CPUS))}` +
+        (offered.length ? `, only for ${quote(offered.map(([name]) => name))}` : ""),
+    );
+  }
+  const [chosen] = wanted.find(([, opcode]) => engineHas(opcode)) ?? [];
+  if (!chosen) {
+    throw new Error(`this WebAssembly engine lacks ${quote(wanted.map(([name]) => name))}`);
+  }
+
+  const source = sources[chosen];
+  const isUrl = typeof source === "string" || source instanceof URL;
+  try {
+    const { module, instance } = await WebAssembly.instantiate(isUrl ? await read(source) : source);
+    return new Model(chosen, module, instance.exports);
+  } catch (cause) {
+    const reason = /** @type {Error} */ (cause).message;
+    throw new Error(`can't load ${isUrl ? source : "the given bytes"}: ${reason}`, { cause });
+  }
+}
+
+/** @param {number[]} opcode Two bytes, for an instruction from one vector to another. */
+function engineHas(opcode) {
+  const header = [0, 97, 115, 109, 1, 0, 0, 0];
+  const oneFunction = [1, 6, 1, 96, 1, 123, 1, 123, 3, 2, 1, 0]; // From v128 to v128.
+  const itsCode = [10, 9, 1, 7, 0, 32, 0, 253, ...opcode, 11];
+  return WebAssembly.validate(Uint8Array.of(...header, ...oneFunction, ...itsCode));
+}
+
+/**
+ * @param {string | URL} url
+ * @returns {Promise<BufferSource>}
+ */
+async function read(url) {
+  if ("process" in globalThis && String(url).startsWith("file:")) {
+    // Node's fetch reads no files. The variable and the comments hide this import from bundlers.
+    const name = "node:fs/promises";
+    const { readFile } = await import(/* webpackIgnore: true */ /* @vite-ignore */ name);
+    return readFile(new URL(url));
+  }
+  const response = await fetch(url);
+  if (!response.ok) throw new Error(`the server answered with status ${response.status}`);
+  return response.arrayBuffer();
+}
+
+/** An instance's memory, handed out like a stack. No view of it outlives a call of `grow`. */
+class Memory {
+  #memory;
+
+  /**
+   * @param {WebAssembly.Memory} memory
+   * @param {number} top The first free address.
+   */
+  constructor(memory, top) {
+    this.#memory = memory;
+    this.top = top;
+  }
+
+  get buffer() {
+    return this.#memory.buffer;
+  }
+
+  /** @param {number} bytes They exist after the next `grow`. */
+  take(bytes) {
+    const address = Math.ceil(this.top / ALIGNMENT) * ALIGNMENT;
+    this.top = address + bytes;
+    return address;
+  }
+
+  /** @param {string} purpose */
+  grow(purpose) {
+    const pages = Math.ceil((this.top - this.buffer.byteLength) / PAGE_BYTES);
+    const problem = `out of memory: ${purpose} needs ${this.top} bytes`;
+    if (this.top > MOST_BYTES) throw new RangeError(`${problem}, over the limit of 4 GiB`);
+    try {
+      if (pages > 0) this.#memory.grow(pages);
+    } catch (cause) {
+      throw new RangeError(problem, { cause });
+    }
+  }
+
+  /** @param {number} address */
+  integer(address) {
+    return Number(new BigInt64Array(this.buffer, address)[0]);
+  }
+
+  /** @param {number} address */
+  pointer(address) {
+    return new Uint32Array(this.buffer, address)[0];
+  }
+
+  /** @param {number} address Of a count, which a pointer to that many pointers follows. */
+  list(address) {
+    return [...new Uint32Array(this.buffer, this.pointer(address + 8), this.integer(address))];
+  }
+
+  /** @param {number} address */
+  text(address) {
+    const bytes = new Uint8Array(this.buffer, address >>> 0);
+    const decoder = new TextDecoder("utf-8", { ignoreBOM: true });
+    return decoder.decode(bytes.subarray(0, bytes.indexOf(0)));
+  }
+
+  /**
+   * @param {number} address
+   * @param {ArrayBufferView} values
+   */
+  write(address, { buffer, byteOffset, byteLength }) {
+    if (byteLength === 0) return; // The buffer may be detached.
+    new Uint8Array(this.buffer, address).set(new Uint8Array(buffer, byteOffset, byteLength));
+  }
+}
+
+class Model {
+  #memory;
+  #symbols;
+  #prepare;
+  #run;
+  #weights;
+  /** The address after the weights, where each run starts to take memory. */
+  #free;
+
+  /**
+   * @param {string} cpu
+   * @param {WebAssembly.Module} module
+   * @param {WebAssembly.Exports} exports
+   */
+  constructor(cpu, module, exports) {
+    const query = Object.keys(exports).find((name) => name.startsWith("fusec_artifact_"));
+    const [stored] = WebAssembly.Module.customSections(module, "fusec.weights");
+    if (!query || !stored) throw new Error("fusec did not write it, or a tool has stripped it");
+    const table = /** @type {WebAssembly.Table} */ (exports.__indirect_function_table);
+    const memory = this.#memory = new Memory(
+      /** @type {WebAssembly.Memory} */ (exports.memory),
+      /** @type {WebAssembly.Global} */ (exports.__heap_base).value >>> 0,
+    );
+    const artifact = /** @type {() => number} */ (exports[query])() >>> 0;
+    if (memory.integer(artifact + ARTIFACT.formatVersion) > FORMAT_VERSION) {
+      throw new Error("a newer fusec wrote it; use the .mjs file that came with it");
+    }
+
+    const infos = (/** @type {number} */ list) =>
+      Object.freeze(memory.list(artifact + list).map((address) => readInfo(memory, address)));
+    this.cpu = cpu;
+    this.inputs = infos(ARTIFACT.inputs);
+    this.outputs = infos(ARTIFACT.outputs);
+    this.#symbols = memory.list(artifact + ARTIFACT.symbols).map((name) => memory.text(name));
+
+    const [variant] = memory.list(artifact + ARTIFACT.variants);
+    const method = (/** @type {number} */ field) => table.get(memory.pointer(variant + field));
+    this.#prepare = method(VARIANT.prepare);
+    this.#run = method(VARIANT.run);
+    const pack = memory.integer(variant + VARIANT.structSize) > VARIANT.pack &&
+      method(VARIANT.pack);
+
+    const size = pack ? memory.integer(variant + VARIANT.packedSize) : stored.byteLength;
+    this.#weights = memory.take(size);
+    this.#free = memory.top;
+    const original = pack ? memory.take(stored.byteLength) : this.#weights;
+    const scratch = memory.take(pack ? memory.integer(variant + VARIANT.scratchSize) : 0);
+    memory.grow("loading the weights");
+    memory.write(original, new Uint8Array(stored));
+    if (pack) pack(original, this.#weights, scratch);
+  }
+
+  /** @param {Record<string, Tensor>} given */
+  // deno-lint-ignore require-await -- An error must reject the promise.
+  async run(given) {
+    const inputs = checkInputs(given, this.inputs);
+    const symbols = bindSymbols(inputs, this.inputs);
+    const shapes = () => inputs.map((input) => `'${input.name}' is ${describe(input)}`).join(", ");
+    const withInputs = (/** @type {string} */ message) =>
+      inputs.length ? `${message}; input ${shapes()}` : message;
+
+    const memory = this.#memory;
+    memory.top = this.#free;
+    const call = memory.take(CALL_SIZE);
+    const fields = {
+      symbols: memory.take(8 * this.#symbols.length),
+      inputs: memory.take(4 * this.inputs.length),
+      outputs: memory.take(4 * this.outputs.length),
+      outputDims: memory.take(8 * this.outputs.flatMap(({ dims }) => dims).length),
+    };
+    const workspaceSize = memory.take(8);
+    memory.grow("a run");
+    memory.write(
+      fields.symbols,
+      BigInt64Array.from(this.#symbols, (s) => BigInt(symbols.get(s) ?? 0)),
+    );
+    const refusal = this.#prepare(fields.symbols, 1n, fields.outputDims, workspaceSize);
+    if (refusal) throw new TypeError(withInputs(memory.text(refusal)));
+
+    const bounds = this.#shapedOutputs(fields.outputDims);
+    for (const output of bounds) {
+      if (fits(output)) continue;
+      const problem = `would be ${describe(output)}, over the limit of 4 GiB`;
+      throw new RangeError(withInputs(`output '${output.name}' ${problem}`));
+    }
+    if (memory.integer(workspaceSize) < 0) {
+      throw new RangeError(withInputs("the workspace would be over the limit of 4 GiB"));
+    }
+    const inputsAt = inputs.map((input) => memory.take(byteSize(input)));
+    const outputsAt = bounds.map((output) => memory.take(byteSize(output)));
+    const workspace = memory.take(memory.integer(workspaceSize));
+    memory.grow("a run with these shapes");
+
+    inputs.forEach(({ data }, index) => memory.write(inputsAt[index], data));
+    memory.write(fields.inputs, Uint32Array.from(inputsAt));
+    memory.write(fields.outputs, Uint32Array.from(outputsAt));
+    const words = new Uint32Array(memory.buffer, call, CALL_SIZE / 4).fill(0);
+    words[0] = CALL_SIZE;
+    for (const [field, value] of Object.entries({ ...fields, workspace, threads: 1 })) {
+      words[CALL[/** @type {keyof typeof CALL} */ (field)] / 4] = value;
+    }
+    const failure = this.#run(call, this.#weights);
+    if (failure) throw new Error(memory.text(failure));
+
+    // The run has replaced each bound with the true extent. The copies outlive the next run.
+    return Object.fromEntries(
+      this.#shapedOutputs(fields.outputDims).map((output, index) => {
+        const bytes = memory.buffer.slice(outputsAt[index], outputsAt[index] + byteSize(output));
+        return [output.name, { data: new TYPES[output.type].Array(bytes), dims: output.dims }];
+      }),
+    );
+  }
+
+  /** @param {number} address Of the extents of all outputs, one output after another. */
+  #shapedOutputs(address) {
+    const extents = new BigInt64Array(this.#memory.buffer, address);
+    let next = 0;
+    return this.outputs.map((info) => ({
+      ...info,
+      dims: info.dims.map(() => Number(extents[next++])),
+    }));
+  }
+}
+
+/**
+ * @param {Memory} memory
+ * @param {number} address
+ * @returns {Info}
+ */
+function readInfo(memory, address) {
+  const code = memory.integer(address + TENSOR_INFO.type);
+  const extents = memory.pointer(address + TENSOR_INFO.dims);
+  const names = memory.pointer(address + TENSOR_INFO.dimNames);
+  const dims = Array.from({ length: memory.integer(address + TENSOR_INFO.rank) }, (_, axis) => {
+    const extent = memory.integer(extents + 8 * axis);
+    return extent < 0 ? memory.text(memory.pointer(names + 4 * axis)) : extent;
+  });
+  const [type] = Object.entries(TYPES).find(([, type]) => type.code === code) ?? [];
+  return Object.freeze({
+    name: memory.text(memory.pointer(address + TENSOR_INFO.name)),
+    type: /** @type {ElementType} */ (type),
+    dims: Object.freeze(dims),
+  });
+}
+
+/**
+ * @param {Record<string, Tensor>} given
+ * @param {readonly Info[]} infos
+ */
+function checkInputs(given, infos) {
+  const names = infos.map(({ name }) => name);
+  const expected = `expected ${quote(names) || "none"}`;
+  if (kindOf(given) !== "Object") {
+    throw new TypeError(`the inputs must be an object of { data, dims } by name; ${expected}`);
+  }
+  for (const name of Object.keys(given)) {
+    if (!names.includes(name)) throw new TypeError(`the model has no input '${name}'; ${expected}`);
+  }
+  return infos.map((info) => {
+    if (Object.hasOwn(given, info.name)) return checkInput(given[info.name], info);
+    throw new TypeError(`input '${info.name}' is missing; ${expected}`);
+  });
+}
+
+/**
+ * @param {Tensor} tensor
+ * @param {Info} info
+ * @returns {Shaped & Tensor}
+ */
+function checkInput(tensor, info) {
+  const subject = `input '${info.name}'`;
+  const { data, dims } = tensor ?? {};
+  if (!data || !Array.isArray(dims)) {
+    throw new TypeError(`${subject} must be { data, dims }: a typed array and an array of sizes`);
+  }
+  const kind = TYPES[info.type].Array.name;
+  if (kindOf(data) !== kind) {
+    throw new TypeError(
+      `${subject} has its data in a ${kindOf(data)}, but the model takes ${
+        describe(info)
+      } in a ${kind}`,
+    );
+  }
+
+  const input = { ...info, data, dims: [...dims] };
+  const is = () => `${subject} is ${describe(input)}`;
+  if (!input.dims.every((extent) => Number.isInteger(extent) && extent >= 0)) {
+    throw new TypeError(`${is()}, but each size must be a whole number, and not negative`);
+  }
+  const matches = dims.length === info.dims.length &&
+    info.dims.every((extent, axis) => typeof extent === "string" || extent === dims[axis]);
+  if (!matches) throw new TypeError(`${is()}, but the model takes ${describe(info)}`);
+  if (!fits(input)) throw new RangeError(`${is()}, over the limit of 4 GiB`);
+  if (data.byteLength !== byteSize(input)) {
+    const count = byteSize(input) / data.BYTES_PER_ELEMENT;
+    throw new TypeError(`${is()}, which is ${count} elements, but its data has ${data.length}`);
+  }
+  if (info.type === "bool" && data.some((value) => value > 1)) {
+    throw new TypeError(`${is()}, but its data has a value other than 0 and 1`);
+  }
+  return input;
+}
+
+/**
+ * @param {Shaped[]} inputs
+ * @param {readonly Info[]} infos
+ */
+function bindSymbols(inputs, infos) {
+  /** @type {Map<string, number>} */
+  const extents = new Map();
+  infos.forEach(({ name, dims }, index) =>
+    dims.forEach((symbol, axis) => {
+      if (typeof symbol !== "string") return;
+      const extent = inputs[index].dims[axis];
+      const earlier = extents.get(symbol) ?? extent;
+      if (earlier !== extent) {
+        const source = infos.find((info) => info.dims.includes(symbol));
+        throw new TypeError(
+          `dimension '${symbol}' is ${earlier} in input '${source?.name}', ` +
+            `but ${extent} in input '${name}'`,
+        );
+      }
+      extents.set(symbol, extent);
+    })
+  );
+  return extents;
+}
+
+/** @param {Shaped} tensor */
+function byteSize({ type, dims }) {
+  return dims.reduce((bytes, extent) => bytes * extent, TYPES[type].Array.BYTES_PER_ELEMENT);
+}
+
+/**
+ * An empty axis does not excuse the others, since strides multiply them without it.
+ * @param {Shaped} tensor
+ */
+function fits(tensor) {
+  const dims = tensor.dims.filter((extent) => extent !== 0);
+  return dims.every((extent) => extent > 0) && byteSize({ ...tensor, dims }) < MOST_BYTES;
+}
+
+/** @param {Info} tensor */
+function describe({ type, dims }) {
+  return `${type}[${dims}]`;
+}
+
+/** @param {string[]} names */
+function quote(names) {
+  return names.map((name) => `'${name}'`).join(", ");
+}
+
+/**
+ * The name of a value's built-in class. Unlike `instanceof`, it holds across frames and realms.
+ * @param {unknown} value
+ */
+function kindOf(value) {
+  return Object.prototype.toString.call(value).slice("[object ".length, -1);
+}
