@@ -11,7 +11,7 @@ from pathlib import Path
 
 from bench.chart import chart
 from bench.compiler import Compiler
-from bench.lineup import Engine, lineup
+from bench.lineup import Engine, lineup, wasm_lineup
 from bench.machine import FmaPeak, describe_processor
 from bench.models import ROOT, ZOO, Model, load_suite
 from bench.report import report
@@ -42,6 +42,9 @@ def parse_arguments() -> argparse.Namespace:
     )
     parser.add_argument(
         "--quick", action="store_const", dest="skip", const=OPTIONAL, help="leave out all of those"
+    )
+    parser.add_argument(
+        "--wasm", action="store_true", help="on one thread, also time WebAssembly in Node"
     )
     parser.add_argument(
         "--output",
@@ -83,12 +86,14 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as folder:
         compiler = Compiler(Path(folder, "fused"))
         engines = lineup(compiler, args.skip)
+        wasm = wasm_lineup(Path(folder, "wasm")) if args.wasm else []
         results = Results(describe_processor(), peer_versions(engines), compiling=compiler.costs)
         peak = FmaPeak(Path(folder))
         for model in models:
             for threads in args.threads:
                 print(f"timing {model.name}, {describe_threads(threads)}", file=sys.stderr)
-                speed = measure_speed(model, engines, peak, threads, args.seconds)
+                timed = engines + wasm if threads == 1 else engines
+                speed = measure_speed(model, timed, peak, threads, args.seconds)
                 results.speeds.append(speed)
                 if not model.zoo and "start-up" not in args.skip:
                     names = {FUSEC, ONNX_RUNTIME, OPENVINO} & speed.seconds.keys()

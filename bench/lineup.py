@@ -2,13 +2,14 @@
 
 from collections.abc import Callable, Collection
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 from bench import pnnx
 from bench.compiler import Compiler
 from bench.engines import Job
 from bench.models import Inputs, Model
-from bench.results import FIXED, FUSEC, NCNN, ONNX_RUNTIME, OPENVINO, UNFUSED
+from bench.results import FIXED, FUSEC, NCNN, ONNX_RUNTIME, OPENVINO, UNFUSED, WASM
 
 
 @dataclass(frozen=True)
@@ -39,3 +40,13 @@ def lineup(compiler: Compiler, skip: Collection[str]) -> list[Engine]:
         Engine(FUSEC, "fusec", compiler.artifact),
         *(engine for key, engine in optional.items() if key not in skip),
     ]
+
+
+def wasm_lineup(folder: Path) -> list[Engine]:
+    """These use one thread, whatever the job asks for."""
+    compiler = Compiler(folder, ["--triple=wasm32", "--name=model"])
+
+    def file(cpu: str, model: Model, inputs: Inputs) -> Path:
+        return compiler.artifact(model, inputs) / f"model.{cpu}.wasm"
+
+    return [Engine(name, "wasm", partial(file, cpu)) for cpu, name in WASM.items()]

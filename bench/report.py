@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from pathlib import Path
 from statistics import geometric_mean
 
@@ -12,6 +13,7 @@ from bench.results import (
     OPENVINO,
     PEERS,
     UNFUSED,
+    WASM,
     CompileCost,
     Results,
     Speed,
@@ -21,12 +23,18 @@ from bench.results import (
 
 Times = Mapping[str, float]
 
+
+def over_onnx_runtime(engine: str, times: Times) -> float:
+    return times[ONNX_RUNTIME] / times[engine]
+
+
 # Each column of ratios: the engine that it needs, and its formula.
 RATIOS: dict[str, tuple[str, Callable[[Times], float]]] = {
-    "Speed over ONNX Runtime": (FUSEC, lambda t: t[ONNX_RUNTIME] / t[FUSEC]),
+    "Speed over ONNX Runtime": (FUSEC, partial(over_onnx_runtime, FUSEC)),
     "Over the fastest peer": (FUSEC, lambda t: min(t[p] for p in PEERS if p in t) / t[FUSEC]),
     "Over `--no-fuse`": (UNFUSED, lambda t: t[UNFUSED] / t[FUSEC]),
     "Time, symbolic / `--shape`": (FIXED, lambda t: t[FUSEC] / t[FIXED]),
+    **{f"{e}, over ONNX Runtime": (e, partial(over_onnx_runtime, e)) for e in WASM.values()},
 }
 
 
@@ -52,7 +60,7 @@ def milliseconds(seconds: float) -> str:
 
 def speed_table(speeds: Sequence[Speed], peers: Sequence[str]) -> str:
     columns = {"Model": [*(speed.model for speed in speeds), "**Geometric mean**"]}
-    for name in [*peers, FUSEC]:
+    for name in [*peers, FUSEC, *(e for e in WASM.values() if e in speeds[0].seconds)]:
         cells = [milliseconds(s.seconds[name]) if name in s.seconds else "fails" for s in speeds]
         columns[f"{name}, ms"] = [*cells, ""]
     for title, (needed, formula) in RATIOS.items():

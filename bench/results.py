@@ -5,6 +5,7 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
 FUSEC, UNFUSED, FIXED = "fusec", "fusec --no-fuse", "fusec --shape"
+WASM = {cpu: f"Node, {cpu}" for cpu in ("relaxed-simd", "simd128")}  # fusec's, by `--cpu`.
 PEERS = ONNX_RUNTIME, OPENVINO, NCNN = "ONNX Runtime", "OpenVINO", "ncnn"
 
 

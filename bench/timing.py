@@ -6,6 +6,7 @@ import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import Protocol, runtime_checkable
 
 import numpy as np
 
@@ -14,6 +15,13 @@ MIN_ROUNDS = 5
 QUANTILE = 0.1  # Noise only ever adds time.
 SPIN_LIMIT_SECONDS = 2
 TASKS = Path("/proc/self/task")
+
+
+@runtime_checkable
+class Remote(Protocol):
+    """A call into another process, which times its own bursts so that the messages don't count."""
+
+    def burst(self, seconds: float) -> list[float]: ...
 
 
 def other_threads() -> set[int]:
@@ -62,6 +70,8 @@ def require_flushed_subnormals() -> None:
 
 def burst(call: Callable[[], object]) -> list[float]:
     """The durations of calls made back to back for BURST_SECONDS."""
+    if isinstance(call, Remote):
+        return call.burst(BURST_SECONDS)
     stamps = [time.perf_counter()]
     while stamps[-1] - stamps[0] < BURST_SECONDS:
         call()
