@@ -7,14 +7,13 @@ namespace fusec {
 namespace {
 
 /// Larger weights may be a table of which a run reads a few rows.
-constexpr int64_t MostPopulatedWeights = 32 << 20;
+constexpr size_t MostPopulatedWeights = 32 << 20;
 
 void populate(const FusecModel &model) {
-  const FusecVariant &variant = *model.cpuVariant;
   populateForReading(model.cpuCode.data(), model.cpuCode.size());
-  if (reaches(variant, variant.weights_size) &&
-      variant.weights_size <= MostPopulatedWeights)
-    populateForReading(variant.weights, variant.weights_size);
+  std::span weights = model.cpuWeights.bytes();
+  if (weights.size() <= MostPopulatedWeights)
+    populateForReading(weights.data(), weights.size());
 }
 
 size_t padded(size_t bytes) {
@@ -27,6 +26,7 @@ FusecStatus CpuEngine::init(const FusecModel &model,
                             const FusecContextOptions &options,
                             FusecError *error) {
   variant = model.cpuVariant;
+  weights = model.cpuWeights.bytes().data();
   if (!inputData.allocate(model.artifact->input_count) ||
       !outputData.allocate(model.artifact->output_count))
     return outOfMemory(error);
@@ -134,7 +134,7 @@ FusecStatus CpuEngine::execute(const Run &run, FusecError *error) {
                           .step_shape = &stepShape};
   if (observer)
     stepStartNs = nowNs();
-  const char *problem = variant->run(&call, variant->weights);
+  const char *problem = variant->run(&call, weights);
   if (FusecStatus failed = shift.check(error))
     return failed;
   if (problem)

@@ -45,6 +45,7 @@ private:
 
   Workers workers;
   const FusecVariant *variant = nullptr;
+  const void *weights = nullptr;
   Arena arenas[SlotCount];
   std::span<std::byte> borrowed;
   Array<const void *> inputData;

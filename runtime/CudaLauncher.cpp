@@ -102,7 +102,7 @@ bool Launcher::launchEach(Calls &call, FusecCall arguments,
   arguments.read = [](void *queue, auto... rest) {
     static_cast<Queue *>(queue)->read(rest...);
   };
-  KernelFloatMode mode;
+  FloatMode mode;
   const char *problem = program->variant->run(&arguments, program->weights);
   // A kernel's failure is reported with its own message, when the run ends.
   if (problem && !queue.failure)

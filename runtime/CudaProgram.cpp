@@ -1,5 +1,7 @@
 #include "CudaProgram.h"
 
+#include "Weights.h"
+
 #include <bit>
 #include <cstring>
 
@@ -23,17 +25,17 @@ void loadKernels(Calls &call, Program &program) {
          variant.kernel_names[index]);
 }
 
-void uploadWeights(Calls &call, Program &program) {
+void uploadWeights(Calls &call, Program &program,
+                   std::span<const std::byte> bytes) {
   if (!call.ok())
     return;
-  size_t size = program.variant->weights_size;
+  size_t size = bytes.size();
   if (Result result = cuMemAlloc.address(&program.weights, size))
     call.report(cuMemAlloc.name, result)
         << "; the weights need " << size << " bytes";
   // A plain cuMemcpyHtoD may return before the bytes have arrived.
   call(cuStreamCreate, &program.uploads, StreamNonBlocking);
-  call(cuMemcpyHtoDAsync, program.weights, program.variant->weights, size,
-       program.uploads);
+  call(cuMemcpyHtoDAsync, program.weights, bytes.data(), size, program.uploads);
   call(cuStreamSynchronize, program.uploads);
 }
 
@@ -53,6 +55,9 @@ FusecStatus Program::load(const Card &card, const FusecVariant &variant,
   this->variant = &variant;
   if (!kernels.allocate(variant.kernel_count))
     return outOfMemory(error);
+  Weights onHost;
+  if (FusecStatus failed = onHost.init(variant, error))
+    return failed;
   RelaxedCalls retain(error);
   retain(cuDevicePrimaryCtxRetain, &context, card.device);
   if (FusecStatus failed = retain.leave())
@@ -60,8 +65,8 @@ FusecStatus Program::load(const Card &card, const FusecVariant &variant,
   Scope call(context, error);
   if (variant.kernel_count)
     loadKernels(call, *this);
-  if (variant.weights_size)
-    uploadWeights(call, *this);
+  if (!onHost.bytes().empty())
+    uploadWeights(call, *this, onHost.bytes());
   return call.leave();
 }
 

@@ -31,7 +31,7 @@ FusecStatus checkFormatVersion(const char *origin, int64_t version,
     return FUSEC_OK;
   return Failure(error, FUSEC_INCOMPATIBLE)
          << origin << ": the artifact has format version " << version
-         << ", but this runtime reads version " << FUSEC_FORMAT_VERSION
+         << ", but this runtime reads versions up to " << FUSEC_FORMAT_VERSION
          << "; use the runtime that came with its compiler, or compile again";
 }
 

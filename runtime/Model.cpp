@@ -35,7 +35,10 @@ public:
       return failed;
     if (FusecStatus failed = checkVariants())
       return failed;
-    return resolveSymbols();
+    if (FusecStatus failed = resolveSymbols())
+      return failed;
+    return model.cpuVariant ? model.cpuWeights.init(*model.cpuVariant, error)
+                            : FUSEC_OK;
   }
 
 private:

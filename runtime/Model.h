@@ -5,6 +5,7 @@
 #include "Failure.h"
 #include "Library.h"
 #include "Memory.h"
+#include "Weights.h"
 
 #include <span>
 
@@ -14,6 +15,7 @@ struct FusecModel {
   /// The best that this machine's CPU can run, or null.
   const FusecVariant *cpuVariant = nullptr;
   std::span<const std::byte> cpuCode; ///< The segment with its kernels.
+  fusec::Weights cpuWeights;
   bool hasGpuCode = false;
   /// The one part that changes, under its own lock.
   mutable fusec::cuda::Programs programs;

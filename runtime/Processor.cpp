@@ -63,8 +63,8 @@ bool hasFeature(std::string_view name) {
   return name == "avxvnni" && hasAll(CpuidLeaf(7, 1).eax, bit_AVXVNNI);
 }
 
-/// MXCSR: flush to zero, all exceptions masked, denormals are zero.
-constexpr uint64_t KernelMode = 0x8000 | 0x1f80 | 0x40;
+/// MXCSR: all exceptions masked; flush to zero, and denormals are zero.
+constexpr uint64_t PlainMode = 0x1f80, FlushBits = 0x8000 | 0x40;
 
 uint64_t floatMode() { return __builtin_ia32_stmxcsr(); }
 void setFloatMode(uint64_t mode) { __builtin_ia32_ldmxcsr(mode); }
@@ -80,7 +80,7 @@ bool hasFeature(std::string_view name) {
 }
 
 /// FPCR: flush to zero.
-constexpr uint64_t KernelMode = 1 << 24;
+constexpr uint64_t PlainMode = 0, FlushBits = 1 << 24;
 
 uint64_t floatMode() {
   uint64_t mode = 0;
@@ -123,15 +123,18 @@ void leaveCpu(int cpu, int64_t threads) {
     sched_setaffinity(0, sizeof allowed, &allowed);
 }
 
-KernelFloatMode::KernelFloatMode() { resume(); }
+FloatMode::FloatMode(Subnormals subnormals)
+    : wanted(PlainMode | (subnormals == Subnormals::Flush ? FlushBits : 0)) {
+  resume();
+}
 
-KernelFloatMode::~KernelFloatMode() { suspend(); }
+FloatMode::~FloatMode() { suspend(); }
 
-void KernelFloatMode::suspend() const { setFloatMode(saved); }
+void FloatMode::suspend() const { setFloatMode(saved); }
 
-void KernelFloatMode::resume() {
+void FloatMode::resume() {
   saved = floatMode();
-  setFloatMode(KernelMode);
+  setFloatMode(wanted);
 }
 
 } // namespace fusec

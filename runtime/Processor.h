@@ -32,21 +32,24 @@ int64_t availableCpus();
 /// `threads` threads. The mask ends as it was.
 void leaveCpu(int cpu, int64_t threads);
 
-/// While one lives, its thread flushes subnormals, rounds to nearest and traps
-/// nothing. The whole mode is set so that every thread gives the same bits.
-class KernelFloatMode {
+enum class Subnormals : bool { Keep, Flush };
+
+/// While one lives, its thread rounds to nearest and traps nothing. The whole
+/// mode is set so that every thread gives the same bits.
+class FloatMode {
 public:
-  KernelFloatMode();
-  KernelFloatMode(const KernelFloatMode &) = delete;
-  KernelFloatMode &operator=(const KernelFloatMode &) = delete;
-  ~KernelFloatMode();
+  /// The default is the kernels' mode.
+  explicit FloatMode(Subnormals subnormals = Subnormals::Flush);
+  FloatMode(const FloatMode &) = delete;
+  FloatMode &operator=(const FloatMode &) = delete;
+  ~FloatMode();
 
   /// Between these two, the thread is in its earlier mode.
   void suspend() const;
   void resume();
 
 private:
-  uint64_t saved;
+  uint64_t wanted, saved;
 };
 
 } // namespace fusec

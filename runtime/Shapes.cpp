@@ -141,7 +141,7 @@ FusecStatus Shapes::prepare(std::span<const FusecTensor> inputs,
   };
 
   // An extent may be a rounded product, which the kernels compute again.
-  KernelFloatMode mode;
+  FloatMode mode;
   if (const char *refusal = variant->prepare(symbolValues.data(), threads,
                                              outputDims.data(), &workspaceSize))
     return withInputs(Failure(error, FUSEC_BAD_INPUT) << refusal);

@@ -159,7 +159,7 @@ void ThreadPool::wakeWorkers() {
 
 void ThreadPool::serve(int64_t self) {
   pthread_setname_np(pthread_self(), "fusec-worker");
-  KernelFloatMode mode;
+  FloatMode mode;
   int64_t lastMoveNs = 0;
   for (Job current = {}; awaitJob(current.end);) {
     avoidCaller(lastMoveNs);

@@ -94,7 +94,7 @@ void Workers::Shift::delegate(FusecTask task, void *closure, int64_t count) {
     const Job &job = *static_cast<Job *>(argument);
     if (worker < 0 || worker >= job.shift.workers.threadCount)
       return job.shift.strayWorker.store(worker, std::memory_order_relaxed);
-    KernelFloatMode mode;
+    FloatMode mode;
     job.task(job.closure, index, worker);
   };
   mode.suspend();

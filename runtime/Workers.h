@@ -42,7 +42,7 @@ public:
     void delegate(FusecTask task, void *closure, int64_t count);
 
     const Workers &workers;
-    KernelFloatMode mode;
+    FloatMode mode;
     bool holdsPool = false;
     std::atomic<int64_t> strayWorker = 0;
   };

@@ -21,6 +21,7 @@ add_executable(fusec-runtime-test
   ForkTest.cpp
   LoaderTest.cpp
   ObserverTest.cpp
+  PackTest.cpp
   RunTest.cpp
   ThreadPoolTest.cpp
   WorkersTest.cpp

@@ -9,6 +9,7 @@
 #include <cstring>
 #include <dlfcn.h>
 #include <thread>
+#include <utility>
 
 namespace fusec::test {
 namespace {
@@ -142,6 +143,23 @@ TEST_F(Gpu, UploadsOncePerModelAndCard) {
     });
   threads.clear();
   EXPECT_EQ(uploads(), std::pair(2L, 2L + 4 * 9 * 2)); // Two inputs a run.
+}
+
+TEST_F(Gpu, PacksOnTheHostBeforeItUploads) {
+  EditedArtifact edited;
+  edited.artifact.variant_count = 1;
+  edited.variant.processor = "sm_80";
+  addPacking(edited.variant);
+  ModelPointer packing = makeModel(&edited.artifact);
+  ContextPointer first, second;
+  int64_t size = std::exchange(edited.variant.packed_size, int64_t{1} << 60);
+  EXPECT_TRUE(open(packing, "auto", first).is(FUSEC_NO_RESOURCES, "weights"));
+  edited.variant.packed_size = size;
+  for (ContextPointer *each : {&first, &second}) {
+    ASSERT_TRUE(open(packing, "cuda:0", *each).ok());
+    EXPECT_TRUE(Problem(2, 3).solve(*each, 6));
+  }
+  EXPECT_EQ(packCount, 1);
 }
 
 TEST_F(Gpu, ReplaysAGraphFromTheSecondRun) {

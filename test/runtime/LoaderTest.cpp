@@ -239,8 +239,8 @@ TEST(Descriptor, MayGrowButNotShrink) {
   EXPECT_TRUE(link(edited).ok());
   edited.artifact.struct_size = 16;
   EXPECT_TRUE(link(edited).is(FUSEC_BAD_ARTIFACT, "too short"));
-  edited.artifact.format_version = 2;
-  EXPECT_TRUE(link(edited).is(FUSEC_INCOMPATIBLE, "format version 2"));
+  edited.artifact.format_version = 3;
+  EXPECT_TRUE(link(edited).is(FUSEC_INCOMPATIBLE, "format version 3"));
 }
 
 TEST(Descriptor, MustBeConsistent) {

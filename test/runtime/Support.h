@@ -5,6 +5,8 @@
 #include "fusec/runtime.h"
 
 #include <array>
+#include <bit>
+#include <cstring>
 #include <gtest/gtest.h>
 #include <memory>
 #include <random>
@@ -92,6 +94,23 @@ struct EditedArtifact {
   std::array<const FusecVariant *, 2> variants = {&variant,
                                                   artifact.variants[0]};
 };
+
+/// Has `variant` pack its one weight, and triple it. Counts in `packCount`.
+inline int packCount = 0;
+inline void addPacking(FusecVariant &variant) {
+  packCount = 0;
+  variant.packed_size = 3 << 20;
+  variant.pack_scratch_size = 5000;
+  variant.pack = [](const void *weights, void *packed, void *scratch) {
+    for (void *memory : {packed, scratch})
+      EXPECT_EQ(std::bit_cast<uintptr_t>(memory) % FUSEC_WORKSPACE_ALIGNMENT,
+                0U);
+    std::memset(packed, 0xff, 3 << 20);
+    std::memset(scratch, 0xff, 5000);
+    *static_cast<float *>(packed) = 3 * *static_cast<const float *>(weights);
+    ++packCount;
+  };
+}
 
 /// The arguments of one run. The values are small integers, so sums are exact.
 struct Problem {

@@ -32,22 +32,28 @@ static const char *prepare(const int64_t *symbols, int64_t threads,
   return NULL;
 }
 
+typedef struct {
+  const FusecCall *call;
+  const float *scale;
+} Closure;
+
 /* Goes through the worker's scratch, so that a shared index gives wrong sums.
  */
 static void affine_row(void *closure, int64_t row, int64_t worker) {
-  const FusecCall *call = closure;
+  const FusecCall *call = ((Closure *)closure)->call;
   const int64_t cols = call->symbols[1];
+  const float factor = *((Closure *)closure)->scale;
   const float *x = call->inputs[0], *bias = call->inputs[1];
   float *scratch = (float *)call->workspace + worker * cols;
   float *y = call->outputs[0];
   for (int64_t col = 0; col < cols; ++col)
-    scratch[col] = scale * x[row * cols + col] + bias[row];
+    scratch[col] = factor * x[row * cols + col] + bias[row];
   for (int64_t col = 0; col < cols; ++col)
     y[row * cols + col] = scratch[col];
 }
 
 static void sum_row(void *closure, int64_t row, int64_t worker) {
-  const FusecCall *call = closure;
+  const FusecCall *call = ((Closure *)closure)->call;
   const int64_t cols = call->symbols[1];
   const float *y = call->outputs[0];
   float *sums = call->outputs[1];
@@ -59,13 +65,14 @@ static void sum_row(void *closure, int64_t row, int64_t worker) {
 static const char *run(const FusecCall *call, const void *weights) {
   const int64_t rows = call->symbols[0];
   const float *bias = call->inputs[1];
+  Closure closure = {call, weights};
   for (int64_t row = 0; row < rows; ++row)
     if (__builtin_isnan(bias[row]))
       return "the bias is NaN";
   for (int64_t step = 0; step < 2; ++step) {
     const int64_t elements = rows * call->symbols[1];
     if (rows > 0)
-      call->parallel_for(call->pool, step ? sum_row : affine_row, (void *)call,
+      call->parallel_for(call->pool, step ? sum_row : affine_row, &closure,
                          rows);
     if (call->after_step)
       call->after_step(call->observer, step, (2 - step) * elements,
@@ -97,7 +104,8 @@ static const FusecStepInfo *const steps[] = {&step_infos[0], &step_infos[1]};
 #define BASELINE "armv8-a"
 #endif
 static const FusecVariant variant = {
-    sizeof variant, BASELINE, prepare, run, .step_count = 2, .steps = steps};
+    sizeof variant, BASELINE,     prepare,         run,
+    &scale,         sizeof scale, .step_count = 2, .steps = steps};
 #ifdef WITH_CUDA
 #include "affine_cuda.inc"
 static const FusecVariant *const variants[] = {&sm_90, &sm_75, &variant};
