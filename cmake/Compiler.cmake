@@ -45,6 +45,15 @@ fusec_tablegen(Graph/Interfaces.td Graph/Interfaces.cpp.inc --gen-op-interface-d
 fusec_tablegen(Graph/Ops.td Graph/Ops.h.inc --gen-op-decls)
 fusec_tablegen(Graph/Ops.td Graph/Ops.cpp.inc --gen-op-defs)
 
+# Sets FOLDER to where the build's Python has PACKAGE, or to nothing.
+function(fusec_find_python_package package folder)
+  execute_process(
+    COMMAND ${Python_EXECUTABLE} -c
+      "import importlib.util as u; print(u.find_spec('${package}').submodule_search_locations[0])"
+    OUTPUT_VARIABLE found OUTPUT_STRIP_TRAILING_WHITESPACE ERROR_QUIET)
+  set(${folder} "${found}" PARENT_SCOPE)
+endfunction()
+
 # Parsing MLIR's headers takes ten times as long as compiling a typical file.
 file(CONFIGURE OUTPUT ${PROJECT_BINARY_DIR}/precompiled.cpp CONTENT "")
 add_library(fusec_precompiled OBJECT ${PROJECT_BINARY_DIR}/precompiled.cpp)

@@ -4,9 +4,10 @@
 # In a distribution's packages, MLIR and lld name the shared libLLVM, and LLVM's archives name
 # libraries that fusec never calls. So this rewrites what the imported targets link.
 
-set(backends AArch64 NVPTX X86)
+set(backends AArch64 NVPTX WebAssembly X86)
 llvm_map_components_to_libnames(archives ${backends}
-  DebugInfoDWARF DTLTO FrontendOpenMP IRPrinter IRReader LTO ObjCopy Option Passes)
+  DebugInfoDWARF DebugInfoPDB DTLTO FrontendOpenMP IRPrinter IRReader LibDriver LTO Option Passes
+  TextAPI WindowsDriver)
 add_library(fusec_llvm_archives INTERFACE)
 
 get_directory_property(imported IMPORTED_TARGETS)
@@ -25,7 +26,13 @@ set(LLVM_LINK_LLVM_DYLIB OFF)
 
 # lld registers every backend, and Polly, for link-time optimization, which fusec never asks of it.
 # Empty functions in their place halve the compiler's size.
-set(stubs "void _Z18getPollyPluginInfov(void) { __builtin_trap(); }\n")
+# Nor does fusec have it merge Windows manifests, which would need libxml2 and ICU.
+set(merger _ZN4llvm16windows_manifest21WindowsManifestMerger)
+set(stubs)
+foreach(unused _Z18getPollyPluginInfov _ZN4llvm16windows_manifest11isAvailableEv ${merger}C1Ev
+    ${merger}D1Ev ${merger}17getMergedManifestEv ${merger}5mergeENS_15MemoryBufferRefE)
+  string(APPEND stubs "void ${unused}(void) { __builtin_trap(); }\n")
+endforeach()
 foreach(backend IN LISTS LLVM_TARGETS_TO_BUILD)
   if(NOT backend IN_LIST backends)
     foreach(part TargetInfo Target TargetMC AsmPrinter AsmParser)

@@ -25,6 +25,10 @@
 #define FUSEC_NOTE_PE_SECTION ".fusec"
 #define FUSEC_NOTE_MACHO_SECTION "__fusec" /* In the segment __TEXT. */
 
+/* WebAssembly has no note. Its weights are this custom section, and whoever
+ * loads it copies them to memory, in place of FusecVariant::weights. */
+#define FUSEC_WASM_WEIGHTS_SECTION "fusec.weights"
+
 /* The workspace starts at a multiple of this. Inputs and outputs need only the
  * alignment of their elements. */
 #define FUSEC_WORKSPACE_ALIGNMENT 64

@@ -1,4 +1,4 @@
-#include "fusec/Artifact/Artifact.h"
+#include "Parts.h"
 
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/IR/LegacyPassManager.h"
@@ -46,20 +46,25 @@ Backend::Backend(const Triple &triple, StringRef processor,
   LLVMInitialize##Name##AsmPrinter()
     INITIALIZE(AArch64);
     INITIALIZE(NVPTX);
+    INITIALIZE(WebAssembly);
     INITIALIZE(X86);
 #undef INITIALIZE
+    LLVMInitializeAArch64AsmParser();
+    LLVMInitializeX86AsmParser();
     return true;
   }();
   std::string unused;
   machine.reset(
       TargetRegistry::lookupTarget(triple, unused)
-          ->createTargetMachine(triple, processor, features, {}, Reloc::PIC_));
+          ->createTargetMachine(triple, processor, features, {},
+                                triple.isWasm() ? Reloc::Static : Reloc::PIC_));
 }
 
 static std::string featuresOf(const Cpu &cpu) {
-  return join(map_range(cpu.extensions(),
-                        [](StringRef name) { return "+" + name.str(); }),
-              ",");
+  SmallVector<StringRef> names = cpu.extensions();
+  copy_if(cpu.features, std::back_inserter(names),
+          std::not_fn(&StringRef::empty));
+  return "+" + join(names, ",+");
 }
 
 Backend::Backend(const System &system, const Cpu &cpu)
@@ -88,6 +93,8 @@ void Backend::optimize(Module &module) {
       continue;
     }
     std::string bits = std::to_string(cpu->vectorBytes * 8);
+    function.addFnAttr("target-cpu", machine->getTargetCPU());
+    function.addFnAttr("target-features", machine->getTargetFeatureString());
     function.addFnAttr("min-legal-vector-width", bits);
     function.addFnAttr("prefer-vector-width", bits);
   }
@@ -110,6 +117,8 @@ void Backend::optimize(Module &module) {
   ModulePassManager passes;
   cantFail(builder.parsePassPipeline(passes, cpu ? CpuPipeline : GpuPipeline));
   passes.run(module, modules);
+  if (cpu)
+    artifact::callMathFunctions(module, *cpu);
 }
 
 SmallString<0> Backend::emit(Module &module, CodeGenFileType type) {

@@ -9,6 +9,8 @@ using namespace llvm; // NOLINT(google-build-using-namespace)
 namespace fusec {
 namespace {
 
+constexpr StringLiteral WeightsSymbol = "fusec_weights";
+
 /// Every field of the ABI is an `int64_t` or a pointer.
 class DescriptorBuilder {
 public:
@@ -20,41 +22,52 @@ public:
       if (!function.isDeclaration())
         function.setLinkage(GlobalValue::InternalLinkage);
     Constant *weights = ConstantExpr::getGetElementPtr(
-        builder.getInt8Ty(), hidden(artifact::WeightsSymbol),
-        number(variant.weightsOffset));
+        builder.getInt8Ty(), declareWeights(), number(variant.weightsOffset));
     GlobalVariable *described = record<FusecVariant>(
         OwnSize, text(variant.processor), variant.prepare, variant.run, weights,
         number(variant.weightsSize), textOrNull(variant.ptx),
         number(variant.kernelNames.size()), texts(variant.kernelNames),
         number(variant.failures.size()), texts(variant.failures),
         number(variant.steps.size()),
-        list(variant.steps, [&](const Step &step) {
-          return record<FusecStepInfo>(OwnSize, text(step.kind),
-                                       text(step.algorithm), text(step.shape),
-                                       text(step.nodes));
-        }),
-        textOrNull(""), number(0), number(0));
-    share(described, variantSymbol(index));
+        list(variant.steps,
+             [&](const Step &step) {
+               return record<FusecStepInfo>(OwnSize, text(step.kind),
+                                            text(step.algorithm),
+                                            text(step.shape), text(step.nodes));
+             }),
+        variant.pack ? variant.pack : null(), number(variant.packedSize),
+        number(variant.packScratchSize));
+    described->setName(variantSymbol(index));
+    described->setLinkage(GlobalValue::ExternalLinkage);
   }
 
-  void addArtifact(const Signature &signature, size_t variants) {
+  void addArtifact(const Artifact &whole, const Library &library,
+                   uint64_t room) {
+    defineWeights(room);
+    // So any number of artifacts link into one program.
+    for (GlobalValue &symbol : module.global_values())
+      if (!symbol.isDeclaration() && !symbol.hasLocalLinkage())
+        symbol.setLinkage(GlobalValue::InternalLinkage);
+
+    const Signature &signature = whole.signature;
+    size_t variants = library.variants.size();
+    uint32_t format = library.packs ? 2 : 1;
     Constant *artifact = record<FusecArtifact>(
-        number(1), OwnSize, text(signature.name),
+        number(format), OwnSize, text(signature.name),
         number(signature.symbols.size()), texts(signature.symbols),
         number(signature.inputs.size()), tensors(signature.inputs),
         number(signature.outputs.size()), tensors(signature.outputs),
         number(variants), list(seq(variants), [&](size_t index) {
-          return hidden(variantSymbol(index));
+          return module.getNamedGlobal(variantSymbol(index));
         }));
     Function *query = Function::Create(
         FunctionType::get(builder.getPtrTy(), false),
         GlobalValue::ExternalLinkage, signature.querySymbol(), module);
     builder.SetInsertPoint(BasicBlock::Create(module.getContext(), "", query));
     builder.CreateRet(artifact);
-    addNote(signature.querySymbol());
-    GlobalVariable *placeholder = global(number(0));
-    placeholder->setSection(".weights");
-    share(placeholder, artifact::WeightsSymbol);
+    // A note would make the application's own library look like an artifact.
+    if (!whole.isStatic && !whole.system->isWeb())
+      addNote(format, signature.querySymbol());
   }
 
 private:
@@ -62,37 +75,51 @@ private:
     return "fusec_variant." + std::to_string(index);
   }
 
-  /// Lets the artifact's other object files, and only those, see `symbol`.
-  static void share(GlobalVariable *symbol, StringRef name) {
-    symbol->setName(name);
-    symbol->setLinkage(GlobalValue::ExternalLinkage);
-    symbol->setVisibility(GlobalValue::HiddenVisibility);
+  /// Their size is known only once all variants are.
+  Constant *declareWeights() {
+    return new GlobalVariable(module, builder.getInt8Ty(), true,
+                              GlobalValue::ExternalLinkage, nullptr,
+                              WeightsSymbol);
   }
 
-  /// A symbol that another of the artifact's object files defines.
-  Constant *hidden(StringRef name) {
-    auto *symbol =
-        new GlobalVariable(module, builder.getInt8Ty(), true,
-                           GlobalValue::ExternalLinkage, nullptr, name);
-    symbol->setVisibility(GlobalValue::HiddenVisibility);
-    return symbol;
+  void defineWeights(uint64_t room) {
+    GlobalVariable *weights = global(
+        Constant::getNullValue(ArrayType::get(builder.getInt8Ty(), room)));
+    weights->setSection(triple().isOSBinFormatMachO() ? "__TEXT,__weights"
+                                                      : ".weights");
+    weights->setAlignment(Align(FUSEC_WORKSPACE_ALIGNMENT));
+    GlobalVariable *declared = module.getNamedGlobal(WeightsSymbol);
+    declared->replaceAllUsesWith(weights);
+    weights->takeName(declared);
+    weights->setLinkage(GlobalValue::InternalLinkage);
+    declared->eraseFromParent();
   }
 
-  void addNote(StringRef symbol) {
+  void addNote(uint32_t format, StringRef symbol) {
     auto padded = [&](StringRef string) {
       std::string bytes = string.str();
       bytes.resize(alignTo(bytes.size() + 1, 4));
       return ConstantDataArray::getString(module.getContext(), bytes, false);
     };
-    GlobalVariable *note = global(ConstantStruct::getAnon(
-        {builder.getInt32(sizeof FUSEC_NOTE_OWNER),
-         builder.getInt32(sizeof(uint32_t) + symbol.size() + 1),
-         builder.getInt32(FUSEC_NOTE_TYPE), padded(FUSEC_NOTE_OWNER),
-         builder.getInt32(1), padded(symbol)}));
-    note->setSection(".note.fusec");
+    Constant *contents =
+        ConstantStruct::getAnon({builder.getInt32(format), padded(symbol)});
+    bool isElf = triple().isOSBinFormatELF();
+    if (isElf)
+      contents = ConstantStruct::getAnon(
+          {builder.getInt32(sizeof FUSEC_NOTE_OWNER),
+           builder.getInt32(sizeof format + symbol.size() + 1),
+           builder.getInt32(FUSEC_NOTE_TYPE), padded(FUSEC_NOTE_OWNER),
+           contents});
+    GlobalVariable *note = global(contents);
+    note->setSection(isElf ? ".note.fusec"
+                     : triple().isOSWindows()
+                         ? FUSEC_NOTE_PE_SECTION
+                         : "__TEXT," FUSEC_NOTE_MACHO_SECTION);
     note->setAlignment(Align(4));
     appendToCompilerUsed(module, note);
   }
+
+  const Triple &triple() const { return module.getTargetTriple(); }
 
   Constant *tensors(ArrayRef<Signature::Tensor> all) {
     return list(all, [&](const Signature::Tensor &tensor) {
@@ -133,9 +160,9 @@ private:
     return global(ConstantDataArray::getString(module.getContext(), string));
   }
   Constant *textOrNull(StringRef string) {
-    return string.empty() ? Constant::getNullValue(builder.getPtrTy())
-                          : text(string);
+    return string.empty() ? null() : text(string);
   }
+  Constant *null() { return Constant::getNullValue(builder.getPtrTy()); }
   Constant *texts(ArrayRef<std::string> strings) {
     return list(strings, [&](StringRef string) { return text(string); });
   }
@@ -154,9 +181,9 @@ void describeVariant(Module &module, const Variant &variant, size_t number) {
   DescriptorBuilder(module).addVariant(variant, number);
 }
 
-void describeArtifact(Module &module, const Signature &signature,
-                      size_t variants) {
-  DescriptorBuilder(module).addArtifact(signature, variants);
+void artifact::describeArtifact(Module &module, const Artifact &artifact,
+                                const Library &library, uint64_t room) {
+  DescriptorBuilder(module).addArtifact(artifact, library, room);
 }
 
 } // namespace fusec

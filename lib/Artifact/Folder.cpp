@@ -18,8 +18,7 @@ static Error failure(const Twine &what, std::error_code code) {
   return createStringError(what + ": " + code.message());
 }
 
-Error artifact::writeFile(const Twine &path,
-                          function_ref<void(raw_ostream &)> write) {
+Error artifact::writeFile(const Twine &path, Writer write) {
   std::error_code code;
   raw_fd_ostream out(path.str(), code);
   if (!code) {
@@ -102,12 +101,71 @@ private:
   int descriptor = -1;
 };
 
+struct File {
+  std::string name;
+  /// What checkReplaceable looks for.
+  std::string mark;
+  /// Writes it in a folder. Empty for one that comes with another.
+  std::function<Error(StringRef folder, StringRef name)> write;
+};
+
+File textFile(std::string name, std::function<void(raw_ostream &)> write) {
+  return {std::move(name), artifact::TextMark.str(),
+          [write = std::move(write)](StringRef folder, StringRef name) {
+            return artifact::writeFile(folder + "/" + name, write);
+          }};
+}
+
+std::string libraryMark(const Artifact &whole) {
+  using namespace std::string_literals;
+  Triple triple = whole.system->triple();
+  // An archive starts with the list of its symbols.
+  return whole.isStatic         ? whole.signature.querySymbol() + '\0'
+         : triple.isWasm()      ? artifact::WasmMark.str()
+         : triple.isOSWindows() ? FUSEC_NOTE_PE_SECTION "\0"s
+         : triple.isOSDarwin()
+             ? FUSEC_NOTE_MACHO_SECTION "\0"s
+             : std::string{FUSEC_NOTE_TYPE, 0, 0, 0} + FUSEC_NOTE_OWNER + '\0';
+}
+
+std::vector<File> filesOf(const Artifact &whole) {
+  const Signature &signature = whole.signature;
+  auto named = [&](StringRef pattern) {
+    auto [before, after] = pattern.split('*');
+    return pattern.empty() ? "" : (before + signature.name + after).str();
+  };
+  const System::Files &patterns = whole.system->files;
+  std::string main = named(whole.isStatic ? patterns.archive : patterns.loaded);
+  std::string imports = named(whole.isStatic ? "" : patterns.importLibrary);
+  auto linked = [&](std::string name, const Library &library) {
+    return File{std::move(name), libraryMark(whole),
+                [&whole, &library, imports](StringRef folder, StringRef name) {
+                  return artifact::link(whole, library, folder, name, imports);
+                }};
+  };
+
+  if (whole.system->isWeb()) {
+    std::vector files{
+        textFile(main, [&](auto &out) { artifact::writeScript(out, whole); }),
+        textFile(named("*.d.mts"), [&](auto &out) {
+          artifact::writeScriptTypes(out, signature);
+        })};
+    for (const Library &library : whole.libraries)
+      files.push_back(linked(artifact::wasmFile(signature, library), library));
+    return files;
+  }
+  std::vector files{linked(main, whole.libraries.front()),
+                    textFile(named("*.h"), [&signature, main](auto &out) {
+                      artifact::writeHeader(out, signature, main);
+                    })};
+  if (!imports.empty())
+    files.push_back({imports, signature.querySymbol() + '\0'});
+  return files;
+}
+
 } // namespace
 
-static Error writeInto(StringRef folder, const System &system,
-                       const Signature &signature,
-                       ArrayRef<SmallString<0>> objects,
-                       ArrayRef<WeightBytes> weights) {
+static Error writeInto(StringRef folder, ArrayRef<File> files) {
   // Beside the results, since a rename can't cross file systems. Absolute, so
   // that the linker takes no name for an option.
   SmallString<128> base(folder);
@@ -117,39 +175,28 @@ static Error writeInto(StringRef folder, const System &system,
     code = owner.create(base);
   if (code)
     return failure("can't write in " + folder, code);
-  const std::string &scratch = owner.path;
 
-  if (Error error =
-          artifact::link(scratch + "/library", system, signature.isStatic,
-                         owner.pathForLinker(), objects, weights))
-    return error;
-  if (Error error =
-          artifact::writeFile(scratch + "/header", [&](raw_ostream &out) {
-            artifact::writeHeader(out, signature);
-          }))
-    return error;
-  for (const auto &[from, to] : {std::pair("/library", signature.libraryFile()),
-                                 {"/header", signature.headerFile()}})
-    if (std::error_code refusal =
-            sys::fs::rename(scratch + from, base + "/" + to))
-      return failure("can't write " + folder + "/" + to, refusal);
+  for (const File &file : files)
+    if (file.write)
+      if (Error error = file.write(owner.pathForLinker(), file.name))
+        return error;
+  for (const File &file : files)
+    if (std::error_code refusal = sys::fs::rename(owner.path + "/" + file.name,
+                                                  base + "/" + file.name))
+      return failure("can't write " + folder + "/" + file.name, refusal);
   return Error::success();
 }
 
-Error writeArtifact(StringRef folder, const System &system,
-                    const Signature &signature,
-                    ArrayRef<SmallString<0>> objects,
-                    ArrayRef<WeightBytes> weights) {
-  std::string note{FUSEC_NOTE_TYPE, 0, 0, 0};
-  note.append(FUSEC_NOTE_OWNER, sizeof FUSEC_NOTE_OWNER);
-  // An archive starts with the list of its symbols.
-  if (Error error = checkReplaceable(
-          (folder + "/" + signature.libraryFile()).str(),
-          signature.isStatic ? signature.querySymbol() + '\0' : note))
-    return error;
-  if (Error error = checkReplaceable(
-          (folder + "/" + signature.headerFile()).str(), artifact::HeaderMark))
-    return error;
+Expected<std::vector<std::string>> writeArtifact(StringRef folder,
+                                                 const Artifact &artifact) {
+  std::vector<File> files = filesOf(artifact);
+  std::vector<std::string> names;
+  for (const File &file : files) {
+    if (Error error =
+            checkReplaceable((folder + "/" + file.name).str(), file.mark))
+      return error;
+    names.push_back(file.name);
+  }
 
   SmallVector<StringRef> missing;
   for (StringRef path = folder; !path.empty() && !sys::fs::exists(path);
@@ -157,11 +204,12 @@ Error writeArtifact(StringRef folder, const System &system,
     missing.push_back(path);
   std::error_code code =
       sys::fs::create_directories(folder, true, sys::fs::all_all);
-  Error error = code ? failure("can't create " + folder, code)
-                     : writeInto(folder, system, signature, objects, weights);
-  if (error)
-    for (StringRef path : missing)
-      std::ignore = sys::fs::remove(path);
+  Error error =
+      code ? failure("can't create " + folder, code) : writeInto(folder, files);
+  if (!error)
+    return names;
+  for (StringRef path : missing)
+    std::ignore = sys::fs::remove(path);
   return error;
 }
 

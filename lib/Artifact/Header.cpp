@@ -8,7 +8,7 @@ using namespace llvm; // NOLINT(google-build-using-namespace)
 
 namespace fusec {
 
-static StringRef typeName(FusecType type) {
+StringRef artifact::typeName(FusecType type) {
   constexpr StringLiteral Names[] = {
       "",       "float32", "uint8", "int8", "uint16",  "int16",
       "int32",  "int64",   "",      "bool", "float16", "float64",
@@ -20,7 +20,7 @@ std::string Signature::Tensor::describe() const {
   std::vector<std::string> axes;
   for (auto [extent, name] : zip(dims, dimNames))
     axes.push_back(extent < 0 ? name : std::to_string(extent));
-  return (typeName(type) + "[" + join(axes, ",") + "]").str();
+  return (artifact::typeName(type) + "[" + join(axes, ",") + "]").str();
 }
 
 /// Octal escapes stand for anything that could end the literal or form a
@@ -37,14 +37,13 @@ static std::string stringLiteral(StringRef text) {
   return literal + '"';
 }
 
-void artifact::writeHeader(raw_ostream &out, const Signature &signature) {
+void artifact::writeHeader(raw_ostream &out, const Signature &signature,
+                           StringRef library) {
   // Models keep their case, so that `net` and `NET` can share a program.
   std::string prefix = "FUSEC_" + signature.name;
-  out << HeaderMark << " The next compile replaces this file. */\n"
-      << "#ifndef " << prefix << "_GENERATED_H\n#define " << prefix
+  out << TextMark << "#ifndef " << prefix << "_GENERATED_H\n#define " << prefix
       << "_GENERATED_H\n\n"
-      << "#define " << prefix << "_LIBRARY "
-      << stringLiteral(signature.libraryFile()) << "\n";
+      << "#define " << prefix << "_LIBRARY " << stringLiteral(library) << "\n";
   auto list = [&](StringRef kind, ArrayRef<Signature::Tensor> tensors) {
     out << "\n#define " << prefix << '_' << kind << "_COUNT " << tensors.size()
         << '\n';

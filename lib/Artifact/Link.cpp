@@ -2,207 +2,163 @@
 #include "Parts.h"
 
 #include "lld/Common/Driver.h"
-#include "llvm/ObjCopy/ELF/ELFConfig.h"
-#include "llvm/ObjCopy/ELF/ELFObjcopy.h"
 #include "llvm/Object/ArchiveWriter.h"
-#include "llvm/Object/ELFObjectFile.h"
 #include "llvm/Support/FileSystem.h"
 #include "llvm/Support/MemoryBuffer.h"
 
 #include <mutex>
 
+LLD_HAS_DRIVER(coff)
 LLD_HAS_DRIVER(elf)
+LLD_HAS_DRIVER(macho)
+LLD_HAS_DRIVER(wasm)
 
 using namespace llvm; // NOLINT(google-build-using-namespace)
 
 namespace fusec::artifact {
 namespace {
 
-/// The only functions that an artifact imports, each also with the suffix `f`.
-constexpr StringLiteral MathFunctions[] = {
-    "ceil",  "cos", "erf",       "exp", "floor",  "fmod", "log",
-    "log1p", "pow", "roundeven", "sin", "sincos", "tanh"};
+/// Last, so that no relocation has to reach across the weights.
+constexpr StringLiteral ElfScript =
+    "SECTIONS { .weights : ALIGN(CONSTANT(MAXPAGESIZE)) { *(.weights) } } "
+    "INSERT AFTER .bss;";
 
-// Last, so that no relocation has to reach across the weights.
-constexpr uint64_t LargestPage = 65536;
-constexpr StringLiteral SharedScript =
-    "SECTIONS { .weights : ALIGN(65536) { *(.weights) } } INSERT AFTER .bss;";
-// The note would make the application's own library look like an artifact.
-constexpr StringLiteral StaticScript =
-    "SECTIONS { /DISCARD/ : { *(.note.fusec) } }";
+/// Apple's loader refuses a library that depends on no other.
+constexpr StringLiteral LibSystemStub = R"(--- !tapi-tbd
+tbd-version: 4
+targets: [ x86_64-macos, arm64-macos, arm64-ios ]
+install-name: /usr/lib/libSystem.B.dylib
+...
+)";
 
-/// The application's linker puts the weights between its code and its data,
-/// which must stay within 2 GiB of each other.
-constexpr uint64_t MostStaticWeights = uint64_t{3} << 29;
+class Linker {
+public:
+  Linker(const Artifact &artifact, const Library &library, StringRef folder,
+         StringRef name)
+      : artifact(artifact), library(library), folder(folder), name(name),
+        triple(artifact.system->triple()), object(library.object) {}
 
-using Bytes = SmallString<0>;
-
-uint64_t sizeOf(ArrayRef<WeightBytes> weights) {
-  return weights.empty() ? 0
-                         : weights.back().offset + weights.back().bytes.size();
-}
-
-const ELF::Elf64_Ehdr &headerOf(const Bytes &file) {
-  return *reinterpret_cast<const ELF::Elf64_Ehdr *>(file.data());
-}
-
-/// Writes the ELF file `linked` with `weights` in place of their placeholder.
-/// LLVM and lld would each keep a copy of them.
-void appendWeights(raw_ostream &out, Bytes &linked,
-                   ArrayRef<WeightBytes> weights) {
-  const ELF::Elf64_Ehdr &header = headerOf(linked);
-  MutableArrayRef segments(
-      reinterpret_cast<ELF::Elf64_Phdr *>(&linked[header.e_phoff]),
-      header.e_phnum);
-  MutableArrayRef sections(
-      reinterpret_cast<ELF::Elf64_Shdr *>(&linked[header.e_shoff]),
-      header.e_shnum);
-  uint64_t alignment =
-      segments.empty() ? FUSEC_WORKSPACE_ALIGNMENT : LargestPage;
-  uint64_t start = alignTo(linked.size(), alignment), size = sizeOf(weights);
-  if (size == 0) {
-    out << linked;
-    return;
-  }
-  const char *names = &linked[sections[header.e_shstrndx].sh_offset];
-  auto &section = *find_if(sections, [&](auto &each) {
-    return StringRef(names + each.sh_name) == ".weights";
-  });
-  section.sh_offset = start;
-  section.sh_size = size;
-  section.sh_addralign = alignment;
-  if (!segments.empty()) {
-    auto &segment = *max_element(
-        segments, [](auto &a, auto &b) { return a.p_vaddr < b.p_vaddr; });
-    assert(segment.p_vaddr == section.sh_addr &&
-           segment.p_vaddr % LargestPage == 0);
-    segment.p_offset = start;
-    segment.p_filesz = segment.p_memsz = size;
+  Error write(StringRef importLibrary) {
+    if (artifact.isStatic)
+      return writeArchive();
+    return triple.isOSWindows()  ? linkPe(importLibrary)
+           : triple.isOSDarwin() ? linkMachO()
+           : triple.isWasm()     ? linkWasm()
+                                 : linkElf();
   }
 
-  out << linked;
-  for (const WeightBytes &weight : weights) {
-    out.write_zeros(start + weight.offset - out.tell());
-    out.write(weight.bytes.data(), weight.bytes.size());
+private:
+  std::string path(const Twine &file) { return (folder + "/" + file).str(); }
+
+  Error writeArchive() {
+    return writeFile(path(name), [&](raw_ostream &out) {
+      cantFail(
+          writeArchiveToStream(out, NewArchiveMember({object, "model.o"}),
+                               SymtabWritingMode::NormalSymtab,
+                               object::Archive::getDefaultKindForTriple(triple),
+                               /*Deterministic=*/true, /*Thin=*/false));
+    });
   }
-}
 
-std::unique_ptr<object::ELFObjectFileBase> parse(StringRef bytes) {
-  return cast<object::ELFObjectFileBase>(
-      cantFail(object::ObjectFile::createELFObjectFile({bytes, "code"})));
-}
-
-/// Notes if `code` calls the C library's math. Fails if it calls anything else.
-Error checkImports(const object::ELFObjectFileBase &code, bool &needsMath) {
-  for (object::ELFSymbolRef symbol : code.symbols()) {
-    StringRef name = cantFail(symbol.getName());
-    if (!(cantFail(symbol.getFlags()) & object::SymbolRef::SF_Undefined) ||
-        name.starts_with("fusec_") || name == "_GLOBAL_OFFSET_TABLE_")
-      continue;
-    if (!is_contained(MathFunctions, name) &&
-        !(name.ends_with("f") && is_contained(MathFunctions, name.drop_back())))
-      return createStringError(
-          "the model needs the function '" + name +
-          "', which this processor has no instruction for");
-    needsMath = true;
+  Error linkElf() {
+    if (Error error = writeFile(path("layout.ld"),
+                                [](raw_ostream &out) { out << ElfScript; }))
+      return error;
+    std::vector<std::string> command{
+        "ld.lld", "--threads=1", "-shared", "-o", path("linked"),
+        "--script=" + path("layout.ld"),
+        "-zmax-page-size=" + std::to_string(LargestPage),
+        // Android's, to which the part that becomes read-only must reach.
+        "-zcommon-page-size=16384"};
+    // Elsewhere a program that links the library by path finds it by that path.
+    if (triple.isAndroid())
+      command.push_back("-soname=" + name.str());
+    return runThenAppend(command, appendToElf);
   }
-  return Error::success();
-}
 
-Error runLinker(ArrayRef<std::string> options) {
-  SmallVector<const char *> arguments{"ld.lld", "--threads=1"};
-  for (const std::string &option : options)
-    arguments.push_back(option.c_str());
-  std::string log;
-  raw_string_ostream stream(log);
-  static std::mutex oneAtATime;
-  std::scoped_lock lock(oneAtATime);
-  if (lld::lldMain(arguments, stream, stream, {{lld::Gnu, &lld::elf::link}})
-          .retCode)
-    return createStringError("linking failed: " + StringRef(log).trim());
-  return Error::success();
-}
+  Error linkWasm() {
+    return runThenAppend({"wasm-ld", "--threads=1", "-o", path("linked"),
+                          "--no-entry", "--strip-all", "--compress-relocations",
+                          "--export=" + artifact.signature.querySymbol(),
+                          "--export=__heap_base", "--export-table",
+                          "--stack-first", "-zstack-size=262144"},
+                         appendToWasm);
+  }
 
-/// lld writes through a mapping, where a full disk is a bus error.
-Error checkRoom(const std::string &path, uint64_t bytes) {
-  Error error =
-      writeFile(path, [&](raw_ostream &out) { out.write_zeros(bytes); });
-  std::ignore = sys::fs::remove(path);
-  return error;
-}
+  Error linkPe(StringRef importLibrary) {
+    return run({"lld-link", "-threads:1", "-lldignoreenv", "-Brepro", "-dll",
+                "-noentry", "-nodefaultlib", "-out:" + path(name),
+                "-implib:" + path(importLibrary),
+                "-export:" + artifact.signature.querySymbol()});
+  }
 
-/// Writes an archive of one object, whose only global symbol is the query
-/// function. So any number of artifacts link into one program.
-Error writeArchive(StringRef library, const Bytes &linked,
-                   ArrayRef<WeightBytes> weights) {
-  if (sizeOf(weights) > MostStaticWeights)
-    return createStringError(
-        "the weights are over 1.5 GiB, too much to link into a program\n"
-        "  help: leave out --static, and load the library at run time");
-  objcopy::ELFConfig config;
-  config.LocalizeHidden = true;
-  Bytes code, member;
-  raw_svector_ostream codeStream(code), memberStream(member);
-  cantFail(objcopy::elf::executeObjcopyOnBinary({}, config, *parse(linked),
-                                                codeStream));
-  memberStream.reserveExtraSpace(code.size() + sizeOf(weights) + LargestPage);
-  appendWeights(memberStream, code, weights);
-  return writeFile(library, [&](raw_ostream &out) {
-    cantFail(writeArchiveToStream(out, NewArchiveMember({member, "model.o"}),
-                                  SymtabWritingMode::NormalSymtab,
-                                  object::Archive::K_GNU,
-                                  /*Deterministic=*/true, /*Thin=*/false));
-  });
-}
+  Error linkMachO() {
+    if (Error error = writeFile(path("libSystem.tbd"),
+                                [](raw_ostream &out) { out << LibSystemStub; }))
+      return error;
+    std::string version = triple.getOSVersion().getAsString();
+    return run({"ld64.lld", "--threads=1", "-dylib", "-o", path(name), "-arch",
+                triple.getArchName().str(), "-platform_version",
+                triple.isiOS() ? "ios" : "macos", version, version,
+                "-install_name", "@rpath/" + name.str(), "-adhoc_codesign",
+                "-application_extension", "-headerpad_max_install_names",
+                path("libSystem.tbd")});
+  }
+
+  /// Adds the object file to `command`.
+  Error run(std::vector<std::string> command) {
+    // lld-link would take a path such as /out:x for an option.
+    command.push_back("/." + path("code.o"));
+    if (Error error =
+            writeFile(command.back(), [&](raw_ostream &out) { out << object; }))
+      return error;
+    // lld writes through a mapping, where a full disk is a bus error.
+    Error full = writeFile(path("room"), [&](raw_ostream &out) {
+      out.write_zeros(object.size() + object.size() / 8 + 2 * LargestPage);
+    });
+    std::ignore = sys::fs::remove(path("room"));
+    if (full)
+      return full;
+
+    std::string log;
+    raw_string_ostream stream(log);
+    static std::mutex oneAtATime;
+    std::scoped_lock lock(oneAtATime);
+    if (lld::lldMain(map_to_vector(command, std::mem_fn(&std::string::c_str)),
+                     stream, stream,
+                     {{lld::Gnu, &lld::elf::link},
+                      {lld::WinLink, &lld::coff::link},
+                      {lld::Darwin, &lld::macho::link},
+                      {lld::Wasm, &lld::wasm::link}})
+            .retCode)
+      return createStringError("linking failed: " + StringRef(log).trim());
+    return Error::success();
+  }
+
+  Error runThenAppend(std::vector<std::string> command,
+                      decltype(&appendToElf) append) {
+    if (Error error = run(std::move(command)))
+      return error;
+    auto file = MemoryBuffer::getFile(path("linked"));
+    if (!file)
+      return errorCodeToError(file.getError());
+    Bytes linked((*file)->getBuffer());
+    return writeFile(path(name),
+                     [&](raw_ostream &out) { append(out, linked, library); });
+  }
+
+  const Artifact &artifact;
+  const Library &library;
+  StringRef folder, name;
+  Triple triple;
+  const Bytes &object;
+};
 
 } // namespace
 
-Error link(StringRef library, const System &system, bool isStatic,
-           StringRef scratchFolder, ArrayRef<Bytes> objects,
-           ArrayRef<WeightBytes> weights) {
-  auto path = [&](const Twine &file) {
-    return (scratchFolder + "/" + file).str();
-  };
-  std::vector<std::string> options{isStatic ? "--relocatable" : "-shared", "-o",
-                                   path("linked"), "-T", path("layout.ld")};
-  bool needsMath = false;
-  uint64_t mostLinked = LargestPage;
-  for (auto [index, bytes] : enumerate(objects)) {
-    if (Error error = checkImports(*parse(bytes), needsMath))
-      return error;
-    mostLinked += 2 * bytes.size();
-    options.push_back(path("code" + Twine(index) + ".o"));
-    if (Error error =
-            writeFile(options.back(), [&](raw_ostream &out) { out << bytes; }))
-      return error;
-  }
-  if (Error error = writeFile(path("layout.ld"), [&](raw_ostream &out) {
-        out << (isStatic ? StaticScript : SharedScript);
-      }))
-    return error;
-  if (Error error = checkRoom(path("linked"), mostLinked + LargestPage))
-    return error;
-
-  // Any library of that name is enough to record the dependency.
-  if (needsMath && !isStatic) {
-    bool isArm = system.triple().isAArch64();
-    if (Error error = runLinker(
-            {"-shared", "-soname=" + system.mathLibrary.str(), "-o",
-             path("math"), "-m", isArm ? "aarch64linux" : "elf_x86_64",
-             "--format=binary", path("layout.ld")}))
-      return error;
-    options.push_back(path("math"));
-  }
-  if (Error error = runLinker(options))
-    return error;
-  auto file = MemoryBuffer::getFile(path("linked"));
-  if (!file)
-    return errorCodeToError(file.getError());
-  Bytes linked((*file)->getBuffer());
-  if (isStatic)
-    return writeArchive(library, linked, weights);
-  return writeFile(
-      library, [&](raw_ostream &out) { appendWeights(out, linked, weights); });
+Error link(const Artifact &artifact, const Library &library, StringRef folder,
+           StringRef name, StringRef importLibrary) {
+  return Linker(artifact, library, folder, name).write(importLibrary);
 }
 
 } // namespace fusec::artifact

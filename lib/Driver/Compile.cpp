@@ -84,7 +84,6 @@ public:
           return internalError();
       }
     report.signature = signatureOf(model, options.name);
-    report.signature.isStatic = options.isStatic;
     report.variants.push_back(describeKernels(model, processor()));
     for (const KernelReport &kernel : report.variants.back().kernels)
       steps.push_back(kernel.step);
@@ -99,7 +98,7 @@ public:
   llvm::Error lower() {
     announce(options, "generating code for " + processor());
     if (!gpu)
-      program = emitProgram(model, cpu);
+      program = emitProgram(model, *options.system, cpu);
     else if (llvm::Error error = emitProgram(model, *gpu).moveInto(program))
       return error;
     if (failed(verify(*program.host)) ||
@@ -111,10 +110,9 @@ public:
                                                     : llvm::Error::success();
   }
 
-  /// Prints the wanted stage, or else adds the variant's code to `objects`.
-  llvm::Error generate(int64_t weightsOffset,
-                       std::vector<SmallString<0>> &objects) {
-    llvm::LLVMContext llvmContext;
+  /// Prints the wanted stage, or else adds the variant's code to `library`.
+  llvm::Error generate(llvm::LLVMContext &llvmContext, int64_t weightsOffset,
+                       Library &library) {
     Variant variant{.processor = processor().str(),
                     .weightsOffset = weightsOffset,
                     .weightsSize = weightsSize(),
@@ -143,10 +141,10 @@ public:
     variant.run = code->getFunction(Program::Run);
     Backend backend(*options.system, cpu);
     backend.adopt(*code);
-    describeVariant(*code, variant, objects.size());
+    describeVariant(*code, variant, library.variants.size());
     backend.optimize(*code);
     if (options.stage == Stage::Artifact)
-      objects.push_back(backend.emit(*code, llvm::CodeGenFileType::ObjectFile));
+      library.variants.push_back(std::move(code));
     else if (gpu && options.stage != Stage::Llvm)
       out << variant.ptx;
     else if (options.stage == Stage::Llvm)
@@ -208,46 +206,53 @@ private:
   Program program;
 };
 
-/// Collects variants, of which those with the same weights share them.
+/// Collects variants. Those of one library share their weights if they are the
+/// same.
 class ArtifactBuilder {
 public:
-  llvm::Error add(std::unique_ptr<VariantCompiler> variant) {
+  explicit ArtifactBuilder(const CompileOptions &options) : options(options) {}
+
+  llvm::Error add(std::unique_ptr<VariantCompiler> variant, const Cpu &cpu) {
+    // An engine refuses a whole module for one instruction that it lacks.
+    if (options.system->isWeb() || libraries.empty())
+      libraries.push_back({.cpu = options.system->isWeb()
+                                      ? &cpu
+                                      : &Cpu::baselineOf(*options.system)});
+    Library &library = libraries.back();
     auto same = [](const Weight &a, const Weight &b) {
       return a.offset == b.offset && a.value.bytes() == b.value.bytes();
     };
-    for (const auto &[owner, offset] : owners)
+    for (const auto &[owner, offset] : ArrayRef(owners).take_back(
+             library.weights.empty() ? 0 : owners.size()))
       if (llvm::equal(owner->weights(), variant->weights(), same))
-        return variant->generate(offset, objects);
+        return variant->generate(context, offset, library);
 
-    int64_t offset = roundUp(weightsSize, FUSEC_WORKSPACE_ALIGNMENT).constant();
-    weightsSize = offset + variant->weightsSize();
+    int64_t offset =
+        roundUp(library.weightsSize(), FUSEC_WORKSPACE_ALIGNMENT).constant();
     for (const Weight &weight : variant->weights())
-      weights.push_back({offset + weight.offset, weight.value.bytes()});
+      library.weights.push_back({offset + weight.offset, weight.value.bytes()});
     return owners.emplace_back(std::move(variant), offset)
-        .first->generate(offset, objects);
+        .first->generate(context, offset, library);
   }
 
-  llvm::Error write(const CompileOptions &options, const Signature &signature) {
+  llvm::Error write(Report &report) {
+    announce(options, "writing machine code");
+    Artifact artifact{report.signature, options.system, options.isStatic,
+                      std::move(libraries)};
+    for (Library &library : artifact.libraries)
+      if (llvm::Error error = emitObject(artifact, library))
+        return error;
     announce(options, "linking");
-    llvm::LLVMContext context;
-    llvm::Module descriptor(signature.name, context);
-    Backend backend(*options.system, Cpu::baselineOf(*options.system));
-    backend.adopt(descriptor);
-    describeArtifact(descriptor, signature, objects.size());
-    backend.optimize(descriptor);
-    objects.push_back(
-        backend.emit(descriptor, llvm::CodeGenFileType::ObjectFile));
     Uninterrupted uninterrupted;
-    return writeArtifact(options.folder, *options.system, signature, objects,
-                         weights);
+    return writeArtifact(options.folder, artifact).moveInto(report.files);
   }
 
 private:
+  const CompileOptions &options;
+  llvm::LLVMContext context;
   /// The variants whose weights the artifact holds, and where.
   std::vector<std::pair<std::unique_ptr<VariantCompiler>, int64_t>> owners;
-  std::vector<WeightBytes> weights;
-  int64_t weightsSize = 0;
-  std::vector<SmallString<0>> objects;
+  llvm::SmallVector<Library, 0> libraries;
 };
 
 } // namespace
@@ -279,7 +284,7 @@ llvm::Expected<Report> compile(const CompileOptions &options,
   bool needsCode = writes || (options.stage > Stage::Fused &&
                               options.stage != Stage::Artifact);
   Report report;
-  ArtifactBuilder artifact;
+  ArtifactBuilder artifact(options);
   auto add = [&](const Cpu &cpu, const Gpu *gpu) -> llvm::Error {
     auto variant = std::make_unique<VariantCompiler>(options, cpu, gpu, out);
     if (llvm::Error error = variant->plan(report); error || !needsCode)
@@ -288,7 +293,7 @@ llvm::Expected<Report> compile(const CompileOptions &options,
         error || options.stage == Stage::Loops)
       return error;
     report.variants.back().weightBytes = variant->weightsSize();
-    return artifact.add(std::move(variant));
+    return artifact.add(std::move(variant), cpu);
   };
   for (const Gpu *gpu : options.gpus)
     if (llvm::Error error = add(Cpu::baselineOf(*options.system), gpu))
@@ -297,7 +302,7 @@ llvm::Expected<Report> compile(const CompileOptions &options,
     if (llvm::Error error = add(*cpu, nullptr))
       return error;
   if (writes)
-    if (llvm::Error error = artifact.write(options, report.signature))
+    if (llvm::Error error = artifact.write(report))
       return error;
   return report;
 }

@@ -4,10 +4,7 @@ find_package(Protobuf REQUIRED)
 set(FUSEC_ONNX_PROTO "" CACHE FILEPATH "onnx-ml.proto (default: that of Python's onnx package)")
 set(schema ${FUSEC_ONNX_PROTO})
 if(NOT schema)
-  execute_process(
-    COMMAND ${Python_EXECUTABLE} -c
-      "from importlib.util import find_spec; print(find_spec('onnx').submodule_search_locations[0])"
-    OUTPUT_VARIABLE package OUTPUT_STRIP_TRAILING_WHITESPACE ERROR_QUIET)
+  fusec_find_python_package(onnx package)
   set(schema ${package}/onnx-ml.proto)
 endif()
 if(NOT EXISTS ${schema})

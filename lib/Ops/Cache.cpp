@@ -43,7 +43,7 @@ const Gpu *chooseGpu(StringRef device) {
 FusecModel *compileCall(const std::string &description, StringRef device) {
   const Cpu *host = Cpu::named(fusec_host_processor());
   CompileOptions options{.name = "operator_call",
-                         .system = System::native(host->architecture)};
+                         .system = &System::usualFor(host->architecture)};
   if (const Gpu *gpu = chooseGpu(device))
     options.gpus = {gpu};
   // With auto, the driver may yet turn out unable to compile PTX.

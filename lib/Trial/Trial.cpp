@@ -21,6 +21,8 @@ llvm::Expected<FusecModel *> compileAndLoad(CompileOptions options) {
       [&] { std::ignore = llvm::sys::fs::remove_directories(folder); });
   options.folder = folder;
   options.isStatic = false;
+  // Another system's kernels are this one's.
+  options.system = &System::usualFor(options.system->triple().getArch());
   options.stage = Stage::Artifact;
   if (llvm::Error error = compile(options, llvm::nulls()).takeError())
     return error;

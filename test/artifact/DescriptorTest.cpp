@@ -22,10 +22,10 @@ uint64_t variantSize(llvm::StringRef dataLayout) {
 
 TEST(Descriptor, IsLaidOutForTheTarget) {
   EXPECT_EQ(variantSize("e-i64:64"), sizeof(FusecVariant));
-  // Five integers and eight pointers. The last four pointers are padded where
-  // integers are aligned to eight bytes, as in WebAssembly.
-  EXPECT_EQ(variantSize("e-p:32:32-i64:32"), 5 * 8 + 8 * 4);
-  EXPECT_EQ(variantSize("e-p:32:32-i64:64"), 5 * 8 + 4 * 4 + 4 * 8);
+  // Seven integers and nine pointers. Three pointers are padded where integers
+  // are aligned to eight bytes, as in WebAssembly.
+  EXPECT_EQ(variantSize("e-p:32:32-i64:32"), 7 * 8 + 9 * 4);
+  EXPECT_EQ(variantSize("e-p:32:32-i64:64"), 7 * 8 + 9 * 4 + 3 * 4);
 }
 
 } // namespace

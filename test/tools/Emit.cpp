@@ -18,8 +18,9 @@ int main(int argc, const char **argv) {
   if (!module)
     return 1;
   auto model = module->lookupSymbol<func::FuncOp>(ModelName);
-  Program program = cpu ? emitProgram(model, *cpu)
-                        : llvm::ExitOnError()(emitProgram(model, *gpu));
+  Program program =
+      cpu ? emitProgram(model, System::usualFor(cpu->architecture), *cpu)
+          : llvm::ExitOnError()(emitProgram(model, *gpu));
   ModuleOp kernels = cpu ? *program.host : *program.device;
   kernels.print(llvm::outs());
   return failed(verify(kernels));

@@ -81,20 +81,30 @@ private:
 
   std::string settleCpus() {
     const Cpu *host = Cpu::named(fusec_host_processor());
+    const System &native = System::usualFor(host->architecture);
     if (!options.system)
-      options.system = System::native(
-          (options.cpus.empty() ? host : options.cpus[0])->architecture);
-    if (!options.system)
-      return "there is no code generator for this machine: name another with "
-             "--triple";
-    const Cpu &baseline = Cpu::baselineOf(*options.system);
-    if (options.cpus.empty())
-      options.cpus = {host->architecture == baseline.architecture ? host
-                                                                  : &baseline};
+      options.system = options.cpus.empty()
+                           ? &native
+                           : &System::usualFor(options.cpus[0]->architecture);
+    const System &system = *options.system;
+    if (wantsGpu && !system.hasCuda())
+      return "--target cuda does not go with " + system.name.str() +
+             ", which has no CUDA";
+    if (options.isStatic && system.files.archive.empty())
+      return "--static does not go with " + system.name.str();
+
+    // This machine says nothing about those of another system.
+    const Cpu &baseline = Cpu::baselineOf(system);
+    if (options.cpus.empty() && &system == &native)
+      options.cpus = {host};
+    else if (options.cpus.empty())
+      for (const Cpu &cpu : Cpu::all())
+        if (cpu.isCommon && cpu.architecture == baseline.architecture)
+          options.cpus.push_back(&cpu);
     for (const Cpu *cpu : options.cpus)
       if (cpu->architecture != baseline.architecture)
         return "--cpu " + cpu->name.str() + " is not a processor of " +
-               options.system->triple().str();
+               system.name.str();
     if (!wantsCpu)
       options.cpus.clear();
     return "";

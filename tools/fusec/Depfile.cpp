@@ -19,7 +19,8 @@ Error checkDepfile(StringRef path) {
   if (auto file = MemoryBuffer::getFile(path, false, false)) {
     StringRef line = (*file)->getBuffer().split('\n').first;
     if ((*file)->getBufferSize() == 0 ||
-        Regex(R"(^/.*lib[[:alnum:]_]+\.(so|a): \\$)").match(line))
+        Regex(R"(^/.*[[:alnum:]_]+\.(so|a|dll|lib|dylib|mjs): \\$)")
+            .match(line))
       return Error::success();
   }
   return createStringError(path + " exists and was not written by fusec\n"

@@ -146,7 +146,7 @@ private:
 
   std::string library() const {
     SmallString<128> path(options.folder);
-    llvm::sys::path::append(path, report.signature.libraryFile());
+    llvm::sys::path::append(path, report.files.front());
     return path.str().str();
   }
 

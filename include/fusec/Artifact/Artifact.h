@@ -28,15 +28,9 @@ struct Signature {
   std::string name;
   std::vector<std::string> symbols;
   std::vector<Tensor> inputs, outputs;
-  /// Whether the library is an archive to link, not a shared one to load.
-  bool isStatic = false;
 
   /// No function of the runtime starts like this.
   std::string querySymbol() const { return "fusec_artifact_" + name; }
-  std::string libraryFile() const {
-    return "lib" + name + (isStatic ? ".a" : ".so");
-  }
-  std::string headerFile() const { return name + ".h"; }
 };
 
 struct WeightBytes {
@@ -52,23 +46,19 @@ struct Step {
 /// The fields of a FusecVariant.
 struct Variant {
   std::string processor;
-  llvm::Function *prepare = nullptr, *run = nullptr;
-  /// Where its weights lie among the artifact's.
+  llvm::Function *prepare = nullptr, *run = nullptr, *pack = nullptr;
+  /// Where its weights lie among the library's.
   int64_t weightsOffset = 0, weightsSize = 0;
+  int64_t packedSize = 0, packScratchSize = 0;
   std::string ptx;
   std::vector<std::string> kernelNames, failures;
   std::vector<Step> steps;
 };
 
-// These two lay out their structs as the module's data layout says.
-
-/// Makes `module` the artifact's variant number `number`, and hides everything
-/// else in it.
+/// Makes `module` a library's variant number `number`, and hides everything
+/// else in it. The structs are laid out as the module's data layout says.
 void describeVariant(llvm::Module &module, const Variant &variant,
                      size_t number);
-/// Adds the artifact's descriptor, its query function and its note to `module`.
-void describeArtifact(llvm::Module &module, const Signature &signature,
-                      size_t variants);
 
 /// LLVM's optimizer and code generator, for one processor.
 class Backend {
@@ -77,6 +67,7 @@ public:
   explicit Backend(const Gpu &gpu);
   /// Gives `module` the target's triple and data layout.
   void adopt(llvm::Module &module) const;
+  /// Afterwards its functions keep their processor in any other module.
   void optimize(llvm::Module &module);
   /// An object file, or assembly, which for a GPU is PTX.
   llvm::SmallString<0> emit(llvm::Module &module, llvm::CodeGenFileType type);
@@ -90,11 +81,40 @@ private:
   std::unique_ptr<llvm::TargetMachine> machine;
 };
 
-/// Links `objects` and `weights` into `folder`'s library and writes its header.
-/// Each file appears whole or not at all, and replaces only one of fusec's own.
-llvm::Error writeArtifact(llvm::StringRef folder, const System &system,
-                          const Signature &signature,
-                          llvm::ArrayRef<llvm::SmallString<0>> objects,
-                          llvm::ArrayRef<WeightBytes> weights);
+/// The contents of one file of code: all variants, or for the web just one.
+struct Library {
+  /// Each has been described and optimized. They share a context.
+  std::vector<std::unique_ptr<llvm::Module>> variants;
+  /// In ascending order.
+  std::vector<WeightBytes> weights;
+  /// One that runs any of them.
+  const Cpu *cpu = nullptr;
+  /// Whether a variant has `pack`.
+  bool packs = false;
+  llvm::SmallString<0> object;
+
+  int64_t weightsSize() const {
+    return weights.empty()
+               ? 0
+               : weights.back().offset + std::ssize(weights.back().bytes);
+  }
+};
+
+struct Artifact {
+  Signature signature;
+  const System *system = nullptr;
+  /// Whether its library is an archive to link, not one to load.
+  bool isStatic = false;
+  llvm::SmallVector<Library, 0> libraries;
+};
+
+/// Turns the variants of `library` into its `object`, which needs no other.
+llvm::Error emitObject(const Artifact &artifact, Library &library);
+
+/// Writes the files of `artifact` in `folder`, and returns their names, with
+/// the one that a user names first. Each appears whole or not at all, and
+/// replaces only one of fusec's own.
+llvm::Expected<std::vector<std::string>>
+writeArtifact(llvm::StringRef folder, const Artifact &artifact);
 
 } // namespace fusec

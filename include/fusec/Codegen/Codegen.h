@@ -32,7 +32,7 @@ struct Program {
 };
 
 // `model` has been through every Phase.
-Program emitProgram(func::FuncOp model, const Cpu &cpu);
+Program emitProgram(func::FuncOp model, const System &system, const Cpu &cpu);
 /// Fails on what a GPU can't compute.
 llvm::Expected<Program> emitProgram(func::FuncOp model, const Gpu &gpu);
 

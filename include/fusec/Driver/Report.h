@@ -45,6 +45,8 @@ struct Report {
   int64_t nodeCount = 0;
   /// Those that hold the model's external data.
   std::vector<std::string> dataFiles;
+  /// The names of those that were written. A user names the first.
+  std::vector<std::string> files;
   /// Empty if the compile stopped before it formed kernels.
   std::vector<VariantReport> variants;
 };

@@ -17,12 +17,15 @@ struct Cpu {
   llvm::Triple::ArchType architecture;
   /// Of the level.
   llvm::StringLiteral llvmName;
-  /// Those of the level's features that fusec asks about.
-  std::array<llvm::StringRef, 3> features;
+  /// Those of the level's features that fusec asks about, or that LLVM's name
+  /// does not imply.
+  std::array<llvm::StringRef, 4> features;
   int64_t vectorBytes;
   int64_t vectorRegisters;
   /// The second-level cache that one core can count on.
   int64_t cacheBytes;
+  /// Whether it is among the few that serve every machine well enough.
+  bool isCommon = false;
 
   /// The features beyond the level.
   llvm::SmallVector<llvm::StringRef> extensions() const;
@@ -31,6 +34,8 @@ struct Cpu {
   bool hasFastMaskedStores() const { return has("avx512f"); }
   /// Whether it has instructions that convert between `f16` and `f32`.
   bool convertsHalves() const { return has("f16c") || has("neon"); }
+  /// Whether it has instructions that round to a whole number.
+  bool rounds() const { return !has("sse2") || has("sse4.1"); }
 
   /// Within an architecture, the best first.
   static llvm::ArrayRef<Cpu> all();

@@ -6,23 +6,29 @@
 
 namespace fusec {
 
-/// An operating system on an architecture. LLVM derives the object format, the
-/// pointer size and the calling convention from its triple.
+/// An operating system on an architecture.
 struct System {
   /// As a user writes it.
   llvm::StringLiteral name;
-  /// The C library's part that has the math functions.
-  llvm::StringLiteral mathLibrary;
+  /// LLVM derives the object format, the pointer size and the calling
+  /// convention from this. It has the oldest version that the code runs on.
+  llvm::StringLiteral llvmName;
+  /// The names of an artifact's files, with `*` for its own.
+  struct Files {
+    llvm::StringRef loaded, archive, importLibrary;
+  } files;
 
-  llvm::Triple triple() const {
-    return llvm::Triple(llvm::Triple::normalize(name));
-  }
+  llvm::Triple triple() const { return llvm::Triple(llvmName); }
+  /// Whether JavaScript runs the code, on one thread, in place of the runtime.
+  bool isWeb() const { return triple().isWasm(); }
+  bool hasCuda() const;
 
   static llvm::ArrayRef<System> all();
   /// Null unless we support `triple`, in any spelling.
   static const System *named(llvm::StringRef triple);
-  /// This machine's operating system, on `architecture`. Null if unsupported.
-  static const System *native(llvm::Triple::ArchType architecture);
+  /// The one that `architecture` has where the user names none. On this
+  /// machine's, that is this machine's.
+  static const System &usualFor(llvm::Triple::ArchType architecture);
 };
 
 } // namespace fusec

@@ -51,8 +51,8 @@ Dim emitBody(ScheduleAttr schedule, const Kernel &kernel, const Task &task) {
 
 class CpuEmitter : public HostEmitter {
 public:
-  CpuEmitter(func::FuncOp model, const Cpu &cpu)
-      : HostEmitter(model), cpu(cpu) {
+  CpuEmitter(func::FuncOp model, const Cpu &cpu, bool hasRuntime)
+      : HostEmitter(model), cpu(cpu), hasRuntime(hasRuntime) {
     scratchIsPerThread = true;
   }
 
@@ -92,7 +92,8 @@ private:
     Dim scratch = chain ? emitChain(e, chain, buffers, task)
                         : emitFused(e, cast<FusedOp>(*op), buffers, task);
     func::ReturnOp::create(e);
-    return {e.function(), emitTask(e.function()), scratch};
+    return {e.function(), hasRuntime ? emitTask(e.function()) : nullptr,
+            scratch};
   }
 
   /// The FusecTask that unpacks a closure for `kernel`.
@@ -158,7 +159,7 @@ private:
 
   /// The slots are a task's closure.
   Pointer allocateFrame(Emitter &e, Value symbols, Value scratch) override {
-    if (!launcher)
+    if (hasRuntime && !launcher)
       std::tie(launcher, reporter) = std::pair{emitLauncher(), emitReporter()};
     Pointer closure =
         e.pointer(LLVM::AllocaOp::create(e, pointer, integer,
@@ -178,21 +179,27 @@ private:
               ValueRange addresses) override {
     const Code &code = kernels.at(kernel);
     SharingAttr sharing = kernel.getSharingAttr();
-    if (sharing.getParts().getValue()[0] == 1)
-      runHere(e, frame, code.kernel, addresses);
+    Dim parts = sharing.getParts().getValue()[0];
+    if (parts == 1 || !hasRuntime)
+      e.when(0 < e.index(parts),
+             [&] { runHere(e, frame, code.kernel, addresses); });
     else
       runOnThreads(e, frame.slots, code.task, sharing, addresses);
-
-    Values report{e.argument(0)};
-    for (Dim number : {Dim(step), operationsOf(kernel), bytesOf(kernel)})
-      report.push_back(e.value(e.index(number)));
-    report.push_back(
-        storeShape(e, frame.slots + ClosureHeader, kernel.getDomain()));
-    func::CallOp::create(e, reporter, report);
+    if (hasRuntime)
+      report(e, frame, kernel, step);
     if (std::string message = failureOf(kernel); !message.empty()) {
       Index failed = 0 < e.loadIndex(frame.slots + FailureField);
       returnIf(e, failed, text(e, message));
     }
+  }
+
+  void report(Emitter &e, const Frame &frame, KernelOp kernel, int64_t step) {
+    Values arguments{e.argument(0)};
+    for (Dim number : {Dim(step), operationsOf(kernel), bytesOf(kernel)})
+      arguments.push_back(e.value(e.index(number)));
+    arguments.push_back(
+        storeShape(e, frame.slots + ClosureHeader, kernel.getDomain()));
+    func::CallOp::create(e, reporter, arguments);
   }
 
   /// As FusecCall::step_shape points to it.
@@ -235,6 +242,8 @@ private:
   }
 
   const Cpu &cpu;
+  /// Whether the call has threads and an observer.
+  bool hasRuntime;
   DenseMap<KernelOp, Code, SameCode> kernels;
   /// After a closure's header: for a kernel's tensors, and then for its shape.
   int64_t mostSlots = 0;
@@ -251,6 +260,7 @@ Dim emitFused(Emitter &e, FusedOp op, ArrayRef<Buffer> buffers,
 
 } // namespace fusec::codegen
 
-fusec::Program fusec::emitProgram(func::FuncOp model, const Cpu &cpu) {
-  return codegen::CpuEmitter(model, cpu).emit();
+fusec::Program fusec::emitProgram(func::FuncOp model, const System &system,
+                                  const Cpu &cpu) {
+  return codegen::CpuEmitter(model, cpu, !system.isWeb()).emit();
 }

@@ -216,7 +216,7 @@ private:
   /// As an `f64`.
   Value evaluate(const Real &real);
   Index round(const Atom &atom);
-  template <typename CheckedOp> Index checked(Index a, Index b, Index plain);
+  template <typename RealOp> Index checked(Index a, Index b, Index plain);
   Value resize(Value integer, Type type);
   /// Between `i1` in registers and bytes in memory.
   Value fromStored(Value value, Type element);

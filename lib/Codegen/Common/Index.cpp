@@ -151,20 +151,23 @@ void Emitter::bindSymbols(ArrayRef<StringRef> names, Value table) {
   prologueEnd = value(0).getDefiningOp();
 }
 
-template <typename CheckedOp>
+/// A result that wrapped is 2^64 away from the same one in floating point.
+/// LLVM's own check of a product would call a library in WebAssembly.
+template <typename RealOp>
 Index Emitter::checked(Index a, Index b, Index plain) {
-  if (overflow && !plain.isConstant()) {
-    Values operands{value(a), value(b)};
-    Value pair =
-        CheckedOp::create(*this,
-                          LLVM::LLVMStructType::getLiteral(
-                              getContext(), {getI64Type(), getI1Type()}),
-                          operands[0], operands[1]);
-    Value wrapped =
-        LLVM::ExtractValueOp::create(*this, pair, ArrayRef<int64_t>{1});
-    overflow = max(*overflow,
-                   index(arith::ExtUIOp::create(*this, getI64Type(), wrapped)));
-  }
+  if (!overflow || plain.isConstant())
+    return plain;
+  auto real = [&](Index whole) -> Value {
+    return arith::SIToFPOp::create(*this, getF64Type(), value(whole));
+  };
+  Values reals{real(a), real(b), real(plain)};
+  Value error = arith::SubFOp::create(
+      *this, RealOp::create(*this, reals[0], reals[1]), reals[2]);
+  Value size = math::AbsFOp::create(*this, error);
+  Value wrapped = arith::CmpFOp::create(*this, arith::CmpFPredicate::OGT, size,
+                                        constant(getF64FloatAttr(0x1p63)));
+  overflow = max(*overflow,
+                 index(arith::ExtUIOp::create(*this, getI64Type(), wrapped)));
   return plain;
 }
 
@@ -263,10 +266,10 @@ Index Emitter::index(Dim dim) {
         Index computed = evaluate(*atom);
         atoms[atom] = computed;
       }
-      product = checked<LLVM::SMulWithOverflowOp>(product, atoms[atom],
-                                                  product * atoms[atom]);
+      product =
+          checked<arith::MulFOp>(product, atoms[atom], product * atoms[atom]);
     }
-    sum = checked<LLVM::SAddWithOverflowOp>(sum, product, sum + product);
+    sum = checked<arith::AddFOp>(sum, product, sum + product);
   }
   return sum;
 }
