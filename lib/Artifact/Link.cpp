@@ -18,10 +18,15 @@ using namespace llvm; // NOLINT(google-build-using-namespace)
 namespace fusec::artifact {
 namespace {
 
-/// Last, so that no relocation has to reach across the weights.
-constexpr StringLiteral ElfScript =
-    "SECTIONS { .weights : ALIGN(CONSTANT(MAXPAGESIZE)) { *(.weights) } } "
-    "INSERT AFTER .bss;";
+constexpr uint64_t LargestPage = 65536;
+
+/// The weights are last, so that no relocation has to reach across them. They
+/// start on a new page, at the offset where the file's contents have ended.
+constexpr StringLiteral ElfScript = R"(SECTIONS {
+  .weights ALIGN(ALIGN(CONSTANT(MAXPAGESIZE)) +
+                 (ADDR(.dynamic) + SIZEOF(.dynamic)) % CONSTANT(MAXPAGESIZE),
+                 64) : { *(.weights) }
+} INSERT AFTER .bss;)";
 
 /// Apple's loader refuses a library that depends on no other.
 constexpr StringLiteral LibSystemStub = R"(--- !tapi-tbd

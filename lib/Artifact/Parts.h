@@ -26,11 +26,9 @@ void callMathFunctions(llvm::Module &module, const Cpu &cpu);
 /// Defines the functions that the code of `module` will call.
 void defineSupport(llvm::Module &module);
 
-constexpr uint64_t LargestPage = 65536;
-
 /// Puts the weights into the room that its object file has for them.
 void fillWeights(Library &library);
-// These write the file `linked`, which has no such room, and then the weights.
+// These write the file `linked`, which has no such room, with the weights.
 void appendToElf(llvm::raw_ostream &out, Bytes &linked, const Library &library);
 void appendToWasm(llvm::raw_ostream &out, Bytes &linked,
                   const Library &library);

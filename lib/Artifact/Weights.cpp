@@ -30,11 +30,7 @@ static void writeWeights(raw_ostream &out, const Library &library) {
 }
 
 void appendToElf(raw_ostream &out, Bytes &linked, const Library &library) {
-  if (library.weightsSize() == 0) {
-    out << linked;
-    return;
-  }
-  const auto &header = *reinterpret_cast<ELF::Elf64_Ehdr *>(linked.data());
+  auto &header = *reinterpret_cast<ELF::Elf64_Ehdr *>(linked.data());
   MutableArrayRef segments(
       reinterpret_cast<ELF::Elf64_Phdr *>(&linked[header.e_phoff]),
       header.e_phnum);
@@ -43,14 +39,18 @@ void appendToElf(raw_ostream &out, Bytes &linked, const Library &library) {
       header.e_shnum);
   auto &segment = *max_element(
       segments, [](auto &a, auto &b) { return a.p_vaddr < b.p_vaddr; });
-  auto &section = *find_if(
-      sections, [&](auto &each) { return each.sh_addr == segment.p_vaddr; });
-  assert(segment.p_vaddr % LargestPage == 0);
-  section.sh_offset = segment.p_offset = alignTo(linked.size(), LargestPage);
-  section.sh_size = segment.p_filesz = segment.p_memsz = library.weightsSize();
-  out << linked;
-  out.write_zeros(segment.p_offset - linked.size());
-  writeWeights(out, library);
+  // Only the tables that describe the file follow, and they move back.
+  uint64_t start = segment.p_offset, size = library.weightsSize();
+  uint64_t added = alignTo(size, FUSEC_WORKSPACE_ALIGNMENT);
+  segment.p_filesz = segment.p_memsz += added;
+  header.e_shoff += added;
+  for (ELF::Elf64_Shdr &section : sections)
+    if (section.sh_addr == segment.p_vaddr)
+      section.sh_size += added;
+    else if (section.sh_offset > start)
+      section.sh_offset += added;
+  writeWeights(out << linked.substr(0, start), library);
+  out.write_zeros(added - size) << linked.substr(start);
 }
 
 /// The weights stay out of the module's memory, whose room can't be given back.

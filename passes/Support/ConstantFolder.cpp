@@ -11,7 +11,8 @@ namespace fusec {
 // channel to a vector, or for a small table, but not for a broadcast image.
 constexpr int64_t MaxGrowth = 16, FreeBytes = 256 << 10;
 
-ConstantFolder::ConstantFolder(func::FuncOp model) : model(model) {
+ConstantFolder::ConstantFolder(func::FuncOp model)
+    : model(model), recipes(model) {
   DenseSet<Attribute> seen;
   for (ConstantOp constant : model.getOps<ConstantOp>())
     if (!seen.insert(constant.getValue()).second)
@@ -19,7 +20,8 @@ ConstantFolder::ConstantFolder(func::FuncOp model) : model(model) {
 }
 
 SmallVector<Value> ConstantFolder::evaluateNow(Operation *op) {
-  if (!llvm::all_of(op->getOperands(), isConstant) || !isEvaluable(op))
+  if (recipes.forbidsFolding() ||
+      !llvm::all_of(op->getOperands(), isConstant) || !isEvaluable(op))
     return {};
   SmallVector<HostTensor> operands;
   Dim budget = FreeBytes;
@@ -33,9 +35,11 @@ SmallVector<Value> ConstantFolder::evaluateNow(Operation *op) {
   if (!results)
     return {};
   GraphBuilder builder(op);
-  return llvm::map_to_vector(*results, [&](const HostTensor &value) {
+  auto constants = llvm::map_to_vector(*results, [&](const HostTensor &value) {
     return builder.constant(value);
   });
+  recipes.record(op, constants);
+  return constants;
 }
 
 void ConstantFolder::fold(Operation *op) {
@@ -62,7 +66,7 @@ Value ConstantFolder::foldNew(Value value) {
 void ConstantFolder::erase(Operation *op) {
   if (auto constant = dyn_cast<ConstantOp>(op))
     if (auto blob = dyn_cast<DenseResourceElementsAttr>(constant.getValue());
-        blob && !sharedBlobs.contains(blob))
+        blob && !sharedBlobs.contains(blob) && !recipes.mayNeed(constant))
       blob.getRawHandle().getResource()->setBlob({});
   op->erase();
 }

@@ -1,6 +1,8 @@
 // Replaces ops by constants, and frees the weights that become dead.
 #pragma once
 
+#include "Recipes.h"
+
 #include "fusec/Graph/Builder.h"
 
 namespace fusec {
@@ -20,10 +22,11 @@ public:
 
 private:
   /// The constants that `op` computes; none if it is to run with the model.
-  static SmallVector<Value> evaluateNow(Operation *op);
+  SmallVector<Value> evaluateNow(Operation *op);
   void erase(Operation *op);
 
   func::FuncOp model;
+  Recipes recipes;
   DenseSet<Attribute> sharedBlobs;
 };
 

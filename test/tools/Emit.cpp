@@ -18,9 +18,11 @@ int main(int argc, const char **argv) {
   if (!module)
     return 1;
   auto model = module->lookupSymbol<func::FuncOp>(ModelName);
+  WeightTable weights;
   Program program =
-      cpu ? emitProgram(model, System::usualFor(cpu->architecture), *cpu)
-          : llvm::ExitOnError()(emitProgram(model, *gpu));
+      cpu ? emitProgram(model, weights, System::usualFor(cpu->architecture),
+                        *cpu)
+          : llvm::ExitOnError()(emitProgram(model, weights, *gpu));
   ModuleOp kernels = cpu ? *program.host : *program.device;
   kernels.print(llvm::outs());
   return failed(verify(kernels));

@@ -92,6 +92,7 @@ private:
              ", which has no CUDA";
     if (options.isStatic && system.files.archive.empty())
       return "--static does not go with " + system.name.str();
+    options.isSmall = wantsSmall.value_or(system.isWeb());
 
     // This machine says nothing about those of another system.
     const Cpu &baseline = Cpu::baselineOf(system);
@@ -118,6 +119,8 @@ private:
         {"-q", isQuiet},
         {"--quiet", isQuiet},
         {"--static", options.isStatic},
+        {"--small", wantsSmall, std::optional(true)},
+        {"--no-small", wantsSmall, std::optional(false)},
         {"--verify", wantsVerify},
         {"--tune", wantsTuning},
         {"--reference", wantsReference},
@@ -274,6 +277,7 @@ private:
   }
 
   bool wantsCpu = true, wantsGpu = false, wantsReference = false;
+  std::optional<bool> wantsSmall;
 };
 
 } // namespace

@@ -4,6 +4,7 @@
 
 #include "llvm/ADT/UniqueVector.h"
 #include "llvm/Support/FileSystem.h"
+#include "llvm/Support/Path.h"
 #include "llvm/Support/Regex.h"
 
 namespace fusec {
@@ -225,11 +226,19 @@ void explain(const Report &report, ExplainFormat format,
   out << "}\n";
 }
 
-std::string summarize(const Report &report, StringRef path) {
+std::string summarize(const Report &report, StringRef folder) {
   constexpr size_t MostListed = 8;
-  std::string text = "Wrote " + path.str();
-  if (uint64_t bytes = 0; !llvm::sys::fs::file_size(path, bytes))
-    text += ", " + formatBytes(int64_t(bytes));
+  std::string text;
+  for (StringRef file : report.files) {
+    // Those with code or weights.
+    if (!text.empty() && !file.ends_with(".wasm"))
+      continue;
+    SmallString<128> path(folder);
+    llvm::sys::path::append(path, file);
+    text += (text.empty() ? "Wrote " : "\n  and ") + path.str().str();
+    if (uint64_t bytes = 0; !llvm::sys::fs::file_size(path, bytes))
+      text += ", " + formatBytes(int64_t(bytes));
+  }
   auto list = [&](StringRef kind, ArrayRef<Signature::Tensor> tensors) {
     for (const Signature::Tensor &tensor : tensors.take_front(MostListed))
       text += "\n" + wrap(llvm::formatv("  {0,-6}  {1}: {2}", kind, tensor.name,

@@ -8,7 +8,7 @@ namespace fusec {
 void explain(const Report &report, ExplainFormat format,
              llvm::raw_ostream &out);
 
-/// A few lines on the model, and on the library that was written at `path`.
-std::string summarize(const Report &report, StringRef path);
+/// A few lines on the model, and on the files that were written in `folder`.
+std::string summarize(const Report &report, StringRef folder);
 
 } // namespace fusec

@@ -15,6 +15,8 @@ Output:
   -o OUT               the folder to write, created if need be
   --name NAME          a C identifier (default: the model file's stem)
   --static             write OUT/libNAME.a instead, to link into a program
+  --small              store the weights once, as the model has them, and pack
+                       them at load (default for wasm32, unless --no-small)
   --depfile FILE       also write a Make rule with the files that were read
   -q, --quiet          print no summary and no progress
   --messages=json      print only errors and warnings, one JSON object a line
@@ -34,10 +36,17 @@ Reading the model:
 
 What runs the model (the library picks the best of each list when it is loaded):
   --target LIST        cpu (default), cuda, or cpu,cuda
-  --cpu LIST           of x86-64, x86-64-v2, x86-64-v3, x86-64-v4; or armv8-a
-                       (default: the highest that this machine runs). v3 takes
-                       +avxvnni, v4 +avx512vnni, and armv8-a +dotprod
-  --triple TRIPLE      x86_64-linux-gnu or aarch64-linux-gnu (default: this one)
+  --triple TRIPLE      the system (default: this one). Its files have the names
+                       that are usual there, such as NAME.dll:
+                         x86_64- or aarch64-linux-gnu, -musl or -android
+                         x86_64-windows-msvc or -gnu, aarch64-windows-msvc
+                         arm64- or x86_64-apple-macos, arm64-apple-ios
+                         wasm32, with an ES module NAME.mjs
+  --cpu LIST           of x86-64, x86-64-v2, x86-64-v3, x86-64-v4; or armv8-a;
+                       or simd128, relaxed-simd. v3 takes +avxvnni, v4
+                       +avx512vnni, and armv8-a +dotprod (default: the highest
+                       that this machine runs; for another system,
+                       x86-64,x86-64-v3 or armv8-a or simd128,relaxed-simd)
   --arch LIST          of sm_75, sm_80, sm_90; each also runs on later cards
                        (default: sm_75,sm_80)
   --precision TYPE     f32 (default); f16 or bf16, which store tensors that way

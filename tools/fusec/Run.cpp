@@ -68,7 +68,7 @@ public:
       if (llvm::Error error = (this->*step)())
         return error;
     if (command.writesArtifact())
-      console.inform(summarize(report, library()));
+      console.inform(summarize(report, options.folder));
     return llvm::Error::success();
   }
 

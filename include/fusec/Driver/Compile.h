@@ -24,6 +24,8 @@ struct CompileOptions {
   std::string name;
   /// Write an archive to link, instead of a shared library.
   bool isStatic = false;
+  /// Store the weights as the model has them, and pack them at load.
+  bool isSmall = false;
   ImportOptions import;
   /// How many times `fc-gradient` is applied to the graph.
   int gradientOrder = 0;

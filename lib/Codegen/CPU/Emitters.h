@@ -3,6 +3,8 @@
 
 #include "../Common/Kernel.h"
 
+#include "fusec/Codegen/Codegen.h"
+
 #include "fusec/Target/Cpu.h"
 
 namespace fusec::codegen {
@@ -59,5 +61,9 @@ Dim emitFused(Emitter &e, FusedOp op, ArrayRef<Buffer> buffers,
               const Task &task);
 Dim emitChain(Emitter &e, ChainOp op, ArrayRef<Buffer> buffers,
               const Task &task);
+
+/// Without a runtime, `run` calls its kernels directly and tells no observer.
+Program emitForCpu(func::FuncOp model, WeightTable &weights, const Cpu &cpu,
+                   bool hasRuntime);
 
 } // namespace fusec::codegen

@@ -51,8 +51,9 @@ Dim emitBody(ScheduleAttr schedule, const Kernel &kernel, const Task &task) {
 
 class CpuEmitter : public HostEmitter {
 public:
-  CpuEmitter(func::FuncOp model, const Cpu &cpu, bool hasRuntime)
-      : HostEmitter(model), cpu(cpu), hasRuntime(hasRuntime) {
+  CpuEmitter(func::FuncOp model, WeightTable &weights, const Cpu &cpu,
+             bool hasRuntime)
+      : HostEmitter(model, weights), cpu(cpu), hasRuntime(hasRuntime) {
     scratchIsPerThread = true;
   }
 
@@ -258,9 +259,14 @@ Dim emitFused(Emitter &e, FusedOp op, ArrayRef<Buffer> buffers,
   return emitBody(op.getScheduleAttr(), kernel, task);
 }
 
+Program emitForCpu(func::FuncOp model, WeightTable &weights, const Cpu &cpu,
+                   bool hasRuntime) {
+  return CpuEmitter(model, weights, cpu, hasRuntime).emit();
+}
+
 } // namespace fusec::codegen
 
-fusec::Program fusec::emitProgram(func::FuncOp model, const System &system,
-                                  const Cpu &cpu) {
-  return codegen::CpuEmitter(model, cpu, !system.isWeb()).emit();
+fusec::Program fusec::emitProgram(func::FuncOp model, WeightTable &weights,
+                                  const System &system, const Cpu &cpu) {
+  return codegen::emitForCpu(model, weights, cpu, !system.isWeb());
 }

@@ -17,20 +17,24 @@ static_assert(sizeof(FusecCall) ==
               2 * sizeof(int64_t) +
                   (size_t(CallField::Count) - 2) * sizeof(void *));
 
-/// In the call that is the first argument of `e`'s function.
-inline Pointer findField(Emitter &e, CallField field) {
+inline LLVM::LLVMStructType callType(Emitter &e) {
   SmallVector<Type> types(size_t(CallField::Count), e.pointerType());
   for (CallField integer : {CallField::StructSize, CallField::Threads})
     types[size_t(integer)] = e.getI64Type();
-  Value address = LLVM::GEPOp::create(
-      e, e.pointerType(),
-      LLVM::LLVMStructType::getLiteral(e.getContext(), types), e.argument(0),
-      ArrayRef<LLVM::GEPArg>{0, int32_t(field)});
-  return e.pointer(address, types[size_t(field)]);
+  return LLVM::LLVMStructType::getLiteral(e.getContext(), types);
 }
 
+inline Pointer findField(Emitter &e, Value call, CallField field) {
+  Value address =
+      LLVM::GEPOp::create(e, e.pointerType(), callType(e), call,
+                          ArrayRef<LLVM::GEPArg>{0, int32_t(field)});
+  return e.pointer(address, callType(e).getBody()[size_t(field)]);
+}
+
+// The rest are for the call that is the first argument of `e`'s function.
+
 inline Value loadField(Emitter &e, CallField field) {
-  return e.load(findField(e, field));
+  return e.load(findField(e, e.argument(0), field));
 }
 
 inline Index toIndex(Emitter &e, Value pointer) {
@@ -42,8 +46,8 @@ inline Index isNotNull(Emitter &e, Value pointer) {
 
 /// For those after `Read`, which an older runtime lacks.
 inline Index hasField(Emitter &e, CallField field) {
-  Index offset =
-      toIndex(e, findField(e, field).address) - toIndex(e, e.argument(0));
+  Index offset = toIndex(e, findField(e, e.argument(0), field).address) -
+                 toIndex(e, e.argument(0));
   return offset < e.index(loadField(e, CallField::StructSize));
 }
 

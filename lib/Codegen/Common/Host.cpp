@@ -7,9 +7,9 @@
 
 namespace fusec::codegen {
 
-HostEmitter::HostEmitter(func::FuncOp model)
-    : model(model), symbols(symbolsOf(model)), arena(stackedArenaOf(model)),
-      hasCallees(functionsOf(model).size() > 1) {
+HostEmitter::HostEmitter(func::FuncOp model, WeightTable &weights)
+    : model(model), symbols(symbolsOf(model)), weights(weights),
+      arena(stackedArenaOf(model)) {
   MLIRContext *context = model.getContext();
   context->loadDialect<LLVM::LLVMDialect, scf::SCFDialect,
                        vector::VectorDialect>();
@@ -32,6 +32,7 @@ Program HostEmitter::emit() {
       Bounds bounds(kernel->getParentOfType<func::FuncOp>());
       needScratch(bounds.largest(addKernel(kernel)));
     }
+  program.workspaceBytes = arena + scratchBytes;
   emitPrepare();
   for (func::FuncOp function : functionsOf(model))
     emitHostFunction(function);
@@ -93,25 +94,6 @@ Value HostEmitter::text(Emitter &e, StringRef message) {
   return LLVM::createGlobalString(e.getLoc(), e,
                                   "message_" + std::to_string(texts++),
                                   message.str() + '\0', LLVM::Linkage::Private);
-}
-
-/// Weights lie in the order of their first use, each on a cache line.
-int64_t HostEmitter::offsetOf(ConstantOp constant) {
-  auto [entry, isNew] = weightOffsets.try_emplace(constant, weightBytes);
-  if (!isNew)
-    return entry->second;
-  HostTensor value(constant);
-  // Each function has its own copy of the weights that it shares with others.
-  if (hasCallees) {
-    StringRef contents(value.bytes().data(), value.bytes().size());
-    auto [twin, isFirst] = offsetsByContents.try_emplace(contents, weightBytes);
-    if (!isFirst)
-      return entry->second = twin->second;
-  }
-  program.weights.push_back({weightBytes, value});
-  weightBytes +=
-      roundUp(byteSize(constant), FUSEC_WORKSPACE_ALIGNMENT).constant();
-  return entry->second;
 }
 
 unsigned SameCode::getHashValue(KernelOp kernel) {

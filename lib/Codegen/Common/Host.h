@@ -6,8 +6,6 @@
 #include "fusec/Codegen/Codegen.h"
 #include "fusec/Graph/Control.h"
 
-#include <map>
-
 namespace fusec::codegen {
 
 class HostEmitter {
@@ -16,7 +14,7 @@ public:
   Program emit();
 
 protected:
-  explicit HostEmitter(func::FuncOp model);
+  HostEmitter(func::FuncOp model, WeightTable &weights);
 
   /// Emits the code of `kernel`, whose results are not empty. Returns the bytes
   /// of scratch that it needs.
@@ -54,17 +52,14 @@ private:
   void needScratch(Dim bytes);
   void emitPrepare();
   void emitHostFunction(func::FuncOp function);
-  int64_t offsetOf(ConstantOp constant);
 
+  WeightTable &weights;
   /// Of all functions together.
   Dim arena;
   Shape scratchSizes;
   /// The kernels that have results, with their numbers among all.
   DenseMap<Operation *, int64_t> steps;
-  DenseMap<Operation *, int64_t> weightOffsets;
-  std::map<StringRef, int64_t> offsetsByContents;
-  bool hasCallees;
-  int64_t weightBytes = 0, texts = 0, pieces = 0;
+  int64_t texts = 0, pieces = 0;
 };
 
 /// Keys a map by what a kernel's code depends on, so that kernels which differ

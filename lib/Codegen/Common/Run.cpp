@@ -104,7 +104,7 @@ private:
     if (Value known = addresses.lookup(tensor))
       return known;
     if (auto constant = tensor.getDefiningOp<ConstantOp>())
-      return (weights + host.offsetOf(constant)).address;
+      return (weights + host.weights.offsetOf(constant)).address;
     return roomFor(cast<OpResult>(tensor)).address;
   }
 

@@ -56,8 +56,8 @@ struct Function {
 
 class GpuEmitter : public HostEmitter {
 public:
-  GpuEmitter(func::FuncOp model, const Gpu &gpu)
-      : HostEmitter(model), gpu(gpu) {
+  GpuEmitter(func::FuncOp model, WeightTable &weights, const Gpu &gpu)
+      : HostEmitter(model, weights), gpu(gpu) {
     model.getContext()->loadDialect<NVVM::NVVMDialect>();
     program.device = ModuleOp::create(UnknownLoc::get(model.getContext()));
   }
@@ -201,9 +201,9 @@ private:
 } // namespace
 } // namespace fusec::codegen
 
-llvm::Expected<fusec::Program> fusec::emitProgram(func::FuncOp model,
-                                                  const Gpu &gpu) {
-  codegen::GpuEmitter emitter(model, gpu);
+llvm::Expected<fusec::Program>
+fusec::emitProgram(func::FuncOp model, WeightTable &weights, const Gpu &gpu) {
+  codegen::GpuEmitter emitter(model, weights, gpu);
   if (llvm::Error error = emitter.checkLimits())
     return error;
   return emitter.emit();
