@@ -23,6 +23,16 @@ export interface Tensor<Type extends ElementType = ElementType> {
   dims: readonly number[];
 }
 
+/** The other arrays that an input may use. The second is a Float16Array, which old libs lack. */
+interface OtherArrays {
+  uint8: Uint8ClampedArray;
+  float16: { readonly [Symbol.toStringTag]: "Float16Array" };
+}
+
+type Given<T> = T extends Tensor<infer Type extends keyof OtherArrays>
+  ? { data: Arrays[Type] | OtherArrays[Type]; dims: readonly number[] }
+  : T;
+
 export type Inputs = {
   /* fusec: inputs */
 };
@@ -57,7 +67,7 @@ export interface Model {
   readonly inputs: readonly TensorInfo[];
   readonly outputs: readonly TensorInfo[];
   /** Computes on the calling thread. It keeps no input, and the outputs are the caller's. */
-  run(inputs: Inputs): Promise<Outputs>;
+  run(inputs: { [Name in keyof Inputs]: Given<Inputs[Name]> }): Promise<Outputs>;
 }
 
 /** Fetches one .wasm file. Each call gives a model with a memory of its own. */

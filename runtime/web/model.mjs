@@ -1,10 +1,11 @@
 // Loads and runs a model that fusec compiled to WebAssembly. The .d.mts file describes the API.
 
 /** @typedef {string | URL | BufferSource} Source */
-/** @typedef {keyof typeof TYPES} ElementType */
-/** @typedef {{ name: string, type: ElementType, dims: readonly (number | string)[] }} Info */
-/** @typedef {{ name: string, type: ElementType, dims: number[] }} Shaped */
-/** @typedef {{ data: InstanceType<(typeof TYPES)[ElementType]["Array"]>, dims: number[] }} Tensor */
+/** @typedef {ArrayBufferView & ArrayLike<number | bigint>} Elements */
+/** @typedef {{ new (bytes: ArrayBuffer): Elements, BYTES_PER_ELEMENT: number }} ArrayClass */
+/** @typedef {{ name: string, type: string, dims: readonly (number | string)[] }} Info */
+/** @typedef {{ name: string, type: string, dims: number[] }} Shaped */
+/** @typedef {{ data: Elements, dims: number[] }} Tensor */
 
 /** @type {Record<string, Source>} */
 const files = {/* fusec: files */};
@@ -15,16 +16,20 @@ const CPUS = {
   "simd128": [0xe0, 0x01], // f32x4.abs
 };
 
+/**
+ * Each FusecType, the array that holds it, and another that an input may use.
+ * @type {Record<string, { code: number, Array: ArrayClass, also?: string }>}
+ */
 const TYPES = {
   float32: { code: 1, Array: Float32Array },
-  uint8: { code: 2, Array: Uint8Array },
+  uint8: { code: 2, Array: Uint8Array, also: "Uint8ClampedArray" },
   int8: { code: 3, Array: Int8Array },
   uint16: { code: 4, Array: Uint16Array },
   int16: { code: 5, Array: Int16Array },
   int32: { code: 6, Array: Int32Array },
   int64: { code: 7, Array: BigInt64Array },
   bool: { code: 9, Array: Uint8Array },
-  float16: { code: 10, Array: Uint16Array },
+  float16: { code: 10, Array: Uint16Array, also: "Float16Array" },
   float64: { code: 11, Array: Float64Array },
   uint32: { code: 12, Array: Uint32Array },
   uint64: { code: 13, Array: BigUint64Array },
@@ -44,7 +49,9 @@ const PAGE_BYTES = 2 ** 16;
 const MOST_BYTES = 2 ** 32;
 
 /** @param {{ cpu?: string, files?: Record<string, Source> }} options */
-export async function load({ cpu, files: sources = files } = {}) {
+export async function load({ cpu, files: sources = files, ...others } = {}) {
+  const [unknown] = Object.keys(others);
+  if (unknown) throw new TypeError(`there is no option '${unknown}'; expected 'cpu', 'files'`);
   const offered = Object.entries(CPUS).filter(([name]) => sources[name]);
   const wanted = offered.filter(([name]) => name === (cpu ?? name));
   if (!wanted.length) {
@@ -298,10 +305,10 @@ function readInfo(memory, address) {
     const extent = memory.integer(extents + 8 * axis);
     return extent < 0 ? memory.text(memory.pointer(names + 4 * axis)) : extent;
   });
-  const [type] = Object.entries(TYPES).find(([, type]) => type.code === code) ?? [];
+  const [type] = Object.keys(TYPES).filter((name) => TYPES[name].code === code);
   return Object.freeze({
     name: memory.text(memory.pointer(address + TENSOR_INFO.name)),
-    type: /** @type {ElementType} */ (type),
+    type,
     dims: Object.freeze(dims),
   });
 }
@@ -336,12 +343,10 @@ function checkInput(tensor, info) {
   if (!data || !Array.isArray(dims)) {
     throw new TypeError(`${subject} must be { data, dims }: a typed array and an array of sizes`);
   }
-  const kind = TYPES[info.type].Array.name;
-  if (kindOf(data) !== kind) {
+  const { Array: { name: kind }, also } = TYPES[info.type];
+  if (![kind, also].includes(kindOf(data))) {
     throw new TypeError(
-      `${subject} has its data in a ${kindOf(data)}, but the model takes ${
-        describe(info)
-      } in a ${kind}`,
+      `${subject} is ${info.type}, so its data must be ${kind}, not ${kindOf(data)}`,
     );
   }
 
@@ -354,11 +359,11 @@ function checkInput(tensor, info) {
     info.dims.every((extent, axis) => typeof extent === "string" || extent === dims[axis]);
   if (!matches) throw new TypeError(`${is()}, but the model takes ${describe(info)}`);
   if (!fits(input)) throw new RangeError(`${is()}, over the limit of 4 GiB`);
-  if (data.byteLength !== byteSize(input)) {
-    const count = byteSize(input) / data.BYTES_PER_ELEMENT;
+  const count = countOf(dims);
+  if (data.length !== count) {
     throw new TypeError(`${is()}, which is ${count} elements, but its data has ${data.length}`);
   }
-  if (info.type === "bool" && data.some((value) => value > 1)) {
+  if (info.type === "bool" && /** @type {Uint8Array} */ (data).some((value) => value > 1)) {
     throw new TypeError(`${is()}, but its data has a value other than 0 and 1`);
   }
   return input;
@@ -389,9 +394,14 @@ function bindSymbols(inputs, infos) {
   return extents;
 }
 
+/** @param {number[]} dims */
+function countOf(dims) {
+  return dims.reduce((count, extent) => count * extent, 1);
+}
+
 /** @param {Shaped} tensor */
 function byteSize({ type, dims }) {
-  return dims.reduce((bytes, extent) => bytes * extent, TYPES[type].Array.BYTES_PER_ELEMENT);
+  return countOf(dims) * TYPES[type].Array.BYTES_PER_ELEMENT;
 }
 
 /**
