@@ -1,0 +1,39 @@
+// What the generated types accept and refuse. test_web_module.py compiles the models.
+// @ts-types="./affine/affine.d.mts"
+import { type Cpu, load, type Tensor } from "./affine/affine.mjs";
+import type { Inputs as OddInputs } from "./inputs/inputs.d.mts";
+import type { Outputs as OddOutputs } from "./outputs/outputs.d.mts";
+import type { Inputs as Each, Model, Outputs as Copies } from "./types/types.d.mts";
+
+const model = await load({ cpu: "simd128", files: { simd128: new Uint8Array() } });
+const x: Tensor<"float32"> = { data: new Float32Array(2), dims: [1, 2] };
+const { y } = await model.run({ x, bias: x });
+await model.run({ x: y, bias: y });
+y.data satisfies Float32Array;
+model.cpu satisfies Cpu;
+model.inputs[0].dims satisfies readonly (number | string)[];
+
+// @ts-expect-error: An input is missing.
+await model.run({ x });
+// @ts-expect-error: There is no such input.
+await model.run({ x, bias: x, z: x });
+// @ts-expect-error: The array is of another type.
+await model.run({ x, bias: { data: new Float64Array(1), dims: [1, 1] } });
+// @ts-expect-error: There is no such output.
+(await model.run({ x, bias: x })).z;
+// @ts-expect-error: There is no such kind of code.
+await load({ cpu: "avx2" });
+
+declare const copies: Copies;
+copies["int64 copy"].data satisfies BigInt64Array;
+copies["bfloat16 copy"].data satisfies Uint16Array;
+copies["bool copy"].data satisfies Uint8Array;
+
+declare const copier: Model, each: Each;
+await copier.run({ ...each, uint8: { data: new Uint8ClampedArray(), dims: [0] } });
+await copier.run({ ...each, float16: { data: new Float16Array(), dims: [0] } });
+// @ts-expect-error: Only float16 is held so.
+await copier.run({ ...each, bfloat16: { data: new Float16Array(), dims: [0] } });
+
+const odd = 'é "\\\n*/ $& /* fusec: outputs */';
+[odd, "__proto__"] satisfies (keyof OddInputs & keyof OddOutputs)[];
