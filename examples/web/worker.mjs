@@ -38,7 +38,7 @@ async function enlarge(file) {
   const start = performance.now();
   const { small, cropped } = await decode(file);
   const { width, height } = small;
-  const source = draw(small, 1);
+  const source = bleed(draw(small, 1));
   const target = draw(small, SCALE);
 
   let networkMs = 0;
@@ -96,6 +96,20 @@ function draw(picture, scale) {
 }
 
 /**
+ * Spreads colour MARGIN pixels into transparent parts, which the network would take for black.
+ * @param {OffscreenCanvasRenderingContext2D} context
+ */
+function bleed(context) {
+  context.globalCompositeOperation = "destination-over";
+  for (let step = 1; step <= MARGIN; step *= 2) {
+    for (const [x, y] of [[step, 0], [-step, 0], [0, step], [0, -step]]) {
+      context.drawImage(context.canvas, x, y);
+    }
+  }
+  return context;
+}
+
+/**
  * The tiles along one side. Each has `size` pixels, and its own part starts after `skip` of them.
  * @param {number} side
  */
@@ -117,7 +131,7 @@ function lumaOf(rgba, at) {
 
 /**
  * The eye sees little detail in colour, so the network enlarges only the luma, and the colour stays
- * interpolated. So do pixels that are not opaque, since the network takes transparency for black.
+ * interpolated. So do pixels that are not opaque.
  * @param {Uint8ClampedArray} rgba
  * @param {Float32Array} luma From -1 to 1.
  */

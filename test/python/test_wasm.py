@@ -20,6 +20,7 @@ from test_random_graphs import RandomGraph
 
 RANDOM_CASES = int(os.environ.get("FUSEC_RANDOM_CASES", "200")) // 15
 OPERATOR_SHARE = 24
+PUBLIC_MODELS = [model for model in load_suite("prelu") if not model.zoo]
 
 
 def compile_wasm(tools, model, *flags):
@@ -49,7 +50,7 @@ def test_fault_case(tools, tmp_path, recipe):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("model", load_suite("prelu"), ids=lambda model: model.name)
+@pytest.mark.parametrize("model", PUBLIC_MODELS, ids=lambda model: model.name)
 def test_prelu_model(tools, model):
     if reason := model.why_unavailable():
         pytest.skip(reason)

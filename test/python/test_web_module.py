@@ -48,7 +48,7 @@ def folder(bin_dir, tmp_path_factory):
         path.write_bytes(model.SerializeToString())
         cpu = ["--cpu=simd128"] if name == "outer" else []
         command = [bin_dir / "fusec", path, "--triple=wasm32", "-o", folder / name, *cpu]
-        subprocess.run(command, check=True)
+        subprocess.run([*command, "--quiet"], check=True)
     return folder
 
 

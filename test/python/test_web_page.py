@@ -116,7 +116,7 @@ def test_the_slider_moves_the_seam_between_before_and_after(page):
     assert np.square(np.diff(after[left])).mean() > 1.2 * np.square(np.diff(before[left])).mean()
 
 
-def test_transparency_is_kept_and_leaves_no_dark_fringe(page):
+def test_transparency_is_kept_and_leaves_no_fringe(page):
     picture = Image.new("RGBA", (40, 30))
     picture.paste((250, 200, 40, 255), (10, 10, 30, 20))
     drop(page, encode(picture))

@@ -190,11 +190,16 @@ test("an output's size may depend on the data, and a run may fail", async () => 
   };
   assert.deepEqual(await run(x, 3n), expected);
   assert.deepEqual(await run({ ...x, data: Uint8ClampedArray.from(x.data) }, 3n), expected);
+});
 
-  // The room for `where` puts `value` above 2 GiB, where a signed address is negative.
-  const long = new Uint8Array(2 ** 28);
-  long.set(x.data);
-  assert.deepEqual(await run({ data: long, dims: [long.length] }, 3n), expected);
+test("addresses above 2 GiB are not negative", async (t) => {
+  const { instantiate } = WebAssembly;
+  t.mock.method(WebAssembly, "instantiate", async (bytes) => {
+    const { module, instance } = await instantiate(bytes);
+    const __heap_base = new WebAssembly.Global({ value: "i32" }, 3 * 2 ** 30);
+    return { module, instance: { exports: { ...instance.exports, __heap_base } } };
+  });
+  await assertWorks(await load("affine"));
 });
 
 test("each type of element has its array", async () => {
