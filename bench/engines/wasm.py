@@ -33,7 +33,7 @@ class NodeModel:
     """A loaded model with its inputs. Calling it runs it. wasm.mjs is the other end."""
 
     def __init__(self, module: Path, cpu: str, inputs: Iterable[NDArray[Any]]) -> None:
-        command = [NODE, Path(__file__).with_suffix(".mjs"), module, cpu]
+        command: list[Path | str] = [NODE, Path(__file__).with_suffix(".mjs"), module, cpu]
         self._node = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
         weakref.finalize(self, self._node.communicate)  # Node ends when its input does.
         tensors = [
