@@ -224,7 +224,7 @@ class Model {
   // deno-lint-ignore require-await -- An error must reject the promise.
   async run(given) {
     const inputs = checkInputs(given, this.inputs);
-    const symbols = bindSymbols(inputs, this.inputs);
+    const symbols = BigInt64Array.from(this.#symbols, (s) => extentOf(s, inputs, this.inputs));
     const shapes = () => inputs.map((input) => `'${input.name}' is ${describe(input)}`).join(", ");
     const withInputs = (/** @type {string} */ message) =>
       inputs.length ? `${message}; input ${shapes()}` : message;
@@ -233,17 +233,14 @@ class Model {
     memory.top = this.#free;
     const call = memory.take(CALL_SIZE);
     const fields = {
-      symbols: memory.take(8 * this.#symbols.length),
+      symbols: memory.take(symbols.byteLength),
       inputs: memory.take(4 * this.inputs.length),
       outputs: memory.take(4 * this.outputs.length),
       outputDims: memory.take(8 * this.outputs.flatMap(({ dims }) => dims).length),
     };
     const workspaceSize = memory.take(8);
     memory.grow("a run");
-    memory.write(
-      fields.symbols,
-      BigInt64Array.from(this.#symbols, (s) => BigInt(symbols.get(s) ?? 0)),
-    );
+    memory.write(fields.symbols, symbols);
     const refusal = this.#prepare(fields.symbols, 1n, fields.outputDims, workspaceSize);
     if (refusal) throw new TypeError(withInputs(memory.text(refusal)));
 
@@ -370,28 +367,21 @@ function checkInput(tensor, info) {
 }
 
 /**
+ * The one extent that the inputs give to a symbol.
+ * @param {string} symbol
  * @param {Shaped[]} inputs
  * @param {readonly Info[]} infos
  */
-function bindSymbols(inputs, infos) {
-  /** @type {Map<string, number>} */
-  const extents = new Map();
-  infos.forEach(({ name, dims }, index) =>
-    dims.forEach((symbol, axis) => {
-      if (typeof symbol !== "string") return;
-      const extent = inputs[index].dims[axis];
-      const earlier = extents.get(symbol) ?? extent;
-      if (earlier !== extent) {
-        const source = infos.find((info) => info.dims.includes(symbol));
-        throw new TypeError(
-          `dimension '${symbol}' is ${earlier} in input '${source?.name}', ` +
-            `but ${extent} in input '${name}'`,
-        );
-      }
-      extents.set(symbol, extent);
-    })
+function extentOf(symbol, inputs, infos) {
+  const [first, ...rest] = inputs.flatMap(({ name, dims }, index) =>
+    dims.filter((_, axis) => infos[index].dims[axis] === symbol).map((extent) => ({ name, extent }))
   );
-  return extents;
+  const other = rest.find(({ extent }) => extent !== first.extent);
+  if (!other) return BigInt(first.extent);
+  throw new TypeError(
+    `dimension '${symbol}' is ${first.extent} in input '${first.name}', ` +
+      `but ${other.extent} in input '${other.name}'`,
+  );
 }
 
 /** @param {number[]} dims */
