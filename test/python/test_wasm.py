@@ -87,6 +87,12 @@ def test_branches_and_loops(tools, name):
     check(tools, parse(graph, *opset), runs[-2:])
 
 
+def test_nan_passes_through(tools):
+    """Relaxed SIMD's minimum and maximum may drop it."""
+    model = parse("g (float[N] x) => (a, b, c) { a = Exp(x)  b = Erf(x)  c = Relu(x) }")
+    check(tools, model, [[np.tile(np.float32([np.nan, -1, 2]), 7)]])
+
+
 PAIR = "g (float[N,3] x, float[N,1] y) => (z) { z = Add(x, y) }"
 REFUSED = {
     "rank": (PAIR, [normal(3), normal(1, 1)]),

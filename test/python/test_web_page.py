@@ -48,8 +48,9 @@ def server(bin_dir, tmp_path_factory):
 def browser():
     chromium = shutil.which("chromium")
     assert chromium, "install chromium"
+    offline = "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"
     with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=chromium)
+        yield playwright.chromium.launch(executable_path=chromium, args=[offline])
 
 
 @pytest.fixture
