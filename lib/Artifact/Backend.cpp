@@ -1,6 +1,7 @@
 #include "Parts.h"
 
 #include "llvm/ADT/StringExtras.h"
+#include "llvm/Analysis/ScalarEvolution.h"
 #include "llvm/IR/LegacyPassManager.h"
 #include "llvm/MC/TargetRegistry.h"
 #include "llvm/Passes/PassBuilder.h"
@@ -117,6 +118,12 @@ void Backend::optimize(Module &module) {
   ModulePassManager passes;
   cantFail(builder.parsePassPipeline(passes, cpu ? CpuPipeline : GpuPipeline));
   passes.run(module, modules);
+  if (machine->getTargetTriple().isWasm())
+    for (Function &function : module)
+      if (!function.isDeclaration() && !function.hasOptNone())
+        artifact::shapeForWebAssembly(
+            function, *cpu,
+            functions.getResult<ScalarEvolutionAnalysis>(function));
   if (cpu)
     artifact::callMathFunctions(module, *cpu);
 }

@@ -82,12 +82,12 @@ private:
   }
 
   Error linkWasm() {
-    return runThenAppend({"wasm-ld", "--threads=1", "-o", path("linked"),
-                          "--no-entry", "--strip-all", "--compress-relocations",
-                          "--export=" + artifact.signature.querySymbol(),
-                          "--export=__heap_base", "--export-table",
-                          "--stack-first", "-zstack-size=262144"},
-                         appendToWasm);
+    return runThenAppend(
+        {"wasm-ld", "--threads=1", "-o", path("linked"), "--no-entry",
+         "--strip-debug", "--keep-section=name", "--compress-relocations",
+         "--export=" + artifact.signature.querySymbol(), "--export=__heap_base",
+         "--export-table", "--stack-first", "-zstack-size=262144"},
+        appendToWasm);
   }
 
   Error linkPe(StringRef importLibrary) {

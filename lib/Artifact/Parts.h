@@ -3,6 +3,10 @@
 
 #include "fusec/Artifact/Artifact.h"
 
+namespace llvm {
+class ScalarEvolution;
+} // namespace llvm
+
 namespace fusec::artifact {
 
 using Bytes = llvm::SmallString<0>;
@@ -23,6 +27,9 @@ void describeArtifact(llvm::Module &module, const Artifact &artifact,
 
 /// Makes a call of each operation that `cpu` has no instruction for.
 void callMathFunctions(llvm::Module &module, const Cpu &cpu);
+/// The last step of optimizing for WebAssembly.
+void shapeForWebAssembly(llvm::Function &function, const Cpu &cpu,
+                         llvm::ScalarEvolution &evolution);
 /// Defines the functions that the code of `module` will call.
 void defineSupport(llvm::Module &module);
 
