@@ -38,12 +38,15 @@ static void schedule(OpPassManager &passes, const PipelineOptions &options,
   ScheduleChooser choose;
   if (!gpu && options.choose)
     choose = std::bind_front(options.choose, std::cref(*cpu));
+  if (!gpu && !cpu->flushes())
+    passes.addPass(createFlushWeightsPass());
   passes.addPass(
       createSchedulePass({.processor = (gpu ? gpu->name : cpu->name).str(),
                           .plain = options.level == Optimization::Reference,
                           .winograd = options.winograd,
                           .tf32 = options.precision == Precision::Tf32},
                          choose));
+  passes.addPass(createShareTablesPass());
   if (gpu)
     return;
   if (options.level == Optimization::Full && options.chains)

@@ -5,12 +5,29 @@
 #include "fusec/Graph/Dispatch.h"
 #include "fusec/Passes/Passes.h"
 
+#include "llvm/Support/xxhash.h"
+
 namespace fusec {
 
 #define GEN_PASS_DEF_SCHEDULEPASS
 #include "fusec/Passes/Passes.h.inc"
 
 namespace {
+
+/// The same for copies of a product's constant weights, and 0 if it has none. A
+/// rare confusion only sways the choice between two equally good schedules.
+size_t identifyWeights(const Ranking &ranking) {
+  constexpr size_t SampleBytes = 4096;
+  auto constant = ranking.product
+                      ? anchorInput(ranking.op, 1).getDefiningOp<ConstantOp>()
+                      : nullptr;
+  if (!constant)
+    return 0;
+  HostTensor values(constant);
+  return llvm::xxh3_64bits(
+      StringRef(values.bytes().data(), values.bytes().size())
+          .take_front(SampleBytes));
+}
 
 struct Schedule : impl::SchedulePassBase<Schedule> {
   using Base::Base;
@@ -20,6 +37,7 @@ struct Schedule : impl::SchedulePassBase<Schedule> {
       getOperation().emitError("unknown processor ") << processor;
       return signalPassFailure();
     }
+    packings.clear();
     ConstantFolder folder(getOperation());
     for (FusedOp kernel : llvm::to_vector(getOperation().getOps<FusedOp>()))
       if (!kernel.getSchedule())
@@ -51,12 +69,21 @@ struct Schedule : impl::SchedulePassBase<Schedule> {
         propose<Attr>(ranking);
     });
     std::vector<Candidate> ranked = ranking.sorted();
-    // The best of those that are preferred goes first.
-    auto preferred = llvm::find_if(ranked, [&](const Candidate &candidate) {
+    auto promote = [&](auto test) {
+      if (auto best = llvm::find_if(ranked, test); best != ranked.end())
+        std::rotate(ranked.begin(), best, best + 1);
+    };
+    size_t weights = identifyWeights(ranking);
+    PackingAttr &earlier = packings[weights];
+    promote([&](const Candidate &candidate) {
+      constexpr double Slack = 1.01;
+      return earlier && candidate.packing == earlier &&
+             candidate.cycles(ranking.sizes) <=
+                 ranked.front().cycles(ranking.sizes) * Slack;
+    });
+    promote([&](const Candidate &candidate) {
       return StringRef(candidate.schedule.describe()).starts_with(prefer);
     });
-    if (preferred != ranked.end())
-      std::rotate(ranked.begin(), preferred, preferred + 1);
     Choice choice;
     if (overrule)
       choice = overrule(
@@ -65,6 +92,8 @@ struct Schedule : impl::SchedulePassBase<Schedule> {
     Candidate chosen = ranked[choice.number];
     if (choice.band)
       chosen.schedule = chosen.schedule.withBand(*choice.band);
+    if (weights)
+      earlier = chosen.packing;
     return {ranking.serveFewRows(chosen), chosen.packing};
   }
 
@@ -121,6 +150,7 @@ struct Schedule : impl::SchedulePassBase<Schedule> {
   }
 
   ScheduleChooser overrule;
+  std::map<size_t, PackingAttr> packings;
 };
 
 } // namespace

@@ -63,6 +63,9 @@ public:
     Function *query = Function::Create(
         FunctionType::get(builder.getPtrTy(), false),
         GlobalValue::ExternalLinkage, signature.querySymbol(), module);
+    // Two plug-ins may each have a model of this name, and must call their own.
+    if (whole.isStatic && triple().isOSBinFormatELF())
+      query->setVisibility(GlobalValue::ProtectedVisibility);
     builder.SetInsertPoint(BasicBlock::Create(module.getContext(), "", query));
     builder.CreateRet(artifact);
     // A note would make the application's own library look like an artifact.

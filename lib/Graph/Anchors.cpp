@@ -18,7 +18,8 @@ bool keepsChannelsApart(Operation *op) {
 
 bool runsAsLoops(FusedOp kernel, int64_t lanes) {
   AnchorOp anchor = kernel.getAnchor();
-  return !kernel.getPacking() && (lanes == 1 || !anchor || anchor.takesLanes());
+  return !(kernel.getPacking() && kernel.getAnchorAs<ProductOp>()) &&
+         (lanes == 1 || !anchor || anchor.takesLanes());
 }
 
 bool GatherOp::takesLanes() {

@@ -283,11 +283,16 @@ LogicalResult ConvertOp::verify() {
 }
 
 LogicalResult UnpackOp::verify() {
-  auto product = getResult().hasOneUse()
-                     ? dyn_cast<ProductOp>(*getResult().user_begin())
-                     : nullptr;
+  Operation *user =
+      getResult().hasOneUse() ? *getResult().user_begin() : nullptr;
+  if (auto gather = dyn_cast_if_present<GatherOp>(user);
+      gather && gather.getSource() == getResult() && gather.getAxis() == 0 &&
+      rankOf(getResult()) == 2 && getPacking().getStep() == 1)
+    return success();
+  auto product = dyn_cast_if_present<ProductOp>(user);
   if (!product || product->getOperand(1) != getResult())
-    return emitOpError("needs to give one product its weights");
+    return emitOpError("needs to give one product its weights, or one gather "
+                       "its rows");
   Type expected = tensorType(getPacking().shapeFor(product.getMatrices()),
                              elementOf(getPacking().getWinograd()
                                            ? Value(product->getResult(0))

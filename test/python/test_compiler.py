@@ -74,9 +74,17 @@ def test_the_same_bytes_every_time(tools, model):
         assert path.read_bytes() == (second / path.name).read_bytes()
 
 
-@pytest.mark.parametrize("flags", [[], ["--static"], ["--verify"]], ids=str)
+@pytest.mark.parametrize(
+    "flags",
+    [
+        [],
+        ["--static"],
+        ["--verify"],
+        *[[f"--triple={name}"] for name in ("wasm32", "x86_64-windows-gnu", "arm64-apple-ios")],
+    ],
+    ids=str,
+)
 def test_a_percent_sign_in_any_path(tools, tmp_path, flags):
-    """Sin makes the library depend on libm, which takes a link of its own."""
     g, folder = GraphBuilder(), tmp_path / "100%" / "a%20b"
     model = tools.save(g.model(g.op("Sin", g.input([3]))))
     folder.mkdir(parents=True)

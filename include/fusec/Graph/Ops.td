@@ -287,6 +287,10 @@ def Fc_MergeOp : Fc_TensorOp<"merge"> {
 
 def Fc_UnpackOp : Fc_TensorOp<"unpack"> {
   let summary = "Names the weights that a packed kernel argument stands for";
+  let description = [{
+    They are a product's, or the table of a gather, whose rows are their output
+    channels.
+  }];
   let arguments = (ins AnyRankedTensor:$source, Fc_PackingAttr:$packing);
 }
 

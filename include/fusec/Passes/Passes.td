@@ -131,13 +131,22 @@ def LowerPrecisionPass : ModelPass<"fc-lower-precision"> {
   ];
 }
 
+def FlushWeightsPass : ModelPass<"fc-flush-weights"> {
+  let summary = "Replace subnormal `f32` constants by zero";
+  let description = [{
+    For a processor that can't be told to read them as zero. Trained weights
+    have them, and each product with one can take a hundred cycles.
+  }];
+}
+
 def SchedulePass : ModelPass<"fc-schedule"> {
   let summary = "Choose each kernel's algorithm and sizes, and pack its weights";
   let description = [{
     Each file of `passes/Algorithms` offers the schedules that suit the kernel,
     with their cost. Where extents are symbolic, the winner is the one that loses
     least over their ranges. If the rows may be too few for its tile, a `switch`
-    adds a smaller one.
+    adds a smaller one. Weights that an earlier kernel has packed are packed the
+    same way if that costs next to nothing, so that they are stored once.
   }];
   let options = [
     Option<"processor", "processor", "std::string", "\"x86-64-v3\"",
@@ -149,6 +158,19 @@ def SchedulePass : ModelPass<"fc-schedule"> {
            "Let tensor cores round `f32` factors to a 10-bit mantissa">,
     Option<"prefer", "prefer", "std::string", "\"\"",
            "Rank first the schedules whose description starts with this">
+  ];
+}
+
+def ShareTablesPass : ModelPass<"fc-share-tables"> {
+  let summary = "Have a gather read its table from a product's packed weights";
+  let description = [{
+    A language model multiplies by the table of embeddings that it looks words
+    up in. Then that is stored once. A lookup touches more cache lines, which is
+    little beside the product.
+  }];
+  let options = [
+    Option<"leastBytes", "least-bytes", "int64_t", "1 << 20",
+           "Smaller tables stay as they are">
   ];
 }
 

@@ -34,6 +34,8 @@ struct Cpu {
   bool hasFastMaskedStores() const { return has("avx512f"); }
   /// Whether it has instructions that convert between `f16` and `f32`.
   bool convertsHalves() const { return has("f16c") || has("neon"); }
+  /// Whether it has a mode that takes subnormals for zero.
+  bool flushes() const { return !has("simd128"); }
   /// Whether it has instructions that round to a whole number.
   bool rounds() const { return !has("sse2") || has("sse4.1"); }
 

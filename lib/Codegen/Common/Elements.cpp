@@ -21,7 +21,21 @@ public:
     Indices from(ArrayRef(at).take_front(axis));
     from.push_back(index);
     llvm::append_range(from, ArrayRef(at).drop_front(axis + rank));
-    return e.choose(valid, [&] { return load(0, from); }, start(Combiner::Add));
+    return e.choose(
+        valid,
+        [&] {
+          return kernel.op.getPacking() ? loadPacked(from) : load(0, from);
+        },
+        start(Combiner::Add));
+  }
+
+  /// Element `from` of a table, whose rows are the columns of packed weights.
+  Value loadPacked(const Indices &from) {
+    const Access &packed = kernel.operand(0);
+    int64_t width = kernel.op.getPacking().getWidth();
+    Indices place(packed.strides.size() - 3);
+    place.append({from[0] / width, from[1], from[0] % width});
+    return e.loadAs(kernel.sumType(), packed.at(place), lanes, width);
   }
 
   Value emit(WindowOp op) {

@@ -128,6 +128,16 @@ public:
     return select(Test::ULT, x, number(0), number(NAN), result);
   }
 
+  /// In single precision, where MLIR's polynomial takes only normal numbers.
+  Value subnormalLog(Value x) {
+    constexpr double LeastNormal = 0x1p-126, Bits = 24;
+    auto ifTiny = [&](double yes, double no) {
+      return select(Test::OLT, x, number(LeastNormal), number(yes), number(no));
+    };
+    Value lifted = make<math::LogOp>(times(x, ifTiny(std::exp2(Bits), 1)));
+    return plus(lifted, ifTiny(-Bits * std::numbers::ln2, 0));
+  }
+
   /// x * (1 + x/2 + x^2/6 + ...) near 0, where exp(x) - 1 would cancel.
   Value expm1(Value x) {
     SmallVector<double> inverseFactorials{1};
@@ -341,13 +351,15 @@ void expand(ModuleOp module, Precisions which, Method method, Extra... extra) {
 
 } // namespace
 
-void expandFunctions(ModuleOp module, bool hasLibrary) {
+void expandFunctions(ModuleOp module, const Cpu *cpu) {
   using enum Precisions;
   // Each comes before those that it expands to.
   expand<math::ErfcOp>(module, Both, &Expander::erfc);
   expand<math::ExpM1Op>(module, Both, &Expander::expm1);
   expand<math::Log1pOp>(module, Both, &Expander::log1p);
-  if (!hasLibrary) {
+  if (cpu && !cpu->flushes())
+    expand<math::LogOp>(module, Single, &Expander::subnormalLog);
+  if (!cpu) {
     expand<arith::RemFOp>(module, Both, &Expander::fmod);
     expand<math::SinOp>(module, Both, &Expander::sin, 0);
     expand<math::CosOp>(module, Both, &Expander::sin, 1);

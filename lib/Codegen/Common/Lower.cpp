@@ -20,9 +20,9 @@
 namespace fusec {
 
 /// Single-precision functions that networks use become vector polynomials. The
-/// rest come from the C library if there is one, and are expanded too if not.
-static LogicalResult expandMath(ModuleOp module, bool hasLibrary) {
-  codegen::expandFunctions(module, hasLibrary);
+/// rest come from musl on a CPU, and are expanded too on a GPU.
+static LogicalResult expandMath(ModuleOp module, const Cpu *cpu) {
+  codegen::expandFunctions(module, cpu);
   SmallVector<StringRef> expanded{math::LogOp::getOperationName(),
                                   math::TanhOp::getOperationName()};
   MLIRContext *context = module.getContext();
@@ -54,7 +54,7 @@ static LogicalResult expandMath(ModuleOp module, bool hasLibrary) {
 static LogicalResult lower(ModuleOp module, const Cpu *cpu) {
   MLIRContext *context = module.getContext();
   context->loadDialect<cf::ControlFlowDialect>();
-  if (failed(expandMath(module, /*hasLibrary=*/cpu)))
+  if (failed(expandMath(module, cpu)))
     return failure();
   if (cpu)
     codegen::emulateHalves(module, *cpu);
