@@ -19,10 +19,16 @@ set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
 
 # The default keeps assertions: distributions build LLVM without them, so those in its headers are
 # the only guard against a wrong cast.
-if(NOT CMAKE_BUILD_TYPE)
-  add_compile_options(-O2)
+if(MSVC)
+  # Sizes and indices mix int64_t and size_t. CMake's default there is a debug build.
+  add_compile_options(/utf-8 /W3 /wd4244 /wd4267)
+  add_compile_definitions(NOMINMAX _CRT_SECURE_NO_WARNINGS)
+else()
+  if(NOT CMAKE_BUILD_TYPE)
+    add_compile_options(-O2)
+  endif()
+  add_compile_options(-Wall -Wextra -Wno-unused-parameter -Wno-missing-field-initializers)
 endif()
-add_compile_options(-Wall -Wextra -Wno-unused-parameter -Wno-missing-field-initializers)
 include_directories(include)
 
 find_package(Python 3.11 COMPONENTS Interpreter OPTIONAL_COMPONENTS Development.Module)

@@ -1,7 +1,9 @@
 #ifndef FUSEC_RUNTIME_ARENA_H
 #define FUSEC_RUNTIME_ARENA_H
 
-#include <cstddef>
+#include "system/System.h"
+
+#include <utility>
 
 namespace fusec {
 
@@ -14,15 +16,21 @@ public:
   ~Arena() { release(); }
 
   /// Growing discards the contents. A failure changes nothing.
-  [[nodiscard]] bool reserve(size_t bytes);
-  void release();
+  [[nodiscard]] bool reserve(size_t bytes) {
+    if (data() && bytes <= size())
+      return true;
+    std::span larger = os::mapPages(bytes);
+    if (!larger.empty())
+      os::unmapPages(std::exchange(pages, larger));
+    return !larger.empty();
+  }
+  void release() { os::unmapPages(std::exchange(pages, {})); }
 
-  std::byte *data() const { return start; }
-  size_t size() const { return capacity; }
+  std::byte *data() const { return pages.data(); }
+  size_t size() const { return pages.size(); }
 
 private:
-  std::byte *start = nullptr;
-  size_t capacity = 0;
+  std::span<std::byte> pages;
 };
 
 } // namespace fusec

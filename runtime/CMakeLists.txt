@@ -1,31 +1,50 @@
-find_package(Threads REQUIRED)
-
-file(GLOB sources CONFIGURE_DEPENDS *.cpp)
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
 add_library(fusec_runtime SHARED ${sources})
+add_library(fusec_runtime_static STATIC ${sources})
 target_include_directories(fusec_runtime PUBLIC
   $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include> $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}>)
-target_link_libraries(fusec_runtime PRIVATE Threads::Threads ${CMAKE_DL_LIBS})
-set_target_properties(fusec_runtime PROPERTIES
-  EXPORT_NAME runtime
-  CXX_VISIBILITY_PRESET hidden
-  LINK_DEPENDS ${CMAKE_CURRENT_SOURCE_DIR}/exports.map
-)
 
-# The code uses only the header-only parts of the C++ library, so --as-needed leaves just libc.
+# The code uses only the header-only parts of the C++ library, so a C program links without it.
 # That rules out what may throw, such as string_view's starts_with.
-target_compile_options(fusec_runtime PRIVATE -fno-exceptions -fno-rtti)
-target_link_options(fusec_runtime PRIVATE
-  LINKER:--as-needed
-  # Binding a function on its first call could take the loader's lock during a run.
-  LINKER:-z,now
-  LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map
+set_target_properties(fusec_runtime fusec_runtime_static PROPERTIES
+  LINKER_LANGUAGE C
+  CXX_VISIBILITY_PRESET hidden
+  VISIBILITY_INLINES_HIDDEN ON
+  POSITION_INDEPENDENT_CODE ON
 )
+if(NOT MSVC)
+  target_compile_options(fusec_runtime PRIVATE -fno-exceptions -fno-rtti)
+  target_compile_options(fusec_runtime_static PRIVATE -fno-exceptions -fno-rtti)
+endif()
+set_target_properties(fusec_runtime PROPERTIES EXPORT_NAME runtime)
 
-# The same objects. A C program links them without the C++ library.
-add_library(fusec_runtime_static STATIC $<TARGET_OBJECTS:fusec_runtime>)
-target_link_libraries(fusec_runtime_static INTERFACE -pthread m ${CMAKE_DL_LIBS})
+# The static library exports nothing, so that each plug-in in a process calls its own copy.
+target_compile_definitions(fusec_runtime_static PRIVATE FUSEC_API=)
 set_target_properties(fusec_runtime_static PROPERTIES
   EXPORT_NAME runtime_static
   OUTPUT_NAME fusec_runtime
   ARCHIVE_OUTPUT_DIRECTORY ${CMAKE_LIBRARY_OUTPUT_DIRECTORY}
+  UNITY_BUILD ON
+  UNITY_BUILD_BATCH_SIZE 0
 )
+
+if(WIN32)
+  set(system_libraries synchronization)
+  target_compile_definitions(fusec_runtime PRIVATE "FUSEC_API=__declspec(dllexport)")
+elseif(APPLE)
+  set(system_libraries "")
+  target_link_options(fusec_runtime PRIVATE LINKER:-dead_strip_dylibs)
+else()
+  set(system_libraries -pthread m ${CMAKE_DL_LIBS})
+  target_link_options(fusec_runtime PRIVATE
+    LINKER:--as-needed
+    # Binding a function on its first call could take the loader's lock during a run.
+    LINKER:-z,now
+    LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map
+  )
+  set_target_properties(fusec_runtime PROPERTIES
+    LINK_DEPENDS ${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
+  include(system/OldGlibc.cmake)
+endif()
+target_link_libraries(fusec_runtime PRIVATE ${system_libraries})
+target_link_libraries(fusec_runtime_static INTERFACE ${system_libraries})

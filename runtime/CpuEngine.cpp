@@ -1,8 +1,5 @@
 #include "CpuEngine.h"
 
-#include "Clock.h"
-#include "Pages.h"
-
 namespace fusec {
 namespace {
 
@@ -10,10 +7,10 @@ namespace {
 constexpr size_t MostPopulatedWeights = 32 << 20;
 
 void populate(const FusecModel &model) {
-  populateForReading(model.cpuCode.data(), model.cpuCode.size());
+  os::populate(model.cpuCode);
   std::span weights = model.cpuWeights.bytes();
   if (weights.size() <= MostPopulatedWeights)
-    populateForReading(weights.data(), weights.size());
+    os::populate(weights);
 }
 
 size_t padded(size_t bytes) {
@@ -53,13 +50,13 @@ void CpuEngine::afterStep(void *engine, int64_t index, int64_t operations,
   const FusecStep step = {.index = index,
                           .info = self.variant->steps[index],
                           .start_ns = self.stepStartNs,
-                          .end_ns = nowNs(),
+                          .end_ns = os::nowNs(),
                           .operations = operations,
                           .bytes = bytes,
                           .rank = shape ? shape[0] : 0,
                           .dims = shape ? shape + 1 : nullptr};
   self.observer(self.observerData, &step);
-  self.stepStartNs = nowNs();
+  self.stepStartNs = os::nowNs();
 }
 
 size_t CpuEngine::memoryNeeded(const Shapes &sizes,
@@ -133,7 +130,7 @@ FusecStatus CpuEngine::execute(const Run &run, FusecError *error) {
                           .output_dims = run.sizes.extents(),
                           .step_shape = &stepShape};
   if (observer)
-    stepStartNs = nowNs();
+    stepStartNs = os::nowNs();
   const char *problem = variant->run(&call, weights);
   if (FusecStatus failed = shift.check(error))
     return failed;

@@ -1,9 +1,7 @@
 #include "CudaDriver.h"
 
-#include <atomic>
-#include <dlfcn.h>
-#include <pthread.h>
-#include <unistd.h>
+#include "Lock.h"
+
 #include <utility>
 
 namespace fusec::cuda {
@@ -21,18 +19,21 @@ const char *missingFunction;
 template <typename... Parameters>
 void resolve(void *library, Function<Parameters...> &function) {
   function.address = reinterpret_cast<decltype(function.address)>(
-      dlsym(library, function.name));
+      os::findSymbol(library, function.name));
   if (!function.address && !missingFunction)
     missingFunction = function.name;
 }
 
 /// It is never closed, since the driver starts threads of its own.
 void openLibrary() {
-  void *library = dlopen("libcuda.so.1", RTLD_NOW | RTLD_LOCAL);
-  if (!library) {
-    Failure(&whyNoLibrary, FUSEC_NO_DEVICE) << dlerror();
+  static Mutex mutex = 0;
+  static bool hasTried = false;
+  Lock lock(mutex);
+  if (std::exchange(hasTried, true))
     return;
-  }
+  void *library = os::loadCudaDriver(&whyNoLibrary);
+  if (!library)
+    return;
 #define FUSEC_RESOLVE(name, ...) resolve(library, name);
   FUSEC_CUDA_FUNCTIONS(FUSEC_RESOLVE)
 }
@@ -65,17 +66,16 @@ const char *whyNoCompiler(Result result) {
 /// Whether an ancestor got to the driver first. Its threads may have held the
 /// driver's locks and ours during the fork.
 bool isDriverInherited() {
-  static std::atomic<pid_t> firstUser;
-  pid_t user = 0, self = getpid();
+  static std::atomic<int64_t> firstUser;
+  int64_t user = 0, self = os::processId();
   return !firstUser.compare_exchange_strong(user, self) && user != self;
 }
 
 /// Returns how many cards there are.
 int startDriver(Calls &call) {
-  static pthread_once_t once = PTHREAD_ONCE_INIT;
   bool isInherited = isDriverInherited();
   if (!isInherited)
-    pthread_once(&once, openLibrary);
+    openLibrary();
   int version = 0, count = 0;
   if (*whyNoLibrary.message)
     call.fail(FUSEC_NO_DEVICE) << "no NVIDIA driver: " << whyNoLibrary.message;

@@ -3,6 +3,7 @@
 #include "Weights.h"
 
 #include <bit>
+#include <charconv>
 #include <cstring>
 
 namespace fusec::cuda {
@@ -44,9 +45,11 @@ void uploadWeights(Calls &call, Program &program,
 int capabilityNeeded(const FusecVariant &variant) {
   if (std::strncmp(variant.processor, "sm_", 3) != 0)
     return 0;
-  char *end = nullptr;
-  long capability = std::strtol(variant.processor + 3, &end, 10);
-  return *end ? 0 : static_cast<int>(capability);
+  const char *end = variant.processor + std::strlen(variant.processor);
+  int capability = 0;
+  return std::from_chars(variant.processor + 3, end, capability).ptr == end
+             ? capability
+             : 0;
 }
 
 FusecStatus Program::load(const Card &card, const FusecVariant &variant,
@@ -83,7 +86,7 @@ Program::~Program() {
 
 FusecStatus Programs::findOrLoad(const Card &card, const FusecVariant &variant,
                                  const Program *&result, FusecError *error) {
-  pthread_mutex_lock(&lock);
+  Lock lock(mutex);
   Owned<Program> *link = &first;
   while (*link && (*link)->card.index != card.index)
     link = &(*link)->next;
@@ -95,7 +98,6 @@ FusecStatus Programs::findOrLoad(const Card &card, const FusecVariant &variant,
       link->reset();
   }
   result = link->get();
-  pthread_mutex_unlock(&lock);
   return status;
 }
 

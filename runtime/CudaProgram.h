@@ -2,9 +2,8 @@
 #define FUSEC_RUNTIME_CUDAPROGRAM_H
 
 #include "CudaDriver.h"
+#include "Lock.h"
 #include "Memory.h"
-
-#include <pthread.h>
 
 namespace fusec::cuda {
 
@@ -34,7 +33,7 @@ public:
                          const Program *&result, FusecError *error);
 
 private:
-  pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+  Mutex mutex = 0;
   Owned<Program> first;
 };
 

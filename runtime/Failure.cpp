@@ -1,8 +1,7 @@
 #include "Failure.h"
 
 #include <algorithm>
-#include <cinttypes>
-#include <cstdio>
+#include <charconv>
 
 namespace fusec {
 
@@ -20,8 +19,8 @@ Failure &Failure::operator<<(std::string_view text) {
 }
 
 Failure &Failure::number(int64_t value) {
-  char digits[24];
-  std::snprintf(digits, sizeof digits, "%" PRId64, value);
+  char digits[24] = "";
+  std::to_chars(digits, digits + sizeof digits - 1, value);
   return *this << digits;
 }
 

@@ -1,151 +1,148 @@
 #include "Library.h"
 
-#include "ElfFile.h"
 #include "Failure.h"
+#include "ObjectFile.h"
 
 #include <algorithm>
-#include <array>
-#include <cerrno>
-#include <climits>
-#include <cstdio>
 #include <cstring>
-#include <dirent.h>
-#include <dlfcn.h>
-#include <memory>
-#include <string_view>
-#include <unistd.h>
 
 namespace fusec {
 namespace {
 
-struct FolderCloser {
-  void operator()(DIR *folder) const { closedir(folder); }
-};
+/// By os::Format.
+constexpr struct {
+  const char *name;
+  std::string_view extension;
+} Systems[] = {{"Linux or Android", ".so"},
+               {"Windows", ".dll"},
+               {"macOS or iOS", ".dylib"}};
 
-/// Finds the folder's one artifact. Other libraries may lie beside it; a
-/// damaged one counts, so that the user hears what is wrong with it.
-FusecStatus findArtifact(const char *folder, char (&found)[PATH_MAX],
-                         FusecError *error) {
-  std::unique_ptr<DIR, FolderCloser> listing(opendir(folder));
-  if (!listing)
+const auto &systemOf(os::Format format) {
+  return Systems[static_cast<int>(format)];
+}
+
+const char *nameOf(cpu::Architecture architecture) {
+  constexpr const char *Names[] = {"another architecture", "x86-64", "AArch64"};
+  return Names[static_cast<int>(architecture)];
+}
+
+/// Finds out whether a file is an artifact for this machine without loading it:
+/// a system's loader faults on a truncated library, and runs a foreign one's
+/// code.
+FusecStatus checkObject(const char *path, const ObjectFile &object,
+                        uint64_t size, FusecError *error) {
+  if (object.isTruncated)
     return Failure(error, FUSEC_BAD_ARTIFACT)
-           << folder << ": " << std::strerror(errno);
-  const char *slash = std::string_view(folder).ends_with('/') ? "" : "/";
-  found[0] = '\0';
-  while (const dirent *entry = readdir(listing.get())) {
-    std::string_view name = entry->d_name;
-    char path[PATH_MAX];
-    if (name[0] == '.' || !name.ends_with(".so") ||
-        std::snprintf(path, PATH_MAX, "%s%s%s", folder, slash, entry->d_name) >=
-            PATH_MAX)
-      continue;
-    if (ElfFile file(path); file.check(nullptr) && file.isForeign())
-      continue;
-    if (found[0])
-      return Failure(error, FUSEC_BAD_ARTIFACT)
-             << folder << ": the folder holds several artifacts (" << found
-             << ", " << path << "); give the path of one";
-    std::ranges::copy(path, found);
-  }
-  if (!found[0])
+           << path << ": the file is truncated, at " << size
+           << " bytes; copy or compile it again";
+  if (object.isForeign())
     return Failure(error, FUSEC_BAD_ARTIFACT)
-           << folder
-           << ": the folder holds no artifact; make one with "
-              "`fusec MODEL.onnx -o OUT`, without --static";
-  return FUSEC_OK;
+           << path
+           << ": not a fusec artifact; make one with `fusec MODEL.onnx -o OUT`";
+  if (object.format != os::HostFormat)
+    return Failure(error, FUSEC_INCOMPATIBLE)
+           << path << ": the artifact is for " << systemOf(object.format).name
+           << ", but this machine runs " << systemOf(os::HostFormat).name
+           << "; compile the model with this machine's --triple";
+  if (object.architecture != cpu::HostArchitecture)
+    return Failure(error, FUSEC_INCOMPATIBLE)
+           << path << ": the artifact is for " << nameOf(object.architecture)
+           << ", but this machine is " << nameOf(cpu::HostArchitecture)
+           << "; compile the model for this machine";
+  return checkFormatVersion(path, object.note.formatVersion, error);
 }
 
-/// A number that changes when a path comes to name another file.
-uint64_t fingerprint(const struct stat &status) {
-  const uint64_t fields[] = {status.st_dev, status.st_ino,
-                             static_cast<uint64_t>(status.st_mtim.tv_sec),
-                             static_cast<uint64_t>(status.st_mtim.tv_nsec)};
-  uint64_t hash = 0;
-  for (uint64_t field : fields)
-    hash = (hash ^ field) * 0x9e3779b97f4a7c15;
-  return hash;
-}
-
-/// Whether dlopen might replace a part of `path`. It has no way to escape one.
-bool hasLoaderToken(const char *path) {
-  return std::ranges::any_of(
-      std::array{"$ORIGIN", "$LIB", "$PLATFORM", "${"},
-      [&](const char *token) { return std::strstr(path, token); });
-}
-
-/// Names an open file through /proc, if that is mounted. It avoids /proc/self,
-/// under which a debugger would read a file of its own.
-bool nameDescriptor(int descriptor, char (&name)[64]) {
-  char process[16] = "";
-  if (readlink("/proc/self", process, sizeof process - 1) < 0)
-    return false;
-  std::snprintf(name, sizeof name, "/proc/%s/fd/%d", process, descriptor);
-  return true;
-}
-
-/// dlopen returns any loaded library that was once asked for by the same
-/// string, even if the file has since been replaced. So each file gets its own
-/// spelling of the path, led by its fingerprint's bits as "./" and "/". Unlike
-/// a descriptor's name, the path also leads a debugger to the file.
-class UniquePath {
-public:
-  /// `path` is shorter than PATH_MAX.
-  UniquePath(const char *path, uint64_t fingerprint) {
-    char *end = stpcpy(buffer, path[0] == '/' ? "/" : "./");
-    for (int bit = 0; bit < 64; ++bit)
-      end = stpcpy(end, (fingerprint >> bit) & 1 ? "./" : "/");
-    stpcpy(end, path);
+/// Looks for a folder's one artifact. Other libraries may lie beside it. A
+/// damaged artifact counts, and so does another system's if there is no other,
+/// so that the user hears what is wrong with it.
+struct FolderSearch {
+  void consider(std::string_view name) {
+    auto isOf = [&](const auto &system) {
+      return name.ends_with(system.extension);
+    };
+    char path[os::MaxPath];
+    if (name[0] == '.' || std::ranges::none_of(Systems, isOf) ||
+        !join(name, path))
+      return;
+    if (os::File file; !file.open(path) && readObjectFile(file).isForeign())
+      return;
+    bool isNative = isOf(systemOf(os::HostFormat));
+    if (isNative && hasNative)
+      status = Failure(error, FUSEC_BAD_ARTIFACT)
+               << folder << ": the folder holds several artifacts (" << found
+               << ", " << path << "); give the path of one";
+    else if (!hasNative)
+      std::ranges::copy(path, found);
+    hasNative |= isNative;
   }
 
-  const char *text() const { return buffer; }
-
-  /// Removes this spelling from the start of a message from dlerror.
-  std::string_view strip(std::string_view message) const {
-    if (message.rfind(buffer, 0) == 0)
-      message.remove_prefix(std::min(std::strlen(buffer) + 2, message.size()));
-    return message;
+  bool join(std::string_view name, char (&path)[os::MaxPath]) const {
+    if (folder.size() + 1 + name.size() >= os::MaxPath)
+      return false;
+    char *end = std::ranges::copy(folder, path).out;
+    if (!folder.ends_with('/'))
+      *end++ = '/';
+    *std::ranges::copy(name, end).out = '\0';
+    return true;
   }
 
-private:
-  char buffer[2 + 2 * 64 + PATH_MAX];
+  std::string_view folder;
+  FusecError *error;
+  FusecStatus status = FUSEC_OK;
+  bool hasNative = false;
+  char found[os::MaxPath] = "";
 };
 
 } // namespace
 
+FusecStatus checkFormatVersion(const char *origin, int64_t version,
+                               FusecError *error) {
+  if (version >= 1 && version <= FUSEC_FORMAT_VERSION)
+    return FUSEC_OK;
+  return Failure(error, FUSEC_INCOMPATIBLE)
+         << origin << ": the artifact has format version " << version
+         << ", but this runtime reads versions up to " << FUSEC_FORMAT_VERSION
+         << "; use the runtime that came with its compiler, or compile again";
+}
+
 Library::~Library() {
   if (handle)
-    dlclose(handle);
+    os::unloadLibrary(handle);
 }
 
 FusecStatus Library::open(const char *path, FusecError *error) {
-  struct stat status;
-  if (stat(path, &status) != 0 || !S_ISDIR(status.st_mode))
+  FolderSearch search = {path, error};
+  auto visit = [](void *user, const char *name) {
+    static_cast<FolderSearch *>(user)->consider(name);
+  };
+  if (!os::listFolder(path, visit, &search))
     return openFile(path, error);
-  char found[PATH_MAX];
-  if (FusecStatus failed = findArtifact(path, found, error))
-    return failed;
-  return openFile(found, error);
+  if (!*search.found)
+    return Failure(error, FUSEC_BAD_ARTIFACT)
+           << path
+           << ": the folder holds no artifact; make one with "
+              "`fusec MODEL.onnx -o OUT`, without --static";
+  return search.status ? search.status : openFile(search.found, error);
 }
 
 FusecStatus Library::openFile(const char *path, FusecError *error) {
-  ElfFile file(path);
-  if (FusecStatus failed = file.check(error))
+  if (int code = file.open(path))
+    return Failure(error, FUSEC_BAD_ARTIFACT)
+           << path << ": " << std::strerror(code);
+  const ObjectFile object = readObjectFile(file);
+  if (FusecStatus failed = checkObject(path, object, file.size, error))
     return failed;
-  char alias[64] = "";
-  if (hasLoaderToken(path) && !nameDescriptor(file.fileDescriptor(), alias))
+  auto cannotLoad = [&] {
     return Failure(error, FUSEC_BAD_ARTIFACT)
-           << path
-           << ": cannot load the artifact: dlopen would expand the '$' in its "
-              "path; rename it, or mount /proc";
-  UniquePath name(*alias ? alias : path, fingerprint(file.status()));
-  handle = dlopen(name.text(), RTLD_NOW | RTLD_LOCAL);
-  void *query = handle ? dlsym(handle, file.querySymbol()) : nullptr;
-  if (!query) {
-    const char *reason = dlerror();
-    return Failure(error, FUSEC_BAD_ARTIFACT)
-           << path << ": cannot load the artifact: "
-           << name.strip(reason ? reason : "it exports no function");
-  }
+           << path << ": cannot load the artifact: ";
+  };
+  FusecError why;
+  handle = os::loadLibrary(path, file, &why);
+  if (!handle)
+    return cannotLoad() << why.message;
+  void *query = os::findSymbol(handle, object.note.symbol);
+  if (!query)
+    return cannotLoad() << "undefined symbol: " << object.note.symbol;
   descriptor = reinterpret_cast<FusecQuery>(query)();
   return FUSEC_OK;
 }

@@ -1,7 +1,7 @@
 #ifndef FUSEC_RUNTIME_LIBRARY_H
 #define FUSEC_RUNTIME_LIBRARY_H
 
-#include "fusec/runtime.h"
+#include "system/System.h"
 
 namespace fusec {
 
@@ -21,9 +21,14 @@ public:
 private:
   FusecStatus openFile(const char *path, FusecError *error);
 
+  os::File file;
   void *handle = nullptr;
   const FusecArtifact *descriptor = nullptr;
 };
+
+/// Refuses a format version that this runtime can't read.
+FusecStatus checkFormatVersion(const char *origin, int64_t version,
+                               FusecError *error);
 
 } // namespace fusec
 

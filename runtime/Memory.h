@@ -1,9 +1,10 @@
-// Owned memory that needs no libstdc++, and whose allocation can fail.
+// Owned memory that needs no C++ library, and whose allocation can fail.
 #ifndef FUSEC_RUNTIME_MEMORY_H
 #define FUSEC_RUNTIME_MEMORY_H
 
+#include "system/System.h"
+
 #include <algorithm>
-#include <cstdlib>
 #include <memory>
 #include <type_traits>
 
@@ -11,10 +12,11 @@ namespace fusec {
 
 /// Storage for `count` objects, value-initialized, or null.
 template <typename T> T *create(size_t count = 1) {
-  void *storage = nullptr;
-  size_t bytes = 0;
-  if (__builtin_mul_overflow(std::max<size_t>(count, 1), sizeof(T), &bytes) ||
-      posix_memalign(&storage, std::max(alignof(T), sizeof(void *)), bytes))
+  if (count > SIZE_MAX / sizeof(T))
+    return nullptr;
+  void *storage =
+      os::allocate(std::max<size_t>(count, 1) * sizeof(T), alignof(T));
+  if (!storage)
     return nullptr;
   std::uninitialized_value_construct_n(static_cast<T *>(storage), count);
   return static_cast<T *>(storage);
@@ -25,7 +27,7 @@ struct Destroy {
   template <typename T> void operator()(T *object) const {
     if (object)
       object->~T();
-    std::free(object);
+    os::deallocate(object);
   }
 };
 
@@ -45,7 +47,7 @@ public:
 
 private:
   struct Free {
-    void operator()(void *storage) const { std::free(storage); }
+    void operator()(void *storage) const { os::deallocate(storage); }
   };
   std::unique_ptr<T[], Free> items;
 };

@@ -1,8 +1,6 @@
 #include "Model.h"
 
-#include "ElfFile.h"
 #include "Failure.h"
-#include "Pages.h"
 #include "Processor.h"
 
 #include <cstring>
@@ -78,8 +76,8 @@ private:
         model.cpuVariant = variant;
     }
     if (model.cpuVariant)
-      model.cpuCode =
-          segmentAround(reinterpret_cast<const void *>(model.cpuVariant->run));
+      model.cpuCode = os::segmentAround(
+          reinterpret_cast<const void *>(model.cpuVariant->run));
     if (model.cpuVariant || model.hasGpuCode)
       return FUSEC_OK;
     return explainNoVariant(Failure(error, FUSEC_INCOMPATIBLE)

@@ -3,8 +3,6 @@
 #include "DeviceName.h"
 #include "Processor.h"
 
-#include <cinttypes>
-#include <cstdio>
 #include <span>
 
 namespace fusec {
@@ -52,7 +50,7 @@ FusecStatus Placement::choose(const FusecModel &model, const char *request,
   if (view.fell_back)
     return takeCpu(model, error);
   return Failure(error, status)
-         << "cannot use " << device << ": " << reason.message
+         << "cannot use " << device.message << ": " << reason.message
          << (automatic && !model.cpuVariant
                  ? "; and the artifact has no code for this CPU"
                  : "");
@@ -69,7 +67,7 @@ FusecStatus Placement::takeCpu(const FusecModel &model, FusecError *error) {
 
 /// Describes a failure in `reason`.
 FusecStatus Placement::takeGpu(const FusecModel &model, int64_t index) {
-  std::snprintf(device, sizeof device, "cuda:%" PRId64, index);
+  Failure(&device, FUSEC_OK) << "cuda:" << index;
   if (!model.hasGpuCode)
     return Failure(&reason, FUSEC_INCOMPATIBLE)
            << "the artifact has no code for cuda; compile the model with "
@@ -79,16 +77,17 @@ FusecStatus Placement::takeGpu(const FusecModel &model, int64_t index) {
     return failed;
   variant = bestVariant(*model.artifact, card.capability);
   if (!variant) {
-    char processor[16];
-    std::snprintf(processor, sizeof processor, "sm_%d", card.capability);
+    FusecError processor;
+    Failure(&processor, FUSEC_OK) << "sm_" << card.capability;
     return explainNoVariant(Failure(&reason, FUSEC_INCOMPATIBLE)
                                 << "the card is too old: ",
-                            *model.artifact, card.name, processor);
+                            *model.artifact, card.name, processor.message);
   }
   if (FusecStatus failed =
           model.programs.findOrLoad(card, *variant, program, &reason))
     return failed;
-  view = {device, program->card.name, variant->processor, reason.message};
+  view = {device.message, program->card.name, variant->processor,
+          reason.message};
   return FUSEC_OK;
 }
 

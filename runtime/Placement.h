@@ -22,8 +22,7 @@ private:
   FusecStatus takeGpu(const FusecModel &model, int64_t index);
 
   FusecPlacement view = {};
-  char device[32] = "";
-  FusecError reason = {};
+  FusecError device = {}, reason = {}; ///< As buffers for text.
 };
 
 } // namespace fusec

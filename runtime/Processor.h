@@ -1,36 +1,16 @@
-// Everything that depends on the processor's architecture.
+// Which code the processor can run, and in which floating-point mode.
 #ifndef FUSEC_RUNTIME_PROCESSOR_H
 #define FUSEC_RUNTIME_PROCESSOR_H
 
 #include <cstdint>
-#include <elf.h>
 
 namespace fusec {
-
-#if defined(__x86_64__)
-constexpr uint16_t HostMachine = EM_X86_64;
-inline void spinPause() { asm volatile("pause"); }
-#elif defined(__aarch64__)
-constexpr uint16_t HostMachine = EM_AARCH64;
-// Most cores treat `yield` as a no-op, while `isb` takes about as long as
-// x86's `pause`.
-inline void spinPause() { asm volatile("isb"); }
-#else
-#error "fusec runs on x86-64 and AArch64"
-#endif
 
 /// The highest level of FusecVariant::processor that this machine has.
 const char *hostProcessor();
 
 /// Whether it has that level, and each feature after it.
 bool hostSupports(const char *processor);
-
-/// How many CPUs the calling thread may run on.
-int64_t availableCpus();
-
-/// Moves the calling thread off `cpu`, if its affinity mask has room for
-/// `threads` threads. The mask ends as it was.
-void leaveCpu(int cpu, int64_t threads);
 
 enum class Subnormals : bool { Keep, Flush };
 

@@ -18,9 +18,10 @@ int64_t byteSize(const FusecTensor &tensor) {
   for (int64_t extent : std::span(tensor.dims, tensor.rank)) {
     if (extent == 0)
       empty = true;
-    else if (extent < 0 || __builtin_mul_overflow(bytes, extent, &bytes) ||
-             bytes > MaxBytes)
+    else if (extent < 0 || extent > MaxBytes / bytes)
       return -1;
+    else
+      bytes *= extent;
   }
   return empty ? 0 : bytes;
 }

@@ -1,15 +1,9 @@
 #include "ThreadPool.h"
 
-#include "Clock.h"
 #include "Processor.h"
+#include "system/Cpu.h"
 
 #include <cerrno>
-#include <climits>
-#include <csignal>
-#include <linux/futex.h>
-#include <sched.h>
-#include <sys/syscall.h>
-#include <unistd.h>
 
 namespace fusec {
 namespace {
@@ -32,15 +26,15 @@ constexpr int64_t MoveEveryNs = 1'000'000;
 class Spinner {
 public:
   void pause() {
-    spinPause();
+    cpu::pause();
     if (++polls % 64)
       return;
-    int64_t now = nowNs();
+    int64_t now = os::nowNs();
     if (polls == 64)
       start = now;
     waited = now - start;
     if (waited > YieldAfterNs)
-      sched_yield();
+      os::yield();
   }
 
   int64_t waitedNs() const { return waited; }
@@ -49,72 +43,49 @@ private:
   int64_t polls = 0, start = 0, waited = 0;
 };
 
-void futex(std::atomic<uint32_t> &word, int operation, uint32_t value) {
-  syscall(SYS_futex, &word, operation, value, nullptr, nullptr, 0);
-}
-
-/// Rises in the child of each fork, which inherits pools but not their threads.
-std::atomic<unsigned> forkCount = 0;
-
-void countForks() {
-  static pthread_once_t once = PTHREAD_ONCE_INIT;
-  pthread_once(&once,
-               [] { pthread_atfork(nullptr, nullptr, [] { ++forkCount; }); });
-}
-
 } // namespace
 
 int ThreadPool::start(int64_t count) {
+  forks = os::forkGeneration();
   if (count == 1)
     return 0;
   if (!workers.allocate(count))
     return ENOMEM;
   threadCount = count;
-  countForks();
   return spawnWorkers();
 }
 
 ThreadPool::~ThreadPool() {
-  if (forks != forkCount.load(Relaxed))
+  // The child of a fork inherits pools, but not their threads.
+  if (forks != os::forkGeneration())
     return;
   posted.stop.store(true);
   wakeWorkers();
   for (int64_t index = 1; index <= spawned; ++index)
-    pthread_join(workers[index].thread, nullptr);
+    workers[index].thread.join();
 }
 
 int ThreadPool::spawnWorkers() {
-  // Workers inherit this mask, so the application's signals go to its own
-  // threads. Those that a thread brings on itself must stay open.
-  sigset_t blocked, saved;
-  sigfillset(&blocked);
-  for (int signal : {SIGSEGV, SIGBUS, SIGILL, SIGFPE, SIGTRAP, SIGSYS, SIGPROF})
-    sigdelset(&blocked, signal);
-  pthread_sigmask(SIG_BLOCK, &blocked, &saved);
-
-  auto main = [](void *argument) -> void * {
+  auto body = [](void *argument) {
     auto *self = static_cast<Worker *>(argument);
     self->pool->serve(self - self->pool->workers.data());
-    return nullptr;
   };
-  int code = 0;
-  forks = forkCount.load(Relaxed);
   for (spawned = 0; spawned + 1 < threadCount; ++spawned) {
     Worker &worker = workers[spawned + 1];
     worker.pool = this;
-    code = pthread_create(&worker.thread, nullptr, main, &worker);
-    if (code)
-      break;
+    worker.thread = {body, &worker};
+    if (int code = worker.thread.start())
+      return code;
   }
-  pthread_sigmask(SIG_SETMASK, &saved, nullptr);
-  return code;
+  return 0;
 }
 
 bool ThreadPool::beginRun() {
-  unsigned process = forkCount.load(Relaxed);
+  unsigned process = os::forkGeneration();
   if (takenIn.exchange(process + 1, Acquire) == process + 1)
     return false;
   if (threadCount > 1 && forks != process) {
+    forks = process;
     // The fork may have come in the middle of a job.
     posted.begin = posted.end = 0;
     for (int64_t index = 0; index < threadCount; ++index)
@@ -133,7 +104,7 @@ void ThreadPool::endRun() {
 void ThreadPool::distribute(FusecTask task, void *closure, int64_t count) {
   int64_t begin = posted.end.load(Relaxed), end = begin + count;
   posted.inRun.store(true, Relaxed);
-  posted.callerCpu.store(sched_getcpu(), Relaxed);
+  posted.callerCpu.store(os::currentCpu(), Relaxed);
   posted.task.store(task, Release);
   posted.closure.store(closure, Release);
   posted.begin.store(begin, Release);
@@ -153,12 +124,11 @@ void ThreadPool::distribute(FusecTask task, void *closure, int64_t count) {
 void ThreadPool::wakeWorkers() {
   if (gate.load() & 1) {
     gate.fetch_add(1);
-    futex(gate, FUTEX_WAKE_PRIVATE, INT_MAX);
+    os::wakeAll(gate);
   }
 }
 
 void ThreadPool::serve(int64_t self) {
-  pthread_setname_np(pthread_self(), "fusec-worker");
   FloatMode mode;
   int64_t lastMoveNs = 0;
   for (Job current = {}; awaitJob(current.end);) {
@@ -177,12 +147,12 @@ void ThreadPool::serve(int64_t self) {
 /// Linux may wake a worker on the CPU of its waker and leave it there, although
 /// another is idle. Two threads then run no faster than one.
 void ThreadPool::avoidCaller(int64_t &lastMoveNs) const {
-  int cpu = sched_getcpu();
-  if (cpu != posted.callerCpu.load(Relaxed) ||
-      nowNs() - lastMoveNs < MoveEveryNs)
+  int current = os::currentCpu();
+  if (current < 0 || current != posted.callerCpu.load(Relaxed) ||
+      os::nowNs() - lastMoveNs < MoveEveryNs)
     return;
-  leaveCpu(cpu, threadCount);
-  lastMoveNs = nowNs();
+  os::leaveCpu(current, threadCount);
+  lastMoveNs = os::nowNs();
 }
 
 /// Returns false when the pool is stopping.
@@ -199,7 +169,7 @@ bool ThreadPool::awaitJob(int64_t lastEnd) {
     // Either this thread sees the news, or the caller sees the odd gate.
     uint32_t closed = gate.fetch_or(1) | 1;
     if (!hasNews())
-      futex(gate, FUTEX_WAIT_PRIVATE, closed);
+      os::sleepIf(gate, closed);
   }
   return !posted.stop.load(Relaxed);
 }

@@ -5,7 +5,6 @@
 #include "fusec/abi.h"
 
 #include <atomic>
-#include <pthread.h>
 
 namespace fusec {
 
@@ -59,7 +58,7 @@ private:
     /// reads it just after `next`, so they share a line.
     std::atomic<int64_t> finished = 0;
     ThreadPool *pool = nullptr;
-    pthread_t thread = {};
+    os::Thread thread;
   };
 
   int spawnWorkers();
@@ -77,8 +76,9 @@ private:
   int64_t spawned = 0; ///< Workers 1 to `spawned` have a thread.
   unsigned forks = 0;  ///< Tells which process those threads are in.
 
-  /// Zero, or one more than the fork count of the process in which a run has
-  /// the pool. A parent's run never ends in the child, so it does not count.
+  /// Zero, or one more than the fork generation of the process in which a run
+  /// has the pool. A parent's run never ends in the child, so it does not
+  /// count.
   alignas(Separation) std::atomic<unsigned> takenIn = 0;
 
   /// Written by the caller, and polled by idle workers.
@@ -90,7 +90,7 @@ private:
     std::atomic<bool> inRun = false, stop = false;
   } posted;
 
-  /// A futex. A worker makes it odd before it sleeps, and the caller makes it
+  /// A worker makes it odd before it sleeps on it, and the caller makes it
   /// even by adding one, so it never returns to a value that was slept on.
   alignas(Separation) std::atomic<uint32_t> gate = 0;
 };

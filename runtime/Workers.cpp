@@ -9,7 +9,7 @@ namespace {
 
 FusecStatus settleCount(int64_t &threads, FusecError *error) {
   if (threads == 0)
-    threads = std::min<int64_t>(availableCpus(), FUSEC_MAX_THREADS);
+    threads = std::min<int64_t>(os::availableCpus(), FUSEC_MAX_THREADS);
   if (threads < 1 || threads > FUSEC_MAX_THREADS)
     return Failure(error, FUSEC_BAD_ARGUMENT)
            << "threads is " << threads << ", but must be from 1 to "

@@ -17,7 +17,12 @@
 extern "C" {
 #endif
 
+/* The runtime's own build defines this. A caller of a DLL needs no mark. */
+#if !defined(FUSEC_API) && defined(_WIN32)
+#define FUSEC_API
+#elif !defined(FUSEC_API)
 #define FUSEC_API __attribute__((visibility("default")))
+#endif
 
 #define FUSEC_MAX_THREADS 1024
 #define FUSEC_MAX_PENDING_RUNS 2
@@ -31,7 +36,7 @@ typedef enum FusecStatus {
   FUSEC_BAD_INPUT = 2,
   /* The path does not lead to exactly one intact artifact. */
   FUSEC_BAD_ARTIFACT = 3,
-  /* The artifact needs another processor or another runtime. */
+  /* The artifact needs another system, processor or runtime. */
   FUSEC_INCOMPATIBLE = 4,
   /* The system or the GPU refused memory or a thread. */
   FUSEC_NO_RESOURCES = 5,
@@ -84,9 +89,10 @@ FUSEC_API const char *fusec_type_name(int64_t type);
 typedef struct FusecModel FusecModel;
 
 /* Loads an artifact, given its library or a folder that holds exactly one. It
- * is native code, so load only files that you trust. Afterwards the file may be
- * deleted or compiled again, but must not be overwritten in place. Sets
- * `*model` to NULL on failure. */
+ * is native code, so load only files that you trust. Afterwards the file must
+ * not be overwritten in place, but except on Windows it may be deleted or
+ * compiled again. On Windows, `path` is UTF-8. Sets `*model` to NULL on
+ * failure. */
 FUSEC_API FusecStatus fusec_model_load(const char *path, FusecModel **model,
                                        FusecError *error);
 
@@ -137,7 +143,8 @@ typedef struct FusecContext FusecContext;
 typedef struct FusecContextOptions {
   int64_t struct_size; /* sizeof(FusecContextOptions) */
   /* How many threads run kernels, the caller included. By default, one for each
-   * CPU that the calling thread may run on. A GPU needs only the caller. */
+   * CPU that the calling thread may run on, within a Linux container's CPU
+   * quota. A GPU needs only the caller. */
   int64_t threads;
   /* "cpu", "cuda:N", "cuda" for cuda:0, or the default, "auto": cuda:0 if it is
    * there and the artifact has code for it, and otherwise the CPU. */
@@ -246,7 +253,8 @@ FUSEC_API FusecStatus fusec_context_set_workspace(FusecContext *context,
 typedef struct FusecStep {
   int64_t index;             /* Into the variant's `steps`. */
   const FusecStepInfo *info; /* Valid until the model is freed. */
-  /* On CLOCK_MONOTONIC. The observer's own time falls between steps. */
+  /* On CLOCK_MONOTONIC, Apple's CLOCK_UPTIME_RAW, or Windows's performance
+   * counter. The observer's own time falls between steps. */
   int64_t start_ns, end_ns;
   int64_t operations, bytes; /* See FusecCall::after_step. */
   /* The sizes that ran, if `info->shape` has formulas. Otherwise 0 and NULL, as

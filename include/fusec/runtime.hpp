@@ -163,7 +163,8 @@ class Model {
 public:
   /// Loads a library, or the one in a folder.
   explicit Model(const std::filesystem::path &path)
-      : Model(fusec_model_load, path.c_str()) {}
+      : Model(fusec_model_load,
+              reinterpret_cast<const char *>(path.u8string().c_str())) {}
   /// Takes fusec_artifact_NAME() of a model that is linked in.
   explicit Model(const FusecArtifact *artifact)
       : Model(fusec_model_from_artifact, artifact) {}

@@ -61,7 +61,8 @@ TEST_F(Cpp, UsesTheApplicationsMemory) {
 }
 
 TEST_F(Cpp, KeepsItsModelAndPoolAlive) {
-  for (const char *library : {"/libtwice.so", "/libthrice.so"})
+  for (const char *library :
+       {"/libtwice" LIBRARY_SUFFIX, "/libthrice" LIBRARY_SUFFIX})
     context = Context(Model(std::string(TEST_LIBRARIES) + library),
                       {.pool = Pool(2)});
   EXPECT_STREQ(context.placement().device, "cpu");

@@ -4,7 +4,6 @@
 #include <bit>
 #include <cfenv>
 #include <cmath>
-#include <sched.h>
 #include <thread>
 
 namespace fusec::test {
@@ -160,7 +159,7 @@ TEST_F(Running, SetsTheFloatModeOnEveryThreadAndRestoresIt) {
       correct += flushesSubnormals() && sum == 1;
       // Keeps this thread from taking the other task too.
       for (++arrived; arrived < 2;)
-        sched_yield();
+        std::this_thread::yield();
     };
     call->parallel_for(call->pool, task, nullptr, 2);
     return nullptr;
@@ -185,19 +184,6 @@ TEST_F(Running, SharesAModelAmongThreads) {
         ASSERT_TRUE(Problem(rows, cols).solve(own));
       }
     });
-}
-
-TEST_F(Running, DefaultsToTheCpusInTheAffinityMask) {
-  std::thread([&] {
-    cpu_set_t mask;
-    ASSERT_EQ(sched_getaffinity(0, sizeof mask, &mask), 0);
-    EXPECT_EQ(fusec_context_threads(makeContext(model, 0).get()),
-              CPU_COUNT(&mask));
-    CPU_ZERO(&mask);
-    CPU_SET(sched_getcpu(), &mask);
-    ASSERT_EQ(sched_setaffinity(0, sizeof mask, &mask), 0);
-    EXPECT_EQ(fusec_context_threads(makeContext(model, 0).get()), 1);
-  }).join();
 }
 
 TEST_F(Running, KeepsTwoPendingRunsApart) {

@@ -1,8 +1,7 @@
 #include "ThreadPool.h"
-#include "Processor.h"
+#include "Process.h"
 
 #include <chrono>
-#include <ctime>
 #include <gtest/gtest.h>
 #include <random>
 #include <thread>
@@ -85,23 +84,15 @@ TEST(ThreadPool, StealsFromAStalledWorker) {
   }
 }
 
-TEST(ThreadPool, LeavesTheAffinityMaskAsItWas) {
-  cpu_set_t before, after;
-  ASSERT_EQ(sched_getaffinity(0, sizeof before, &before), 0);
-  leaveCpu(sched_getcpu(), 2);
-  ASSERT_EQ(sched_getaffinity(0, sizeof after, &after), 0);
-  EXPECT_TRUE(CPU_EQUAL(&before, &after));
-}
-
 TEST(ThreadPool, SleepsBetweenRuns) {
   ThreadPool pool;
   ASSERT_EQ(pool.start(4), 0);
   pool.beginRun();
   parallelFor(pool, 4, [](int64_t, int64_t) {});
   pool.endRun();
-  std::clock_t before = std::clock();
+  double before = test::secondsOfCpu();
   std::this_thread::sleep_for(100ms);
-  EXPECT_LT(std::clock() - before, CLOCKS_PER_SEC / 50);
+  EXPECT_LT(test::secondsOfCpu() - before, 0.02);
 }
 
 } // namespace

@@ -1,18 +1,13 @@
 // Threads that a context does not own: a shared pool, and the application's.
+#include "Process.h"
 #include "Support.h"
 
 #include <atomic>
 #include <cfenv>
-#include <filesystem>
 #include <thread>
 
 namespace fusec::test {
 namespace {
-
-auto threadsOfProcess() {
-  return std::distance(std::filesystem::directory_iterator("/proc/self/task"),
-                       {});
-}
 
 bool roundsUp() {
   volatile float one = 1, sum = one + 1e-10F;
@@ -87,6 +82,7 @@ void onNewThreads(void *user, FusecTask task, void *closure, int64_t count) {
   std::jthread workers[3];
   for (int64_t worker = 0; worker < 3; ++worker)
     workers[worker] = std::jthread([=] {
+      std::fesetround(FE_UPWARD); // On Windows it is not inherited.
       for (int64_t index = worker; index < count; index += 3)
         task(closure, index, worker);
       EXPECT_TRUE(roundsUp()) << "a task left its mode behind";

@@ -9,7 +9,13 @@
 #define SCALE 2
 #endif
 
-#ifndef NO_NOTE
+#if defined(NO_NOTE)
+#elif defined(_WIN32)
+__attribute__((section(FUSEC_NOTE_PE_SECTION), used)) static const struct {
+  uint32_t format_version;
+  char symbol[24];
+} note = {FUSEC_FORMAT_VERSION, "fusec_affine_artifact"};
+#else
 __attribute__((section(".note.fusec"), aligned(4), used)) static const struct {
   uint32_t owner_size, contents_size, type;
   char owner[8];

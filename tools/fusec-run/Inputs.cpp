@@ -44,7 +44,8 @@ assignFiles(TensorList inputs, const std::vector<std::string> &arguments) {
       continue;
     }
     size_t equals = argument.find('=');
-    if (equals != std::string::npos && !std::filesystem::exists(argument))
+    if (equals != std::string::npos &&
+        !std::filesystem::exists(toPath(argument)))
       unknownInput(argument.substr(0, equals), inputs);
     unnamed.push_back(argument);
   }
@@ -148,8 +149,8 @@ std::vector<HostArray> gatherInputs(const FusecArtifact &artifact,
       array.shape = options.shapes.at(name);
     else
       unshaped.push_back(index);
-    for (int64_t axis = 0; axis < std::min(info.rank, std::ssize(array.shape));
-         ++axis)
+    for (int64_t axis = 0;
+         axis < std::min<int64_t>(info.rank, std::ssize(array.shape)); ++axis)
       if (info.dims[axis] < 0)
         symbols.emplace(info.dim_names[axis], array.shape[axis]);
   }

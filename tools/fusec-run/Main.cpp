@@ -135,7 +135,8 @@ void reportKernels(std::span<const Timeline> runs, const std::string &hardware,
                 hardware.c_str());
   }
   if (!options.traceFile.empty())
-    saveText(options.traceFile, formatTrace(typicalRun(runs), hardware));
+    saveText(toPath(options.traceFile),
+             formatTrace(typicalRun(runs), hardware));
 }
 
 void run(const RunOptions &options) {
@@ -162,7 +163,7 @@ void run(const RunOptions &options) {
   call(fusec_run);
 
   if (!options.saveFolder.empty())
-    saveOutputs(options.saveFolder, outputs);
+    saveOutputs(toPath(options.saveFolder), outputs);
   for (size_t index = 0; index < outputs.size(); ++index)
     printOutput(artifact.outputs[index]->name, outputs[index].tensor,
                 options.profile ? Columns : SIZE_MAX);

@@ -213,9 +213,11 @@ Header readHeader(std::FILE *file, const std::string &path) {
 
 size_t byteCount(std::span<const int64_t> shape, size_t elementSize) {
   size_t bytes = elementSize;
-  for (int64_t extent : shape)
-    if (__builtin_mul_overflow(bytes, extent, &bytes))
+  for (int64_t extent : shape) {
+    if (extent && bytes > SIZE_MAX / extent)
       throw std::runtime_error("the shape is too large");
+    bytes *= extent;
+  }
   return bytes;
 }
 

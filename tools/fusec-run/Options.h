@@ -2,6 +2,7 @@
 #define FUSEC_TOOLS_RUN_OPTIONS_H
 
 #include <cstdint>
+#include <filesystem>
 #include <map>
 #include <span>
 #include <stdexcept>
@@ -43,6 +44,11 @@ struct RunOptions {
   /// Whether missing inputs are drawn at random.
   bool drawsInputs() const { return bench || timesKernels(); }
 };
+
+/// An argument as a path. On Windows, a plain string would not count as UTF-8.
+inline std::filesystem::path toPath(const std::string &argument) {
+  return std::u8string(argument.begin(), argument.end());
+}
 
 RunOptions parseOptions(std::span<char *const> arguments);
 

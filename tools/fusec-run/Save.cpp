@@ -5,7 +5,7 @@
 #include <cerrno>
 #include <cstring>
 #include <fstream>
-#include <unistd.h>
+#include <random>
 
 namespace fs = std::filesystem;
 
@@ -26,7 +26,7 @@ public:
   }
 
   /// The name under which to write `path`.
-  std::string add(const fs::path &path) {
+  fs::path add(const fs::path &path) {
     // Renaming would replace a device or a pipe, not write to it.
     if (fs::exists(path) && !fs::is_regular_file(path))
       cannotWrite(path, fs::is_directory(path) ? "it is a folder"
@@ -41,11 +41,12 @@ public:
   }
 
 private:
-  static fs::path temporary(const fs::path &path) {
-    return path.parent_path() /
-           ("." + path.filename().string() + "." + std::to_string(getpid()));
+  fs::path temporary(const fs::path &path) const {
+    fs::path hidden = path.parent_path() / ".";
+    return hidden.concat(path.filename().native()).concat("." + suffix);
   }
 
+  std::string suffix = std::to_string(std::random_device()());
   std::vector<fs::path> paths;
 };
 
@@ -61,7 +62,7 @@ void saveOutputs(const fs::path &folder, std::span<const FusecOutput> outputs) {
   for (size_t index = 0; index < outputs.size(); ++index) {
     const FusecTensor &tensor = outputs[index].tensor;
     fs::path path = folder / ("output_" + std::to_string(index) + ".npy");
-    std::string staged = files.add(path), error;
+    std::string staged = files.add(path).string(), error;
     if (!writeNpy(staged, static_cast<FusecType>(tensor.type),
                   std::span(tensor.dims, tensor.rank), tensor.data, error))
       cannotWrite(path, error.substr((staged + ": ").size()));
