@@ -25,7 +25,7 @@ struct Bedroom {
 
 Bedroom &bedroomOf(const std::atomic<uint32_t> &word) {
   // A prime number of them, so that aligned words seldom share one.
-  static Bedroom rooms[61];
+  static constinit Bedroom rooms[61] = {};
   Bedroom &room = rooms[reinterpret_cast<uintptr_t>(&word) % std::size(rooms)];
   // The child of a fork has none of the threads that were in it.
   for (pid_t self = getpid(), seen; (seen = room.owner.load()) != self;)
