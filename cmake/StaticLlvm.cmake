@@ -40,3 +40,18 @@ set_property(TARGET LLVMExtensions APPEND PROPERTY INTERFACE_LINK_LIBRARIES fuse
 list(TRANSFORM archives REPLACE ".+" "$<LINK_ONLY:\\0>")
 target_link_libraries(fusec_llvm_archives INTERFACE ${archives})
 target_link_options(fusec_llvm_archives INTERFACE LINKER:--gc-sections)
+
+# Debian 12's LLVM needs glibc 2.34, but for two functions that would keep the wheel off RHEL 9:
+# condition_variable::wait of GCC 12's libstdc++, and arc4random of glibc 2.36.
+file(CONFIGURE OUTPUT ${PROJECT_BINARY_DIR}/arc4random.c CONTENT [[
+#include <unistd.h>
+unsigned arc4random(void) {
+  unsigned bits;
+  if (getentropy(&bits, sizeof bits) != 0)
+    __builtin_trap();
+  return bits;
+}
+]])
+add_library(fusec_arc4random STATIC ${PROJECT_BINARY_DIR}/arc4random.c)
+set_property(TARGET LLVMSupport APPEND PROPERTY INTERFACE_LINK_LIBRARIES fusec_arc4random)
+target_link_options(fusec_llvm_archives INTERFACE -static-libstdc++)

@@ -11,7 +11,8 @@ target_link_libraries(mtcnn PRIVATE fusec::runtime)
 
 set(MTCNN_MODELS "" CACHE PATH "The folder of mtcnn_{p,r,o}net.onnx, to compile into models/")
 if(MTCNN_MODELS)
-  foreach(net mtcnn_pnet mtcnn_rnet mtcnn_onet)
-    fusec_add_model(${net} MODEL ${MTCNN_MODELS}/${net}.onnx SHARED OUTPUT_DIRECTORY models)
+  foreach(net pnet rnet onet)
+    fusec_add_model(${net} MODEL ${MTCNN_MODELS}/mtcnn_${net}.onnx
+      SHARED OUTPUT_DIRECTORY models/${net})
   endforeach()
 endif()

@@ -1,6 +1,8 @@
 #include "Detector.h"
 
+#include <algorithm>
 #include <cmath>
+#include <functional>
 
 namespace {
 
@@ -77,9 +79,9 @@ std::vector<Face> refine(fusec::Context &net, int side, float threshold,
 } // namespace
 
 Detector::Detector(const std::filesystem::path &folder)
-    : pnet(fusec::Model(folder / "libmtcnn_pnet.so"), {.pool = pool}),
-      rnet(fusec::Model(folder / "libmtcnn_rnet.so"), {.pool = pool}),
-      onet(fusec::Model(folder / "libmtcnn_onet.so"), {.pool = pool}) {}
+    : pnet(fusec::Model(folder / "pnet"), {.pool = pool}),
+      rnet(fusec::Model(folder / "rnet"), {.pool = pool}),
+      onet(fusec::Model(folder / "onet"), {.pool = pool}) {}
 
 std::vector<Face> Detector::detect(const Picture &picture) {
   std::vector<Face> faces = suppress(propose(picture), 0.7f);

@@ -13,7 +13,7 @@ struct Face {
 /// reject some and adjust the rest.
 class Detector {
 public:
-  /// `folder` holds libmtcnn_pnet.so, libmtcnn_rnet.so and libmtcnn_onet.so.
+  /// `folder` holds a folder for each compiled net: pnet, rnet and onet.
   explicit Detector(const std::filesystem::path &folder);
 
   /// The likeliest first.

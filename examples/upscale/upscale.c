@@ -1,6 +1,8 @@
-/* Enlarges a picture 3x with upscaler.onnx, which is linked into the program.
+/* Enlarges a picture 3x with upscaler.onnx, which is linked into the program,
+ * or with UPSCALE_LOADED is loaded from the folder that it was compiled into.
  *
- *   upscale INPUT OUTPUT.png */
+ *   upscale INPUT OUTPUT.png
+ *   upscale INPUT OUTPUT.png MODEL-FOLDER */
 #include "upscaler.h"
 
 #include <fusec/runtime.h>
@@ -11,6 +13,10 @@
 #define STB_IMAGE_WRITE_IMPLEMENTATION
 #include <stb_image.h>
 #include <stb_image_write.h>
+
+#ifndef UPSCALE_LOADED
+#define UPSCALE_LOADED 0
+#endif
 
 enum { SCALE = 3 };
 
@@ -62,7 +68,8 @@ static void colour_in(Picture small, const float *luma, Picture large) {
 }
 
 /* `luma` has room for one float for each pixel of `small`. */
-static int enlarge(Picture small, float *luma, Picture large) {
+static int enlarge(const char *model_folder, Picture small, float *luma,
+                   Picture large) {
   for (size_t at = 0; at < area(small); ++at) {
     const unsigned char *rgb = small.pixels + 3 * at;
     luma[at] = luma_of(rgb[0], rgb[1], rgb[2]) / 127.5f - 1;
@@ -74,10 +81,15 @@ static int enlarge(Picture small, float *luma, Picture large) {
   FusecModel *model = NULL;
   FusecContext *context = NULL;
   FusecError error;
-  int failed =
-      fusec_model_from_artifact(fusec_artifact_upscaler(), &model, &error) ||
-      fusec_context_create(model, NULL, &context, &error) ||
-      fusec_run(context, &input, 1, &output, 1, &error);
+#if UPSCALE_LOADED
+  FusecStatus status = fusec_model_load(model_folder, &model, &error);
+#else
+  (void)model_folder;
+  FusecStatus status =
+      fusec_model_from_artifact(fusec_artifact_upscaler(), &model, &error);
+#endif
+  int failed = status || fusec_context_create(model, NULL, &context, &error) ||
+               fusec_run(context, &input, 1, &output, 1, &error);
   if (failed)
     fprintf(stderr, "upscale: %s\n", error.message);
   else
@@ -88,8 +100,9 @@ static int enlarge(Picture small, float *luma, Picture large) {
 }
 
 int main(int argc, char **argv) {
-  if (argc != 3) {
-    fprintf(stderr, "usage: upscale INPUT OUTPUT.png\n");
+  if (argc != 3 + UPSCALE_LOADED) {
+    fprintf(stderr, "usage: upscale INPUT OUTPUT.png%s\n",
+            UPSCALE_LOADED ? " MODEL-FOLDER" : "");
     return 2;
   }
   Picture small = {0};
@@ -105,7 +118,7 @@ int main(int argc, char **argv) {
   int done = 0;
   if (!large.pixels || !luma) {
     fprintf(stderr, "upscale: out of memory\n");
-  } else if (enlarge(small, luma, large)) {
+  } else if (enlarge(argv[3], small, luma, large)) {
     done =
         stbi_write_png(argv[2], large.width, large.height, 3, large.pixels, 0);
     if (!done)

@@ -1,10 +1,13 @@
 """The installed package, as C and C++ projects outside the checkout use it."""
 
+import json
 import os
+import platform
 import re
 import shutil
 import subprocess
 import sys
+import zipfile
 from pathlib import Path
 
 import numpy as np
@@ -80,6 +83,25 @@ def test_the_programs_need_no_llvm(bin_dir, prefix):
     assert needed == {"libfusec_runtime.so", "libgcc_s.so.1", "libstdc++.so.6"}
 
 
+def test_the_programs_suit_manylinux_2_34(bin_dir, prefix, tmp_path):
+    """auditwheel's verdict on the files that a wheel would hold, without building them anew."""
+    cache = (bin_dir.parent / "CMakeCache.txt").read_text()
+    if "FUSEC_STATIC_LLVM:BOOL=ON" not in cache or platform.libc_ver() != ("glibc", "2.36"):
+        pytest.skip("the tag is that of Debian 12's static LLVM")
+    files = {path.relative_to(prefix): path for path in prefix.glob("bin/*")}
+    (runtime,) = prefix.glob("lib*/libfusec_runtime.so")
+    (extension,) = bin_dir.parent.glob("python/fusec/_runtime.*.so")
+    files |= {runtime.relative_to(prefix): runtime, extension.name: extension}
+    wheel = tmp_path / f"fusec-0-cp311-cp311-linux_{platform.machine()}.whl"
+    with zipfile.ZipFile(wheel, "w") as archive:
+        for name, path in files.items():
+            archive.write(path, name)
+        archive.writestr("fusec-0.dist-info/RECORD", "".join(f"{name},,\n" for name in files))
+    verdict = json.loads(run(sys.executable, "-m", "auditwheel", "show", "--json", wheel))
+    wheel.unlink()
+    assert verdict["sym_tag"] == f"manylinux_2_34_{platform.machine()}", verdict
+
+
 def test_the_upscaler_in_c(prefix, tmp_path):
     program = build_example("upscale", tmp_path, prefix)
     assert needed_libraries(program) == []
@@ -101,7 +123,7 @@ def test_mtcnn_in_cpp(prefix, tmp_path):
     models = os.environ.get("FUSEC_MODELS")
     options = [f"-DMTCNN_MODELS={Path(models).resolve()}"] if models else []
     program = build_example("mtcnn", tmp_path, prefix, *options)
-    assert "libmtcnn_pnet.so: No such file" in run(program, tmp_path, "a.png", "b.png", status=1)
+    assert "pnet: No such file" in run(program, tmp_path, "a.png", "b.png", status=1)
     if not models:
         pytest.skip("the example builds, but running it needs the nets in FUSEC_MODELS")
 
