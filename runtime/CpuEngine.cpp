@@ -1,20 +1,16 @@
 #include "CpuEngine.h"
 
-#include "Clock.h"
-#include "Pages.h"
-
 namespace fusec {
 namespace {
 
 /// Larger weights may be a table of which a run reads a few rows.
-constexpr int64_t MostPopulatedWeights = 32 << 20;
+constexpr size_t MostPopulatedWeights = 32 << 20;
 
 void populate(const FusecModel &model) {
-  const FusecVariant &variant = *model.cpuVariant;
-  populateForReading(model.cpuCode.data(), model.cpuCode.size());
-  if (reaches(variant, variant.weights_size) &&
-      variant.weights_size <= MostPopulatedWeights)
-    populateForReading(variant.weights, variant.weights_size);
+  os::populate(model.cpuCode);
+  std::span weights = model.cpuWeights.bytes();
+  if (weights.size() <= MostPopulatedWeights)
+    os::populate(weights);
 }
 
 size_t padded(size_t bytes) {
@@ -27,6 +23,7 @@ FusecStatus CpuEngine::init(const FusecModel &model,
                             const FusecContextOptions &options,
                             FusecError *error) {
   variant = model.cpuVariant;
+  weights = model.cpuWeights.bytes().data();
   if (!inputData.allocate(model.artifact->input_count) ||
       !outputData.allocate(model.artifact->output_count))
     return outOfMemory(error);
@@ -53,13 +50,13 @@ void CpuEngine::afterStep(void *engine, int64_t index, int64_t operations,
   const FusecStep step = {.index = index,
                           .info = self.variant->steps[index],
                           .start_ns = self.stepStartNs,
-                          .end_ns = nowNs(),
+                          .end_ns = os::nowNs(),
                           .operations = operations,
                           .bytes = bytes,
                           .rank = shape ? shape[0] : 0,
                           .dims = shape ? shape + 1 : nullptr};
   self.observer(self.observerData, &step);
-  self.stepStartNs = nowNs();
+  self.stepStartNs = os::nowNs();
 }
 
 size_t CpuEngine::memoryNeeded(const Shapes &sizes,
@@ -133,8 +130,8 @@ FusecStatus CpuEngine::execute(const Run &run, FusecError *error) {
                           .output_dims = run.sizes.extents(),
                           .step_shape = &stepShape};
   if (observer)
-    stepStartNs = nowNs();
-  const char *problem = variant->run(&call, variant->weights);
+    stepStartNs = os::nowNs();
+  const char *problem = variant->run(&call, weights);
   if (FusecStatus failed = shift.check(error))
     return failed;
   if (problem)

@@ -1,6 +1,9 @@
 #include "CudaProgram.h"
 
+#include "Weights.h"
+
 #include <bit>
+#include <charconv>
 #include <cstring>
 
 namespace fusec::cuda {
@@ -23,17 +26,17 @@ void loadKernels(Calls &call, Program &program) {
          variant.kernel_names[index]);
 }
 
-void uploadWeights(Calls &call, Program &program) {
+void uploadWeights(Calls &call, Program &program,
+                   std::span<const std::byte> bytes) {
   if (!call.ok())
     return;
-  size_t size = program.variant->weights_size;
+  size_t size = bytes.size();
   if (Result result = cuMemAlloc.address(&program.weights, size))
     call.report(cuMemAlloc.name, result)
         << "; the weights need " << size << " bytes";
   // A plain cuMemcpyHtoD may return before the bytes have arrived.
   call(cuStreamCreate, &program.uploads, StreamNonBlocking);
-  call(cuMemcpyHtoDAsync, program.weights, program.variant->weights, size,
-       program.uploads);
+  call(cuMemcpyHtoDAsync, program.weights, bytes.data(), size, program.uploads);
   call(cuStreamSynchronize, program.uploads);
 }
 
@@ -42,9 +45,11 @@ void uploadWeights(Calls &call, Program &program) {
 int capabilityNeeded(const FusecVariant &variant) {
   if (std::strncmp(variant.processor, "sm_", 3) != 0)
     return 0;
-  char *end = nullptr;
-  long capability = std::strtol(variant.processor + 3, &end, 10);
-  return *end ? 0 : static_cast<int>(capability);
+  const char *end = variant.processor + std::strlen(variant.processor);
+  int capability = 0;
+  return std::from_chars(variant.processor + 3, end, capability).ptr == end
+             ? capability
+             : 0;
 }
 
 FusecStatus Program::load(const Card &card, const FusecVariant &variant,
@@ -53,6 +58,9 @@ FusecStatus Program::load(const Card &card, const FusecVariant &variant,
   this->variant = &variant;
   if (!kernels.allocate(variant.kernel_count))
     return outOfMemory(error);
+  Weights onHost;
+  if (FusecStatus failed = onHost.init(variant, error))
+    return failed;
   RelaxedCalls retain(error);
   retain(cuDevicePrimaryCtxRetain, &context, card.device);
   if (FusecStatus failed = retain.leave())
@@ -60,8 +68,8 @@ FusecStatus Program::load(const Card &card, const FusecVariant &variant,
   Scope call(context, error);
   if (variant.kernel_count)
     loadKernels(call, *this);
-  if (variant.weights_size)
-    uploadWeights(call, *this);
+  if (!onHost.bytes().empty())
+    uploadWeights(call, *this, onHost.bytes());
   return call.leave();
 }
 
@@ -78,7 +86,7 @@ Program::~Program() {
 
 FusecStatus Programs::findOrLoad(const Card &card, const FusecVariant &variant,
                                  const Program *&result, FusecError *error) {
-  pthread_mutex_lock(&lock);
+  Lock lock(mutex);
   Owned<Program> *link = &first;
   while (*link && (*link)->card.index != card.index)
     link = &(*link)->next;
@@ -90,7 +98,6 @@ FusecStatus Programs::findOrLoad(const Card &card, const FusecVariant &variant,
       link->reset();
   }
   result = link->get();
-  pthread_mutex_unlock(&lock);
   return status;
 }
 

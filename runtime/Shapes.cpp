@@ -18,9 +18,10 @@ int64_t byteSize(const FusecTensor &tensor) {
   for (int64_t extent : std::span(tensor.dims, tensor.rank)) {
     if (extent == 0)
       empty = true;
-    else if (extent < 0 || __builtin_mul_overflow(bytes, extent, &bytes) ||
-             bytes > MaxBytes)
+    else if (extent < 0 || extent > MaxBytes / bytes)
       return -1;
+    else
+      bytes *= extent;
   }
   return empty ? 0 : bytes;
 }
@@ -141,7 +142,7 @@ FusecStatus Shapes::prepare(std::span<const FusecTensor> inputs,
   };
 
   // An extent may be a rounded product, which the kernels compute again.
-  KernelFloatMode mode;
+  FloatMode mode;
   if (const char *refusal = variant->prepare(symbolValues.data(), threads,
                                              outputDims.data(), &workspaceSize))
     return withInputs(Failure(error, FUSEC_BAD_INPUT) << refusal);

@@ -9,7 +9,7 @@ namespace {
 
 FusecStatus settleCount(int64_t &threads, FusecError *error) {
   if (threads == 0)
-    threads = std::min<int64_t>(availableCpus(), FUSEC_MAX_THREADS);
+    threads = std::min<int64_t>(os::availableCpus(), FUSEC_MAX_THREADS);
   if (threads < 1 || threads > FUSEC_MAX_THREADS)
     return Failure(error, FUSEC_BAD_ARGUMENT)
            << "threads is " << threads << ", but must be from 1 to "
@@ -94,7 +94,7 @@ void Workers::Shift::delegate(FusecTask task, void *closure, int64_t count) {
     const Job &job = *static_cast<Job *>(argument);
     if (worker < 0 || worker >= job.shift.workers.threadCount)
       return job.shift.strayWorker.store(worker, std::memory_order_relaxed);
-    KernelFloatMode mode;
+    FloatMode mode;
     job.task(job.closure, index, worker);
   };
   mode.suspend();
