@@ -28,16 +28,21 @@ set_target_properties(fusec_runtime_static PROPERTIES
   UNITY_BUILD_BATCH_SIZE 0
 )
 
+# A unity build would inline this into every message.
+set_source_files_properties(Failure.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+
 if(WIN32)
   set(system_libraries synchronization)
   target_compile_definitions(fusec_runtime PRIVATE "FUSEC_API=__declspec(dllexport)")
 elseif(APPLE)
   set(system_libraries "")
-  target_link_options(fusec_runtime PRIVATE LINKER:-dead_strip_dylibs)
+  # Frame pointers suffice there.
+  target_compile_options(fusec_runtime PRIVATE -fno-unwind-tables -fno-asynchronous-unwind-tables)
+  target_link_options(fusec_runtime PRIVATE LINKER:-dead_strip,-dead_strip_dylibs)
 else()
   set(system_libraries -pthread m ${CMAKE_DL_LIBS})
   target_link_options(fusec_runtime PRIVATE
-    LINKER:--as-needed
+    -Wl,--as-needed # Zig refuses this after -Xlinker.
     # Binding a function on its first call could take the loader's lock during a run.
     LINKER:-z,now
     LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map

@@ -46,9 +46,9 @@ int capabilityNeeded(const FusecVariant &variant) {
   if (std::strncmp(variant.processor, "sm_", 3) != 0)
     return 0;
   const char *end = variant.processor + std::strlen(variant.processor);
-  int capability = 0;
+  int64_t capability = 0;
   return std::from_chars(variant.processor + 3, end, capability).ptr == end
-             ? capability
+             ? static_cast<int>(capability)
              : 0;
 }
 

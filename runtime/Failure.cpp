@@ -1,27 +1,26 @@
 #include "Failure.h"
 
-#include <algorithm>
-#include <charconv>
+#include <cstdlib>
 
 namespace fusec {
 
 Failure::Failure(FusecError *error, FusecStatus status)
     : error(error), status(status) {}
 
-Failure &Failure::operator<<(std::string_view text) {
+Failure &Failure::operator<<(const char *text) {
   if (!error)
     return *this;
-  size_t count = std::min(text.size(), sizeof error->message - 1 - length);
-  std::copy_n(text.begin(), count, error->message + length);
-  length += count;
+  while (*text && length + 1 < sizeof error->message)
+    error->message[length++] = *text++;
   error->message[length] = '\0';
   return *this;
 }
 
 Failure &Failure::number(int64_t value) {
-  char digits[24] = "";
-  std::to_chars(digits, digits + sizeof digits - 1, value);
-  return *this << digits;
+  char text[24] = "", *first = text + sizeof text - 1;
+  for (int64_t rest = value; rest || !*first; rest /= 10)
+    *--first = static_cast<char>('0' + std::abs(rest % 10));
+  return *this << (value < 0 ? "-" : "") << first;
 }
 
 Failure &Failure::operator<<(const FusecTensor &tensor) {

@@ -4,7 +4,6 @@
 #include "fusec/runtime.h"
 
 #include <concepts>
-#include <string_view>
 
 namespace fusec {
 
@@ -14,7 +13,7 @@ class Failure {
 public:
   Failure(FusecError *error, FusecStatus status);
 
-  Failure &operator<<(std::string_view text);
+  Failure &operator<<(const char *text);
   Failure &operator<<(std::integral auto value) { return number(value); }
   /// As in float32[1,3,8,8].
   Failure &operator<<(const FusecTensor &tensor);

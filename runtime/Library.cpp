@@ -11,8 +11,7 @@ namespace {
 
 /// By os::Format.
 constexpr struct {
-  const char *name;
-  std::string_view extension;
+  const char *name, *extension;
 } Systems[] = {{"Linux or Android", ".so"},
                {"Windows", ".dll"},
                {"macOS or iOS", ".dylib"}};
@@ -56,9 +55,10 @@ FusecStatus checkObject(const char *path, const ObjectFile &object,
 /// damaged artifact counts, and so does another system's if there is no other,
 /// so that the user hears what is wrong with it.
 struct FolderSearch {
-  void consider(std::string_view name) {
+  void consider(const char *name) {
+    const char *extension = std::strrchr(name, '.');
     auto isOf = [&](const auto &system) {
-      return name.ends_with(system.extension);
+      return extension && !std::strcmp(extension, system.extension);
     };
     char path[os::MaxPath];
     if (name[0] == '.' || std::ranges::none_of(Systems, isOf) ||
@@ -76,17 +76,18 @@ struct FolderSearch {
     hasNative |= isNative;
   }
 
-  bool join(std::string_view name, char (&path)[os::MaxPath]) const {
-    if (folder.size() + 1 + name.size() >= os::MaxPath)
+  bool join(const char *name, char (&path)[os::MaxPath]) const {
+    size_t length = std::strlen(folder), size = std::strlen(name) + 1;
+    if (length + 1 + size > os::MaxPath)
       return false;
-    char *end = std::ranges::copy(folder, path).out;
-    if (!folder.ends_with('/'))
+    char *end = std::copy_n(folder, length, path);
+    if (end[-1] != '/')
       *end++ = '/';
-    *std::ranges::copy(name, end).out = '\0';
+    std::copy_n(name, size, end);
     return true;
   }
 
-  std::string_view folder;
+  const char *folder;
   FusecError *error;
   FusecStatus status = FUSEC_OK;
   bool hasNative = false;

@@ -3,6 +3,7 @@
 #include "Memory.h"
 
 #include <cstring>
+#include <string_view>
 
 namespace fusec {
 namespace {

@@ -1,9 +1,16 @@
 # Builds for macOS 11 or newer on Apple's processors.
 set(CMAKE_SYSTEM_NAME Darwin)
+set(CMAKE_SYSTEM_VERSION 20.0) # Darwin's number for macOS 11.
 set(CMAKE_SYSTEM_PROCESSOR arm64)
 set(zig_target aarch64-macos.11.0)
 include(${CMAKE_CURRENT_LIST_DIR}/Zig.cmake)
 
-# Without install_name_tool, libraries are linked as they will be installed.
+# Apple's ABI requires frame pointers, which Zig would omit.
+foreach(language C CXX)
+  string(APPEND CMAKE_${language}_FLAGS_INIT " -fno-omit-frame-pointer")
+endforeach()
+
+# CMake demands this tool, but never runs it if files are linked as they will be installed.
 set(CMAKE_INSTALL_NAME_TOOL install_name_tool CACHE FILEPATH "")
 set(CMAKE_BUILD_WITH_INSTALL_NAME_DIR ON)
+set(CMAKE_BUILD_WITH_INSTALL_RPATH ON)

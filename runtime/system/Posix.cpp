@@ -56,10 +56,11 @@ public:
   const char *text() const { return buffer; }
 
   /// Removes this spelling from the start of a message from dlerror.
-  std::string_view strip(std::string_view message) const {
-    if (message.rfind(buffer, 0) == 0)
-      message.remove_prefix(std::min(std::strlen(buffer) + 2, message.size()));
-    return message;
+  const char *strip(const char *message) const {
+    size_t length = std::strlen(buffer);
+    if (std::strncmp(message, buffer, length) != 0)
+      return message;
+    return message + length + std::strspn(message + length, ": ");
   }
 
 private:
