@@ -57,7 +57,8 @@ def build_example(name, folder, prefix, *options):
         pytest.skip("the examples need stb's headers, which scripts/build installs on Debian")
     source = shutil.copytree(ROOT / "examples" / name, folder / name)
     flags = [f"-DCMAKE_{language}_FLAGS={' '.join(STRICT)}" for language in ("C", "CXX")]
-    configure(source, folder / "build", prefix, "-DCMAKE_C_STANDARD=99", *flags, *options)
+    flags += ["-DCMAKE_C_STANDARD=99", "-DSTB_FOLDER=/usr/include/stb"]
+    configure(source, folder / "build", prefix, *flags, *options)
     run("cmake", "--build", folder / "build")
     return folder / "build" / name
 
@@ -102,21 +103,33 @@ def test_the_programs_suit_manylinux_2_34(bin_dir, prefix, tmp_path):
     assert verdict["sym_tag"] == f"manylinux_2_34_{platform.machine()}", verdict
 
 
-def test_the_upscaler_in_c(prefix, tmp_path):
-    program = build_example("upscale", tmp_path, prefix)
-    assert needed_libraries(program) == []
+def check_upscaler(folder, command, *model):
     original = Image.open(ROOT / "examples/upscale/astronaut.png").convert("RGB")
     original = original.crop((90, 30, 360, 240))
     small = original.resize((90, 70), Image.Resampling.BICUBIC)
-    small.save(tmp_path / "small.png")
-    run(program, tmp_path / "small.png", tmp_path / "large.png")
+    small.save(folder / "small.png")
+    run(*command, folder / "small.png", folder / "large.png", *model)
 
     def squared_error(picture):
         return np.mean((np.asarray(picture, float) - np.asarray(original)) ** 2)
 
     bicubic = small.resize(original.size, Image.Resampling.BICUBIC)
-    assert squared_error(Image.open(tmp_path / "large.png")) < 0.8 * squared_error(bicubic)
-    assert "missing.png" in run(program, "missing.png", tmp_path / "x.png", status=1)
+    assert squared_error(Image.open(folder / "large.png")) < 0.8 * squared_error(bicubic)
+    assert "missing.png" in run(*command, "missing.png", folder / "x.png", *model, status=1)
+
+
+def test_the_upscaler_in_c(prefix, tmp_path):
+    program = build_example("upscale", tmp_path, prefix)
+    assert needed_libraries(program) == []
+    check_upscaler(tmp_path, [program])
+
+
+def test_the_upscaler_ships_with_a_loaded_model(prefix, tmp_path):
+    build = build_example("upscale", tmp_path, prefix, "-DUPSCALE_LOADED=ON").parent
+    shipped = tmp_path / "shipped"
+    run("cmake", "--install", build, "--prefix", shipped)
+    assert f"{shipped}/libfusec_runtime.so" in run("ldd", shipped / "upscale")
+    check_upscaler(tmp_path, [shipped / "upscale"], shipped / "model")
 
 
 def test_mtcnn_in_cpp(prefix, tmp_path):
@@ -226,7 +239,7 @@ def test_the_header_holds_any_name_as_text(tools, tmp_path, compiler):
 PROJECT = """
 cmake_minimum_required(VERSION 3.21)
 project(app C)
-find_package(fusec 0.1 REQUIRED)
+{get_fusec}
 fusec_add_model(my-net MODEL "my net.onnx" OPTIONS --dim N=1)
 add_executable(app main.c)
 target_link_libraries(app PRIVATE my-net)
@@ -249,8 +262,8 @@ int main(void) {
 """
 
 
-def write_project(folder):
-    (folder / "CMakeLists.txt").write_text(PROJECT)
+def write_project(folder, get_fusec="find_package(fusec 0.1 REQUIRED)"):
+    (folder / "CMakeLists.txt").write_text(PROJECT.format(get_fusec=get_fusec))
     (folder / "main.c").write_text(FIRST_FACTOR)
 
 
