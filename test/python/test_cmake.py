@@ -1,13 +1,16 @@
 """How the CMake package chooses a system, and takes a model that was compiled elsewhere.
 
-The projects here enable no language, and set what a toolchain would, so they need no SDK.
+The projects here only set the variables that a toolchain would, so they need no SDK.
 """
 
+import platform
 import shlex
+import shutil
 from pathlib import Path
 
 import onnx
 import pytest
+import ziglang
 
 from helpers import ROOT
 from test_embedding import run, scaling
@@ -75,6 +78,16 @@ def test_compiles_and_imports_for_the_toolchain(
     folder = library.parent.rename(tmp_path / "modèle 模型")
     command = f'fusec_import_model(net DIRECTORY "{folder.name}" {kind})'
     assert configure(toolchain, command) == folder / library.name
+
+
+def test_tells_musl_from_glibc_by_its_headers(configure, tmp_path):
+    headers = Path(ziglang.__file__).parent / "lib/libc/include"
+    folders = [headers / f"{platform.machine()}-linux-musl", headers / "generic-musl"]
+    musl = f'set(CMAKE_C_FLAGS "-nostdinc -I{folders[0]} -I{folders[1]}")'
+    for library, flags in [("gnu", ""), ("musl", musl)]:
+        configure("", "enable_language(C)", flags, "fusec_add_model(net MODEL net.onnx)")
+        assert f"-linux-{library}" in run("cmake", "--build", tmp_path / "build", "--verbose")
+        shutil.rmtree(tmp_path / "build")
 
 
 @pytest.mark.parametrize("option", ["--triple arm64-apple-macos", "--triple=arm64-apple-macos"])

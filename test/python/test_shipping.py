@@ -15,7 +15,7 @@ from test_embedding import (
     scaling,
     write_project,
 )
-from test_processors import require, x86_only
+from test_processors import require
 from test_systems import ZIG, cross, llvm, windows_tree, wine  # noqa: F401 (fixtures)
 
 pytestmark = pytest.mark.slow
@@ -91,13 +91,27 @@ def test_pkg_config_for_windows(tools, wine, windows_tree, tmp_path, package):  
     assert run(*wine, tmp_path / "a.exe") == "5 of 3"
 
 
-@x86_only
-def test_a_c_project_for_musl_builds_the_runtime_itself(bin_dir, tmp_path):
-    require("/lib/ld-musl-x86_64.so.1")
+def test_a_c_project_builds_the_runtime_itself(bin_dir, wine, tmp_path):  # noqa: F811
     page = (ROOT / "docs/linking.md").read_text()
     (lines,) = re.findall(r"```cmake\n(set\(FUSEC_BUILD_COMPILER.*?)```", page, re.DOTALL)
     write_project(tmp_path, lines.replace("FUSEC-CHECKOUT", f'"{ROOT}"'))
     onnx.save(scaling([5, 6, 7]), tmp_path / "my net.onnx")
-    configure(tmp_path, tmp_path / "build", bin_dir, *toolchain("musl"))
-    assert "--triple x86_64-linux-musl" in run("cmake", "--build", tmp_path / "build", "--verbose")
-    assert run(tmp_path / "build/app") == "5 of 3"
+    configure(tmp_path, tmp_path / "build", bin_dir, *toolchain("windows"))
+    run("cmake", "--build", tmp_path / "build")
+    assert run(*wine, tmp_path / "build/app.exe") == "5 of 3"
+
+
+def test_no_two_files_collide_under_msvc(llvm, tmp_path):  # noqa: F811
+    """Without Microsoft's headers the runtime can't be compiled, but its build can be planned."""
+    compiler = require(llvm / "clang-cl")
+    options = [f"-DCMAKE_{language}_COMPILER={compiler}" for language in ("C", "CXX")]
+    options += ["-DCMAKE_SYSTEM_NAME=Windows", "-DCMAKE_TRY_COMPILE_TARGET_TYPE=STATIC_LIBRARY"]
+    run("cmake", "-G", "Ninja", "-S", ROOT, "-B", tmp_path, "-DFUSEC_BUILD_COMPILER=OFF", *options)
+    script = (tmp_path / "cmake_install.cmake").read_text()
+    files = re.findall(r'PREFIX}/(\w+)" TYPE \w+_LIBRARY .*/(.*)"', script)
+    assert sorted(map("/".join, files)) == [
+        "bin/fusec_runtime.dll",
+        "lib/fusec_runtime.lib",
+        "lib/fusec_runtime_static.lib",
+    ]
+    assert "/fusec_runtime_static.lib " in (tmp_path / "package/fusec-static.pc").read_text()
