@@ -41,11 +41,12 @@ elseif(APPLE)
   target_link_options(fusec_runtime PRIVATE LINKER:-dead_strip,-dead_strip_dylibs)
 else()
   set(system_libraries -pthread m ${CMAKE_DL_LIBS})
+  # Zig refuses these in the form that LINKER: gives them.
   target_link_options(fusec_runtime PRIVATE
-    -Wl,--as-needed # Zig refuses this after -Xlinker.
+    -Wl,--as-needed
     # Binding a function on its first call could take the loader's lock during a run.
-    LINKER:-z,now
-    LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map
+    -Wl,-z,now
+    -Wl,--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map
   )
   set_target_properties(fusec_runtime PROPERTIES
     LINK_DEPENDS ${CMAKE_CURRENT_SOURCE_DIR}/exports.map)

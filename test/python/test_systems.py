@@ -236,7 +236,7 @@ def test_two_plug_ins_keep_their_own_runtime_and_model(tools, bin_dir, tmp_path)
         archive = tools.compile(graph.model(graph.op(name, graph.input([2]))), "--static")
         plug_in = tmp_path / f"{name}.so"
         run("cc", "-shared", "-fPIC", "-DLINKED", *FILTER, archive / "libmodel.a", *runtime, "-o", plug_in)
-        assert not re.findall(r".*fusec.*", run("nm", "--dynamic", plug_in))
+        assert not API & set(run("nm", "--dynamic", plug_in).split())
     np.float32([-1, 2]).tofile(tmp_path / "in")
     run(sys.executable, "-c", PLUG_IN_HOST, "Neg", "Relu", cwd=tmp_path)
     assert np.fromfile(tmp_path / "Neg", np.float32).tolist() == [1, -2]
