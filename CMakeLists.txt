@@ -20,7 +20,7 @@ set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
 # The default keeps assertions: distributions build LLVM without them, so those in its headers are
 # the only guard against a wrong cast.
 if(MSVC)
-  # Sizes and indices mix int64_t and size_t. CMake's default there is a debug build.
+  # Sizes and indices mix int64_t and size_t.
   add_compile_options(/utf-8 /W3 /wd4244 /wd4267)
   add_compile_definitions(NOMINMAX _CRT_SECURE_NO_WARNINGS)
 else()

@@ -17,6 +17,9 @@ foreach(language C CXX)
   # Unlike other compilers, it adds a sanitizer and debug information unless it is told not to.
   set(CMAKE_${language}_FLAGS_INIT "-fno-sanitize=undefined -g0")
 endforeach()
+# So it does with checks in the C++ headers, which the runtime can't link.
+string(APPEND CMAKE_CXX_FLAGS_INIT
+  " -U_LIBCPP_HARDENING_MODE -D_LIBCPP_HARDENING_MODE=_LIBCPP_HARDENING_MODE_NONE")
 
 # Zig builds its C++ library the first time that it links C++, which takes a minute or two. CMake's
 # own checks of the compiler need not cause that.

@@ -10,7 +10,6 @@
 #include <cstring>
 #include <dlfcn.h>
 #include <elf.h>
-#include <linux/futex.h>
 #include <pthread.h>
 #include <sched.h>
 #include <sys/mman.h>
@@ -32,6 +31,9 @@ constexpr size_t MostPopulated = 2 * HugePage;
 /// MADV_POPULATE_READ and MADV_POPULATE_WRITE, which older headers lack. Before
 /// Linux 5.14 they do nothing.
 constexpr int PopulateRead = 22, PopulateWrite = 23;
+
+/// FUTEX_WAIT_PRIVATE and FUTEX_WAKE_PRIVATE, whose header musl lacks.
+constexpr int FutexWait = 128, FutexWake = 129;
 
 void futex(std::atomic<uint32_t> &word, int operation, uint32_t value) {
   syscall(SYS_futex, &word, operation, value, nullptr, nullptr, 0);
@@ -130,12 +132,10 @@ std::span<const std::byte> segmentAround(const void *address) {
 void nameThread(const char *name) { prctl(PR_SET_NAME, name); }
 
 void sleepIf(std::atomic<uint32_t> &word, uint32_t value) {
-  futex(word, FUTEX_WAIT_PRIVATE, value);
+  futex(word, FutexWait, value);
 }
 
-void wakeAll(std::atomic<uint32_t> &word) {
-  futex(word, FUTEX_WAKE_PRIVATE, INT_MAX);
-}
+void wakeAll(std::atomic<uint32_t> &word) { futex(word, FutexWake, INT_MAX); }
 
 unsigned forkGeneration() {
   static std::atomic<unsigned> count = 0;

@@ -43,7 +43,11 @@ def build_with_toolchain(name, folder, targets, *options):
     build.mkdir(parents=True, exist_ok=True)
     options = [
         *("-G", "Ninja", "--toolchain", ROOT / f"cmake/toolchains/{name}.cmake", *options),
-        *("-DFUSEC_BUILD_COMPILER=OFF", "-DCMAKE_UNITY_BUILD=ON", "-DCMAKE_UNITY_BUILD_BATCH_SIZE=0"),
+        *(
+            "-DFUSEC_BUILD_COMPILER=OFF",
+            "-DCMAKE_UNITY_BUILD=ON",
+            "-DCMAKE_UNITY_BUILD_BATCH_SIZE=0",
+        ),
     ]
     # The host's flags are not for this compiler, and pytest's workers take turns.
     locked = ["env", "-uCFLAGS", "-uCXXFLAGS", "-uLDFLAGS", "flock", build]
@@ -71,7 +75,7 @@ def check_filter(folder, program, *artifact):
 
 @pytest.fixture(scope="module")
 def wine():
-    """The command that runs a Windows program. A cold start takes seconds, so the server lingers."""
+    """The command that runs a Windows program. Wine starts slowly, so its server lingers."""
     if platform.machine() != "x86_64":
         pytest.skip("needs an x86-64 host")
     prefix = CROSS / "wine"
@@ -173,7 +177,9 @@ def test_the_runtime_and_fusec_run_link_for_macos(llvm):
         assert set(re.findall(r"name (\S+\.dylib)", commands)) == own
         assert all(part in commands for part in ["ARM64", "minos 11.0", "LC_CODE_SIGNATURE"])
     assert "path @loader_path/../lib " in commands
-    exports = run(llvm / "llvm-nm", "--extern-only", "--defined-only", "--format=just-symbols", library)
+    exports = run(
+        llvm / "llvm-nm", "--extern-only", "--defined-only", "--format=just-symbols", library
+    )
     assert {name[1:] for name in exports.split() if "fusec" in name} == API
 
 
@@ -235,7 +241,17 @@ def test_two_plug_ins_keep_their_own_runtime_and_model(tools, bin_dir, tmp_path)
         graph = GraphBuilder()
         archive = tools.compile(graph.model(graph.op(name, graph.input([2]))), "--static")
         plug_in = tmp_path / f"{name}.so"
-        run("cc", "-shared", "-fPIC", "-DLINKED", *FILTER, archive / "libmodel.a", *runtime, "-o", plug_in)
+        run(
+            "cc",
+            "-shared",
+            "-fPIC",
+            "-DLINKED",
+            *FILTER,
+            archive / "libmodel.a",
+            *runtime,
+            "-o",
+            plug_in,
+        )
         assert not API & set(run("nm", "--dynamic", plug_in).split())
     np.float32([-1, 2]).tofile(tmp_path / "in")
     run(sys.executable, "-c", PLUG_IN_HOST, "Neg", "Relu", cwd=tmp_path)
@@ -262,7 +278,9 @@ def test_another_systems_artifact_is_named(tools, triple):
     folder = tools.compile(negation(), "--triple", triple)
     library = folder / name
     for path in (folder, library):
-        assert f"{name}: the artifact is for {system}, but this machine runs Linux" in refusal(tools, path)
+        assert f"{name}: the artifact is for {system}, but this machine runs Linux" in refusal(
+            tools, path
+        )
 
     whole = library.read_bytes()
     for size in [*range(0, 400, 37), *range(400, len(whole), 1009), len(whole) - 1]:
@@ -279,7 +297,9 @@ def test_another_systems_artifact_is_named(tools, triple):
 
 def test_a_universal_library_is_read(tools, llvm, tmp_path):
     triples = ["arm64-apple-macos", "x86_64-apple-macos"]
-    slices = [tools.compile(negation(), "--triple", triple) / "libmodel.dylib" for triple in triples]
+    slices = [
+        tools.compile(negation(), "--triple", triple) / "libmodel.dylib" for triple in triples
+    ]
     universal = tmp_path / "libmodel.dylib"
     run(llvm / "llvm-lipo", "-create", *slices, "-output", universal)
     assert "is for macOS or iOS" in refusal(tools, universal)
