@@ -22,8 +22,9 @@ std::string_view readText(const char *path, std::span<char> buffer) {
 
 /// Removes the text up to `separator`, and returns it.
 std::string_view take(std::string_view &text, char separator) {
-  std::string_view first(text.data(),
-                         std::min(text.find(separator), text.size()));
+  std::string_view first = text;
+  first.remove_suffix(text.size() -
+                      std::min(text.find(separator), text.size()));
   text.remove_prefix(std::min(first.size() + 1, text.size()));
   return first;
 }
@@ -72,7 +73,7 @@ int64_t cpuQuota(const char *membership, const char *mount) {
       continue;
     // A container may see its own group at the root, and none of this path.
     for (size_t end = group.size(); end != group.npos; end = group.rfind('/')) {
-      group = {group.data(), end};
+      group.remove_suffix(group.size() - end);
       least = std::min(least, quotaOf(mount, group, controllers.empty()));
     }
   }
