@@ -23,6 +23,9 @@ bool hasSubnormals(ConstantOp constant) {
 
 struct FlushWeights : impl::FlushWeightsPassBase<FlushWeights> {
   void runOnOperation() override {
+    // There the recipes of this pass do it.
+    if (Recipes(getOperation()).forbidsFolding())
+      return;
     ConstantFolder folder(getOperation());
     for (ConstantOp constant :
          llvm::to_vector(getOperation().getOps<ConstantOp>())) {

@@ -180,10 +180,10 @@ private:
               ValueRange addresses) override {
     const Code &code = kernels.at(kernel);
     SharingAttr sharing = kernel.getSharingAttr();
-    Dim parts = sharing.getParts().getValue()[0];
-    if (parts == 1 || !hasRuntime)
-      e.when(0 < e.index(parts),
-             [&] { runHere(e, frame, code.kernel, addresses); });
+    if (sharing.getParts().getValue()[0] == 1)
+      runHere(e, frame, code.kernel, addresses, 0, 1);
+    else if (!hasRuntime)
+      runInTurn(e, frame, code.kernel, sharing, addresses);
     else
       runOnThreads(e, frame.slots, code.task, sharing, addresses);
     if (hasRuntime)
@@ -215,11 +215,24 @@ private:
 
   /// The way through the pool would take as long as a recurrent step does.
   static void runHere(Emitter &e, const Frame &frame, func::FuncOp kernel,
-                      ValueRange addresses) {
-    Values arguments{frame.symbols, e.value(0), e.value(1), frame.scratch,
-                     (frame.slots + FailureField).address};
+                      ValueRange addresses, Index part, Index parts) {
+    Values arguments{frame.symbols, e.value(part), e.value(parts),
+                     frame.scratch, (frame.slots + FailureField).address};
     llvm::append_range(arguments, addresses);
     func::CallOp::create(e, kernel, arguments);
+  }
+
+  /// A WebAssembly engine starts with slow code, and brings in its fast code
+  /// only between calls. So a long kernel is several.
+  static void runInTurn(Emitter &e, const Frame &frame, func::FuncOp kernel,
+                        SharingAttr sharing, ValueRange addresses) {
+    constexpr int64_t FinePartsPerCall = 16, MostCalls = 32;
+    Indices limits = e.indices(sharing.getParts().getValue());
+    Index parts =
+        min(limits[0], clamp(limits[1] / FinePartsPerCall, 1, MostCalls));
+    e.loop(0, parts, [&](Index part) {
+      runHere(e, frame, kernel, addresses, part, parts);
+    });
   }
 
   void runOnThreads(Emitter &e, Pointer closure, func::FuncOp task,
