@@ -1,7 +1,7 @@
 """Adds the artifacts of the compiler's format version to this folder. Run it once for each version.
 
 The model is y = PRelu(Conv(x)) and picked = y[indices], so it has weights, symbols, a workspace,
-a guard, and a way to fail during a run.
+a guard, and a way to fail during a run. It needs the newest format only with --small.
 """
 
 import re
@@ -38,7 +38,9 @@ def main():
     y = graph.op("PRelu", y, graph.constant(rng.normal(size=(3, 1, 1))))
     onnx.save(graph.model(y, graph.op("Gather", y, indices)), folder / "model.onnx")
     for machine, flags in TARGETS.items():
-        subprocess.run([COMPILER, "model.onnx", "-o", machine, *flags], cwd=folder, check=True)
+        subprocess.run(
+            [COMPILER, "model.onnx", "-o", machine, "--small", *flags], cwd=folder, check=True
+        )
         (folder / machine / "model.h").unlink()
 
 

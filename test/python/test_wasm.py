@@ -12,7 +12,7 @@ from bench.engines.wasm import NodeModel
 from bench.models import load_suite
 from bench.results import WASM
 from flow_cases import normal, parse
-from helpers import assert_close, read_tensors, run_onnxruntime
+from helpers import GraphBuilder, assert_close, read_tensors, run_onnxruntime
 from onnx_cases import draw_inputs
 from random_models import draw_case
 from test_random import FAMILIES
@@ -114,3 +114,16 @@ def test_messages_are_the_native_runtime_s(tools, name):
     with pytest.raises(RuntimeError) as web:
         NodeModel(compile_wasm(tools, model, "--cpu=simd128"), "simd128", inputs)()
     assert str(native.value).rstrip().endswith(": " + str(web.value).partition("Error: ")[2])
+
+
+@pytest.mark.parametrize("flags", [[], ["--no-small"]], ids=str)
+def test_subnormal_weights_count_as_zero_and_subnormal_data_is_kept(tools, flags):
+    g, weights = GraphBuilder(), np.full((6, 9), 1e-40, np.float32)
+    weights[0, 0] = 1e-30
+    product = g.op("MatMul", g.input([2, 6]), g.constant(weights))
+    module = compile_wasm(tools, g.model(product, g.op("Log", g.input([4]))), *flags)
+    inputs = [np.full((2, 6), 1e30, np.float32), np.float32([1e-39, 1e-45, 2e-38, 3])]
+    for cpu in WASM:
+        sums, logarithms = NodeModel(module, cpu, inputs)()
+        np.testing.assert_allclose(sums, [[1] + [0] * 8] * 2, rtol=1e-6)
+        np.testing.assert_allclose(logarithms, np.log(inputs[1].astype(np.float64)), rtol=1e-6)
