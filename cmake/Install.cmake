@@ -28,7 +28,9 @@ file(RELATIVE_PATH to_libraries ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FUL
 set_target_properties(${programs} PROPERTIES
   INSTALL_RPATH "${origin}/../lib;${origin}/${to_libraries}"
   INSTALL_RPATH_USE_LINK_PATH ON
-  BUILD_WITH_INSTALL_RPATH ON)
+  BUILD_WITH_INSTALL_RPATH ON
+  # For iOS, CMake would make each an application.
+  MACOSX_BUNDLE OFF)
 install(TARGETS ${programs})
 
 set(package ${CMAKE_INSTALL_LIBDIR}/cmake/fusec)

@@ -101,17 +101,17 @@ void retype(Value value, Type element) {
       retype(user->getResult(0), element);
 }
 
-/// A half-precision copy of `value`, made before `kernel`.
-Value lowered(Value value, Type half, FusedOp kernel) {
-  auto constant = value.getDefiningOp<ConstantOp>();
-  if (!constant) {
-    Value copy = buildCopy(value, kernel).getResult(0);
+/// A half-precision copy of what the kernel reads through `use`.
+Value lowered(OpOperand &use, Type half, ConstantFolder &folder) {
+  Value value = use.get();
+  if (!isConstant(value)) {
+    Value copy = buildCopy(value, use.getOwner()).getResult(0);
     retype(copy, half);
     return copy;
   }
-  HostTensor full(constant), rounded(full.shape(), half);
-  rounded.write(0, full.values<double>());
-  return GraphBuilder(constant).constant(rounded);
+  GraphBuilder builder(value.getDefiningOp()->getNextNode());
+  use.set(builder.convert(value, half));
+  return folder.foldNew(use.get());
 }
 
 /// Has the body of `kernel` convert the tensors that were lowered. Its product
@@ -188,7 +188,7 @@ struct LowerPrecision : impl::LowerPrecisionPassBase<LowerPrecision> {
           continue;
         Value &copy = copies[use.get()];
         if (!copy)
-          copy = lowered(use.get(), half, kernel);
+          copy = lowered(use, half, folder);
         use.set(copy);
       }
       if (!isData)

@@ -50,6 +50,10 @@ else()
   )
   set_target_properties(fusec_runtime PROPERTIES
     LINK_DEPENDS ${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
+  if(ANDROID)
+    # Google Play requires it, and the NDK does it only from r28 on.
+    target_link_options(fusec_runtime PRIVATE -Wl,-z,max-page-size=16384)
+  endif()
   include(system/OldGlibc.cmake)
 endif()
 target_link_libraries(fusec_runtime PRIVATE ${system_libraries})

@@ -10,6 +10,8 @@ list(APPEND CMAKE_TRY_COMPILE_PLATFORM_VARIABLES FUSEC_ZIG)
 set(CMAKE_C_COMPILER ${FUSEC_ZIG} cc -target ${zig_target})
 set(CMAKE_CXX_COMPILER ${FUSEC_ZIG} c++ -target ${zig_target})
 set(CMAKE_AR ${FUSEC_ZIG} CACHE FILEPATH "")
+# Zig's archives have their index, and GNU's ranlib would damage one for Apple.
+set(CMAKE_RANLIB "" CACHE FILEPATH "")
 foreach(language C CXX)
   set(CMAKE_${language}_ARCHIVE_CREATE "<CMAKE_AR> ar qcs <TARGET> <OBJECTS>")
   set(CMAKE_${language}_ARCHIVE_APPEND "<CMAKE_AR> ar qs <TARGET> <OBJECTS>")

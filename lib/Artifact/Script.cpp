@@ -2,6 +2,7 @@
 #include "Parts.h"
 
 #include "llvm/ADT/StringExtras.h"
+#include "llvm/ADT/StringSet.h"
 #include "llvm/Support/FormatVariadic.h"
 #include "llvm/Support/JSON.h"
 
@@ -41,9 +42,12 @@ void writeScriptTypes(raw_ostream &out, const Signature &signature) {
   auto list = [&](StringRef part, ArrayRef<Signature::Tensor> tensors) {
     copyUpTo(out, text, part);
     ListSeparator separator("\n  ");
+    // A model may list an output twice.
+    StringSet<> listed;
     for (const Signature::Tensor &tensor : tensors)
-      out << separator << literal(tensor.name) << ": Tensor<"
-          << literal(typeName(tensor.type)) << ">;";
+      if (listed.insert(tensor.name).second)
+        out << separator << literal(tensor.name) << ": Tensor<"
+            << literal(typeName(tensor.type)) << ">;";
   };
   out << TextMark;
   list("inputs", signature.inputs);

@@ -11,6 +11,8 @@ constexpr StringLiteral BookName = "recipes", PackerName = "packer";
 constexpr StringLiteral GaveAttrName = "fc.gave";
 /// On a constant that has a recipe: the bytes that the recipe starts from.
 constexpr StringLiteral StoredAttrName = "fc.stored";
+/// On a constant that has had several readers.
+constexpr StringLiteral SharedAttrName = "fc.shared";
 
 static func::FuncOp addFunction(ModuleOp module, StringRef name) {
   auto builder = OpBuilder::atBlockBegin(module.getBody());
@@ -35,15 +37,42 @@ bool Recipes::mayNeed(ConstantOp constant) const {
   return isPacker || (book && !constant->hasAttr(StoredAttrName));
 }
 
+/// Whether a kernel gives for `op` what the interpreter did, but for a last
+/// bit. Kernels approximate some functions, and add up in less precision. A
+/// table of angles made from such results would be far off.
+static bool isRepeatable(Operation *op) {
+  auto map = dyn_cast<MapOp>(op);
+  if (!map)
+    return isa<ViewOp, ReshapeOp, ConcatOp, GatherOp, ContractOp>(op);
+  // Nor may that bit decide a whole number, which could be an index.
+  auto isReal = [](Value tensor) { return elementOf(tensor).isFloat(); };
+  if (llvm::any_of(map.getInputs(), isReal) &&
+      !llvm::all_of(map.getOutputs(), isReal))
+    return false;
+  return llvm::all_of(map.getBody(), [](Operation &scalar) {
+    return !isa<math::MathDialect>(scalar.getDialect()) ||
+           isa<math::AbsFOp, math::CeilOp, math::CosOp, math::FloorOp,
+               math::RoundEvenOp, math::SinOp, math::SqrtOp>(scalar);
+  });
+}
+
+/// What it costs to start a recipe from `constant`. One that others read too is
+/// stored anyway.
+static int64_t bytesToStore(ConstantOp constant) {
+  if (!constant->hasOneUse())
+    constant->setAttr(SharedAttrName, UnitAttr::get(constant.getContext()));
+  if (constant->hasAttr(SharedAttrName))
+    return 0;
+  auto earlier = constant->getAttrOfType<IntegerAttr>(StoredAttrName);
+  return earlier ? earlier.getInt() : byteSize(constant).constant();
+}
+
 void Recipes::record(Operation *op, ValueRange constants) {
-  if (!book)
+  if (!book || !isRepeatable(op))
     return;
   int64_t stored = 0;
-  for (Value operand : op->getOperands()) {
-    auto earlier =
-        operand.getDefiningOp()->getAttrOfType<IntegerAttr>(StoredAttrName);
-    stored += earlier ? earlier.getInt() : byteSize(operand).constant();
-  }
+  for (Value operand : op->getOperands())
+    stored += bytesToStore(operand.getDefiningOp<ConstantOp>());
   auto gave = llvm::map_to_vector(constants, [](Value constant) -> Attribute {
     return constant.getDefiningOp<ConstantOp>().getValue();
   });

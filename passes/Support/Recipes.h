@@ -13,7 +13,7 @@ public:
   /// Whether the function's work is to wait until the model is loaded.
   bool forbidsFolding() const { return isPacker; }
   /// Notes that `op` gave `constants`, unless they are smaller to store than
-  /// what it takes.
+  /// what it takes, or a kernel would give others.
   void record(Operation *op, ValueRange constants);
   /// Whether a recipe may yet read the elements of `constant`.
   bool mayNeed(ConstantOp constant) const;

@@ -115,7 +115,7 @@ class InferenceSession:
         why_no_gpu: str | None,
     ) -> None:
         self._model, self._settings = model, (threads, shares_threads, device, why_no_gpu)
-        self._threads = threads or min(len(os.sched_getaffinity(0)), _runtime.MAX_THREADS)
+        self._threads = threads or 0  # 0 leaves the number to the runtime.
         self._pool = _shared_pool(self._threads) if shares_threads else None
         self._input_types = {name: kind for name, kind, _ in model.inputs()}
         self._outputs = [(name, kind) for name, kind, _ in model.outputs()]

@@ -1,8 +1,10 @@
 """Builds ONNX models, runs them through the command-line tools, and compares the results."""
 
+import functools
 import json
 import os
 import re
+import shutil
 import subprocess
 import tempfile
 from pathlib import Path
@@ -143,6 +145,21 @@ class Tools:
             arguments += ["-i", folder / f"input_{index}.npy"]
         self.call(program, *arguments, variables=variables)
         return [np.load(path) for path in numbered(folder, "output_*.npy")]
+
+
+@functools.cache
+def llvm_folder():
+    """The folder of LLVM's programs."""
+    config = os.environ.get("LLVM_CONFIG") or shutil.which("llvm-config-22") or "llvm-config"
+    return Path(subprocess.check_output([config, "--bindir"], text=True).strip())
+
+
+def stored_bytes(artifact):
+    """The size of the weights in the folder's libmodel.so."""
+    command = [llvm_folder() / "llvm-size", "-A", artifact / "libmodel.so"]
+    return int(
+        re.search(r"^\.weights +(\d+)", subprocess.check_output(command, text=True), re.M)[1]
+    )
 
 
 def unwrap(explanation):

@@ -4,12 +4,11 @@ import hashlib
 import re
 import struct
 import subprocess
-from pathlib import Path
 
 import numpy as np
 import pytest
 
-from helpers import GraphBuilder, assert_close
+from helpers import GraphBuilder, assert_close, llvm_folder
 from test_processors import ON_ARM
 
 # For each triple: the files when it is loaded, and the archive.
@@ -31,12 +30,7 @@ WEIGHTS = np.arange(5000, dtype=np.float32) + 0.5
 
 
 def llvm(tool, *arguments):
-    folder = subprocess.check_output(
-        ["bash", "-c", "source scripts/setup.sh && llvm_prefix"],
-        cwd=Path(__file__).parents[2],
-        text=True,
-    )
-    return subprocess.check_output([f"{folder.strip()}/bin/llvm-{tool}", *arguments], text=True)
+    return subprocess.check_output([llvm_folder() / f"llvm-{tool}", *arguments], text=True)
 
 
 def every_function(g, x, y):

@@ -3,7 +3,14 @@
 import numpy as np
 import pytest
 
-from helpers import ROUNDING, GraphBuilder, assert_close, assert_rounded_alike, assert_same_bits
+from helpers import (
+    ROUNDING,
+    GraphBuilder,
+    assert_close,
+    assert_rounded_alike,
+    assert_same_bits,
+    stored_bytes,
+)
 from random_models import FAMILIES, MOST_ROUNDINGS, draw_case, in_half_precision
 
 TILINGS = ["x86-64-v3", "x86-64-v4", "armv8-a"]
@@ -68,7 +75,7 @@ def test_precision_halves_the_weights(tools):
     weights = graph.constant(np.random.default_rng(0).standard_normal((1024, 1024)))
     model = graph.model(graph.op("MatMul", graph.input([1, 1024]), weights))
     full, half = (
-        next(tools.compile(model, f"--precision={precision}").glob("*.so")).stat().st_size
+        stored_bytes(tools.compile(model, f"--precision={precision}"))
         for precision in ("f32", "f16")
     )
     assert full - half == 2 * 1024 * 1024

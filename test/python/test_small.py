@@ -4,9 +4,8 @@ import numpy as np
 import pytest
 
 import make_cases
-from helpers import GraphBuilder, assert_close, read_tensors, run_onnxruntime
+from helpers import GraphBuilder, assert_close, read_tensors, run_onnxruntime, stored_bytes
 from random_models import FAMILIES, draw_case
-from test_artifacts import llvm
 from test_processors import LEVELS, ON_ARM
 
 EVERY_LEVEL = "--cpu=" + ("armv8-a,armv8-a+dotprod" if ON_ARM else ",".join(LEVELS))
@@ -14,11 +13,6 @@ EVERY_LEVEL = "--cpu=" + ("armv8-a,armv8-a+dotprod" if ON_ARM else ",".join(LEVE
 
 def normal(*shape):
     return np.random.default_rng(shape).standard_normal(shape, np.float32) / 16
-
-
-def stored_bytes(artifact):
-    rows = map(str.split, llvm("size", "-A", artifact / "libmodel.so").splitlines())
-    return next(int(row[1]) for row in rows if row[:1] == [".weights"])
 
 
 def plain(g, weights):
@@ -116,3 +110,36 @@ def test_two_layers_with_the_same_weights_store_them_once(tools):
     assert stored_bytes(artifact) <= 1.05 * model.ByteSize()
     inputs = [normal(*shape) for shape in images]
     assert_close(tools.run(artifact, inputs), run_onnxruntime(model, inputs))
+
+
+def test_tables_that_the_model_computes_are_the_same(tools):
+    g = GraphBuilder()
+    frequencies = g.op("Exp", g.constant(np.linspace(0, -9, 32)))
+    angles = g.op("Mul", g.constant(np.arange(60_000, 60_400)[:, None]), frequencies)
+    whole = g.op("Floor", g.op("Exp", g.op("Log", g.constant(np.arange(1, 33)))))
+    x = g.input([1])
+    model = g.model(g.op("Mul", x, g.op("Sin", angles)), g.op("Mul", x, whole))
+    default, small = (tools.compile(model, *flags) for flags in ([], ["--small"]))
+    assert stored_bytes(small) < 4000
+    assert_close(tools.run(small, [np.ones(1, "f")]), tools.run(default, [np.ones(1, "f")]), 2e-7)
+
+
+def test_a_filter_under_several_normalizations_is_stored_once(tools):
+    g = GraphBuilder()
+    y, weights = g.input([1, 64, 8, 8]), g.constant(normal(64, 64, 3, 3))
+    for level in range(3):
+        statistics = (g.constant(normal(64) + level + k + 1) for k in range(4))
+        y = g.op("BatchNormalization", g.op("Conv", y, weights, pads=[1] * 4), *statistics)
+    model, inputs = g.model(y), [normal(1, 64, 8, 8)]
+    artifact = tools.compile(model, "--small")
+    assert stored_bytes(artifact) <= 1.05 * model.ByteSize()
+    assert_close(tools.run(artifact, inputs), run_onnxruntime(model, inputs))
+
+
+@pytest.mark.parametrize(("store", "share"), [(plain, 0.55), (halves, 1.05), (quantized, 1.05)])
+def test_half_precision_stores_the_smaller_form(tools, store, share):
+    model, inputs = network(store)
+    flags = ["--precision=f16", "--no-winograd"]
+    artifact = tools.compile(model, "--small", *flags)
+    assert stored_bytes(artifact) <= share * model.ByteSize()
+    assert_close(tools.run(artifact, inputs), tools.run(tools.compile(model, *flags), inputs), 0)

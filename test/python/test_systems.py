@@ -1,6 +1,5 @@
 """The runtime on other systems: Windows under Wine, musl, an old glibc, and a link for macOS."""
 
-import os
 import platform
 import re
 import shutil
@@ -13,7 +12,7 @@ import pytest
 import ziglang
 
 import make_cases
-from helpers import ROOT, GraphBuilder, assert_close, read_tensors, run_onnxruntime
+from helpers import ROOT, GraphBuilder, assert_close, llvm_folder, read_tensors, run_onnxruntime
 from test_embedding import run
 from test_processors import arm, conv_prelu, launching, require, x86_only  # noqa: F401 (a fixture)
 
@@ -26,9 +25,7 @@ MOST_BYTES = 100_000
 
 @pytest.fixture(scope="module")
 def llvm():
-    """The folder of LLVM's programs."""
-    config = os.environ.get("LLVM_CONFIG") or shutil.which("llvm-config-22") or "llvm-config"
-    return Path(run(config, "--bindir").strip())
+    return llvm_folder()
 
 
 def cross(name):
@@ -183,6 +180,15 @@ def test_the_runtime_and_fusec_run_link_for_macos(llvm):
     assert {name[1:] for name in exports.split() if "fusec" in name} == API
 
 
+@pytest.mark.slow
+def test_the_runtime_configures_where_programs_are_bundles(tmp_path):
+    """As they are for iOS."""
+    toolchain = ["--toolchain", ROOT / "cmake/toolchains/macos.cmake", f"-DFUSEC_ZIG={ZIG}"]
+    options = ["-GNinja", "-DFUSEC_BUILD_COMPILER=OFF", "-DCMAKE_MACOSX_BUNDLE=ON"]
+    run("cmake", "-S", ROOT, "-B", tmp_path, *toolchain, *options)
+    assert "fusec-run.app" not in (tmp_path / "build.ninja").read_text()
+
+
 # --- Linux
 
 
@@ -205,6 +211,17 @@ def test_musl(tools, tmp_path):
     archive = tools.compile(model, "--triple=x86_64-linux-musl", "--static") / "libmodel.a"
     run(*cc, "-DLINKED", "-static", archive, build / "lib/libfusec_runtime.a")
     check_filter(tmp_path, program)
+
+
+@pytest.mark.slow
+def test_the_toolchain_for_an_old_glibc(tools, tmp_path):
+    options = [f"-DFUSEC_ZIG={ZIG}", "-DCMAKE_SHARED_LINKER_FLAGS=-s"]
+    build = build_with_toolchain("linux", "linux-runtime", ["fusec_runtime"], *options)
+    library = build / "lib/libfusec_runtime.so"
+    assert library.stat().st_size < MOST_BYTES
+    assert max(map(int, re.findall(r"GLIBC_2\.(\d+)", run("readelf", "-V", library)))) <= 28
+    run("cc", *FILTER, library, f"-Wl,-rpath,{library.parent}", "-o", tmp_path / "filter")
+    check_filter(tmp_path, tmp_path / "filter", tools.compile(conv_prelu()[0]))
 
 
 @pytest.mark.slow

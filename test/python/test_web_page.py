@@ -16,6 +16,7 @@ from PIL import ExifTags, Image
 from playwright.sync_api import expect, sync_playwright
 
 from helpers import ROOT, TIMEOUT_SECONDS, run_onnxruntime
+from test_processors import require
 
 UPSCALER = ROOT / "examples/upscale/upscaler.onnx"
 ASTRONAUT = ROOT / "examples/upscale/astronaut.png"
@@ -46,8 +47,7 @@ def server(bin_dir, tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def browser():
-    chromium = shutil.which("chromium")
-    assert chromium, "install chromium"
+    chromium = require("chromium")
     offline = "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"
     with sync_playwright() as playwright:
         yield playwright.chromium.launch(executable_path=chromium, args=[offline])
