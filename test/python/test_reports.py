@@ -117,7 +117,7 @@ def test_progress_on_a_terminal(bin_dir, model, tmp_path):
     _, *shown, last = text.decode().split("\r\033[K")
     assert [
         line.split()[1] for line in shown if line
-    ] == "reading forming generating linking".split()
+    ] == "reading forming generating writing linking".split()
     assert last.startswith("Wrote ")
 
 
