@@ -13,8 +13,8 @@
 #include <stdint.h>
 
 /* The newest format. An artifact states the oldest one that can express it, and
- * a runtime reads every format up to its own. Format 2 adds FusecVariant::pack.
- */
+ * a runtime reads every format up to its own. Format 2 adds FusecVariant::pack,
+ * random numbers, and sizes that have no bound. */
 #define FUSEC_FORMAT_VERSION 2
 
 /* The note that marks an artifact, readable without loading it. It holds the
@@ -91,9 +91,9 @@ typedef struct FusecCall {
 
   /* Queues the variant's kernel number `kernel` behind the earlier ones, on a
    * one-dimensional grid. `arguments` points to each of its parameters, and is
-   * valid only during the call. Unless the run calls `read`, what is launched
-   * depends only on this struct and the weights' address, so it can be recorded
-   * and replayed. */
+   * valid only during the call. Unless the run calls `read` or `allocate`,
+   * what is launched depends only on this struct and the weights' address, so
+   * it can be recorded and replayed. */
   void (*launch)(void *launcher, int64_t kernel, int64_t blocks,
                  int64_t threads_per_block, void **arguments);
   void *launcher;
@@ -121,6 +121,19 @@ typedef struct FusecCall {
    * until that returns, to the rank and the extents of a step whose shape
    * varies. */
   const int64_t **step_shape;
+
+  /* If not NULL, a variant that has blocks takes all its memory from this, at
+   * the sizes that the run turns out to need, and uses neither `outputs` nor
+   * `workspace`. It returns at least `bytes` for the block of that number, or
+   * NULL, which ends the run with a message that names the tensor. While a
+   * block is large enough it keeps its place and its contents; one that grows
+   * may lose both. The first blocks are the outputs, each of which is asked for
+   * once, even if it is empty. The others are aligned like a workspace. */
+  void *(*allocate)(void *allocator, int64_t block, int64_t bytes);
+  void *allocator;
+
+  /* Decides the numbers that a random variant draws. */
+  uint64_t seed;
 } FusecCall;
 
 /* One fused kernel of a run, described for people. */
@@ -145,7 +158,9 @@ typedef struct FusecVariant {
   /* Checks that the model accepts these sizes, none of which is negative.
    * Writes the extents of all outputs, one output after another, and the bytes
    * of workspace that a run with `threads` needs. For an extent that depends on
-   * the inputs' elements it writes a bound, for which the output needs room. */
+   * the inputs' elements it writes a bound, for which the output needs room.
+   * A variant that has blocks writes -1 for an extent or a workspace that has
+   * no bound, or none that can be counted. Its run then needs `allocate`. */
   const char *(*prepare)(const int64_t *symbols, int64_t threads,
                          int64_t *output_dims, int64_t *workspace_bytes);
   /* Only for symbols and threads that `prepare` accepts. */
@@ -173,6 +188,12 @@ typedef struct FusecVariant {
   void (*pack)(const void *weights, void *packed, void *scratch);
   int64_t packed_size;
   int64_t pack_scratch_size;
+
+  /* How many blocks, the outputs included, FusecCall::allocate may be asked
+   * for. It is 0 if all sizes follow from the symbols. */
+  int64_t block_count;
+  /* 1 if the run reads FusecCall::seed. */
+  int64_t is_random;
 } FusecVariant;
 
 typedef struct FusecArtifact {

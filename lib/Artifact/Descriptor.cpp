@@ -36,7 +36,8 @@ public:
                                             text(step.shape), text(step.nodes));
              }),
         variant.pack ? variant.pack : null(), number(variant.packedSize),
-        number(variant.packScratchSize));
+        number(variant.packScratchSize), number(variant.blockCount),
+        number(variant.isRandom));
     described->setName(variantSymbol(index));
     described->setLinkage(GlobalValue::ExternalLinkage);
   }

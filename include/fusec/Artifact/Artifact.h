@@ -50,6 +50,8 @@ struct Variant {
   /// Where its weights lie among the library's.
   int64_t weightsOffset = 0, weightsSize = 0;
   int64_t packedSize = 0, packScratchSize = 0;
+  int64_t blockCount = 0;
+  bool isRandom = false;
   std::string ptx;
   std::vector<std::string> kernelNames, failures;
   std::vector<Step> steps;

@@ -10,16 +10,17 @@ namespace fusec::codegen {
 enum class CallField : uint8_t {
   StructSize, Symbols, Inputs, Outputs, Workspace, Threads, ParallelFor, Pool,
   Launch, Launcher, Failure, AfterStep, Observer, OutputDims, Read, StepShape,
-  Count
+  Allocate, Allocator, Seed, Count
 };
 // clang-format on
 static_assert(sizeof(FusecCall) ==
-              2 * sizeof(int64_t) +
-                  (size_t(CallField::Count) - 2) * sizeof(void *));
+              3 * sizeof(int64_t) +
+                  (size_t(CallField::Count) - 3) * sizeof(void *));
 
 inline LLVM::LLVMStructType callType(Emitter &e) {
   SmallVector<Type> types(size_t(CallField::Count), e.pointerType());
-  for (CallField integer : {CallField::StructSize, CallField::Threads})
+  for (CallField integer :
+       {CallField::StructSize, CallField::Threads, CallField::Seed})
     types[size_t(integer)] = e.getI64Type();
   return LLVM::LLVMStructType::getLiteral(e.getContext(), types);
 }
