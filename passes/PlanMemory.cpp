@@ -1,8 +1,12 @@
 #include "Support/Arena.h"
+#include "Support/Sizes.h"
 #include "fusec/Graph/Addressing.h"
+#include "fusec/Graph/Blocks.h"
 #include "fusec/Graph/Control.h"
 #include "fusec/Passes/Passes.h"
 #include "fusec/abi.h"
+
+#include <map>
 
 namespace fusec {
 
@@ -10,11 +14,6 @@ namespace fusec {
 #include "fusec/Passes/Passes.h.inc"
 
 namespace {
-
-bool isCarried(Value value) {
-  auto loop = value.getDefiningOp<LoopOp>();
-  return loop && cast<OpResult>(value).getResultNumber() < loop.getCarried();
-}
 
 /// For each buffer, the last op that may read it.
 DenseMap<Value, Operation *> findLastReaders(Block &body) {
@@ -72,58 +71,170 @@ bool canUpdate(FusedOp kernel, unsigned number) {
          isDense(addressing.writes[0].second);
 }
 
-struct PlanMemory : impl::PlanMemoryPassBase<PlanMemory> {
-  void runOnOperation() override {
-    func::FuncOp model = getOperation();
-    Bounds bounds(model);
-    auto roomFor = [&](Value result) {
-      Dim bytes = bounds.largest(byteSize(result));
-      return isCarried(result) ? 2 * roundUp(bytes, FUSEC_WORKSPACE_ALIGNMENT)
-                               : bytes;
-    };
-    DenseMap<Value, Operation *> lastReader = findLastReaders(model.front());
-    DenseMap<Operation *, int64_t> steps;
-    for (Operation &op : model.front())
-      steps.try_emplace(&op, steps.size());
+/// Buffers that are laid out together: the arena, or the contents of a block.
+struct Area {
+  std::vector<Buffer> buffers;
+  /// Their offsets, and last the bytes that they take.
+  Shape places;
+  /// The result that is written first.
+  Value first;
+  int64_t block = 0;
 
-    std::vector<Buffer> buffers;
-    DenseMap<Value, size_t> numbers;
-    // A kernel's first result may take over from an input that dies there.
-    auto inherit = [&](Value result) -> std::optional<size_t> {
-      auto kernel = result.getDefiningOp<FusedOp>();
-      if (!kernel || result != kernel.getResult(0))
-        return std::nullopt;
-      for (auto [number, input] : llvm::enumerate(kernel.getInputs()))
-        if (Value old = bufferOf(input);
-            numbers.contains(old) && !isCarried(old) &&
-            lastReader.at(old) == kernel && canUpdate(kernel, number)) {
-          kernel.setUpdates(number);
-          return numbers.at(old);
-        }
-      return std::nullopt;
-    };
-    for (WriterOp op : model.getOps<WriterOp>())
-      for (Value result : llvm::map_range(op->getResults(), bufferOf)) {
-        Operation *last = lastReader.at(result);
-        if (numbers.contains(result) || isa<func::ReturnOp>(last))
-          continue;
-        size_t number = inherit(result).value_or(buffers.size());
-        if (number == buffers.size())
-          buffers.push_back({roomFor(result), steps[op]});
-        buffers[number].death = steps[last];
-        numbers[result] = number;
-      }
-
-    Shape places = placeBuffers(buffers, Ranges(model));
-    for (WriterOp op : model.getOps<WriterOp>()) {
-      Shape offsets;
-      for (Value result : llvm::map_range(op->getResults(), bufferOf))
-        offsets.push_back(numbers.contains(result) ? places[numbers[result]]
-                                                   : -1);
-      op.setOffsetsAttr(DimsAttr::get(&getContext(), offsets));
-    }
-    model->setAttr(ArenaAttrName, DimsAttr::get(&getContext(), places.back()));
+  int64_t birth() const { return buffers.front().birth; }
+  int64_t death() const {
+    return std::ranges::max(buffers, {}, &Buffer::death).death;
   }
+  int64_t blockCount() const {
+    return isSizedByCallee(first) && isCarried(first) ? 2 : 1;
+  }
+};
+
+/// Lets areas that never live together share a block. A block keeps its largest
+/// size, so the largest areas choose first.
+void numberBlocks(SmallVector<Area *> areas, const Sizes &sizes) {
+  auto rank = [&](const Area *area) {
+    return std::tuple(-sizes.of(area->places.back()), area->birth(),
+ cast<OpResult>(area->first).getResultNumber());
+  };
+  std::ranges::sort(areas, {}, rank);
+  for (auto [count, area] : llvm::enumerate(areas)) {
+    auto collides = [&, area = area](const Area *other) {
+      return other->block < area->block + area->blockCount() &&
+             area->block < other->block + other->blockCount() &&
+             other->birth() <= area->death() && area->birth() <= other->death();
+    };
+    while (llvm::any_of(ArrayRef(areas).take_front(count), collides))
+      ++area->block;
+  }
+}
+
+class Planner {
+public:
+  explicit Planner(func::FuncOp function)
+      : function(function), bounds(function),
+        lastReader(findLastReaders(function.front())) {
+    for (auto [step, op] : llvm::enumerate(function.front())) {
+      steps[&op] = int64_t(step);
+      for (StringRef symbol : symbolsSetBy(&op))
+        settings[symbol] = int64_t(step);
+    }
+  }
+
+  void run() {
+    areas[Arena];
+    for (WriterOp op : function.getOps<WriterOp>())
+      for (Value result : llvm::map_range(op->getResults(), bufferOf))
+        if (!homes.contains(result) &&
+            !isa<func::ReturnOp>(lastReader.at(result)))
+          house(result, steps[op]);
+
+    SmallVector<Area *> late;
+    for (auto &[key, area] : areas) {
+      area.places = placeBuffers(area.buffers, Ranges(function));
+      if (key != Arena)
+        late.push_back(&area);
+    }
+    numberBlocks(late, Sizes(function));
+    for (WriterOp op : function.getOps<WriterOp>())
+      annotate(op);
+    function->setAttr(ArenaAttrName, DimsAttr::get(function.getContext(),
+                                                   areas[Arena].places.back()));
+  }
+
+private:
+  /// An area holds the buffers whose sizes become known at one step. A result
+  /// that a callee sizes has one to itself.
+  using Key = std::pair<int64_t, int64_t>;
+  static constexpr Key Arena{-2, 0}, OnEntry{-1, 0};
+
+  Key keyOf(Value buffer) const {
+    if (isSizedByCallee(buffer))
+      return {steps.at(buffer.getDefiningOp()),
+              cast<OpResult>(buffer).getResultNumber() + 1};
+    Key key = bounds.varies(byteSize(buffer)) ? OnEntry : Arena;
+    mentions(byteSize(buffer), [&](StringRef symbol) {
+      if (settings.contains(symbol))
+        key = std::max(key, {settings.at(symbol), 0});
+      return false;
+    });
+    return key;
+  }
+
+  Dim roomFor(Value buffer) const {
+    // It may be negative where a guard that waits for a symbol will fail.
+    Dim bytes = bounds.symbols().empty() ? byteSize(buffer)
+                                         : max(byteSize(buffer), 0);
+    return isCarried(buffer) ? 2 * roundUp(bytes, FUSEC_WORKSPACE_ALIGNMENT)
+                             : bytes;
+  }
+
+  /// A kernel's first result may take over from an input that dies there.
+  Value findPredecessor(Value buffer) const {
+    auto kernel = buffer.getDefiningOp<FusedOp>();
+    if (!kernel || buffer != kernel.getResult(0))
+      return {};
+    for (auto [number, input] : llvm::enumerate(kernel.getInputs()))
+      if (Value old = bufferOf(input);
+          homes.contains(old) && !isCarried(old) &&
+          lastReader.at(old) == kernel && canUpdate(kernel, number)) {
+        kernel.setUpdates(number);
+        return old;
+      }
+    return {};
+  }
+
+  void house(Value buffer, int64_t birth) {
+    Value old = findPredecessor(buffer);
+    Home home = old ? homes.at(old) : Home{keyOf(buffer)};
+    Area &area = areas[home.area];
+    if (!old) {
+      home.number = area.buffers.size();
+      area.buffers.push_back({roomFor(buffer), birth});
+    }
+    if (!area.first)
+      area.first = buffer;
+    area.buffers[home.number].death = steps[lastReader.at(buffer)];
+    homes[buffer] = home;
+  }
+
+  void annotate(WriterOp op) {
+    Shape offsets(op->getNumResults(), -1);
+    SmallVector<std::optional<LateResult>> blocks(offsets.size());
+    for (auto [result, offset, late] :
+         llvm::zip(op->getResults(), offsets, blocks)) {
+      Value buffer = bufferOf(result);
+      if (!homes.contains(buffer))
+        continue;
+      auto [key, number] = homes[buffer];
+      Area &area = areas[key];
+      offset = area.places[number];
+      if (key == Arena)
+        continue;
+      late = {area.block};
+      if (std::exchange(area.first, {}) && !isSizedByCallee(buffer))
+        late->taken = area.places.back();
+    }
+    op.setOffsetsAttr(DimsAttr::get(function.getContext(), offsets));
+    setLateResults(op, blocks);
+  }
+
+  struct Home {
+    Key area;
+    size_t number = 0;
+  };
+
+  func::FuncOp function;
+  Bounds bounds;
+  DenseMap<Value, Operation *> lastReader;
+  DenseMap<Operation *, int64_t> steps;
+  /// The step that sets each of the function's own symbols.
+  llvm::StringMap<int64_t> settings;
+  std::map<Key, Area> areas;
+  DenseMap<Value, Home> homes;
+};
+
+struct PlanMemory : impl::PlanMemoryPassBase<PlanMemory> {
+  void runOnOperation() override { Planner(getOperation()).run(); }
 };
 
 } // namespace

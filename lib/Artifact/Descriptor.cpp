@@ -52,7 +52,7 @@ public:
 
     const Signature &signature = whole.signature;
     size_t variants = library.variants.size();
-    uint32_t format = library.packs ? 2 : 1;
+    uint32_t format = library.needsFormat2 ? 2 : 1;
     Constant *artifact = record<FusecArtifact>(
         number(format), OwnSize, text(signature.name),
         number(signature.symbols.size()), texts(signature.symbols),

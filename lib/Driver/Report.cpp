@@ -1,5 +1,6 @@
 #include "fusec/Driver/Report.h"
 
+#include "fusec/Graph/Blocks.h"
 #include "fusec/Graph/Control.h"
 #include "fusec/Graph/Ranges.h"
 #include "fusec/Passes/Passes.h"
@@ -32,6 +33,18 @@ Signature signatureOf(func::FuncOp model, StringRef name) {
     signature.outputs.push_back(describe(
         output, model.getResultAttrOfType<StringAttr>(index, NameAttrName)));
   return signature;
+}
+
+std::vector<SizeReport> sizesOf(func::FuncOp model) {
+  std::vector<SizeReport> sizes;
+  for (func::FuncOp function : functionsOf(model))
+    for (Operation &op : function.front())
+      for (StringRef symbol : symbolsSetBy(&op))
+        if (Dim limit = Bounds(function).limitOf(symbol);
+            !provablyAtMost(limit, 1))
+          sizes.push_back({symbol.str(), describeNodes(op.getLoc()),
+                           limit == LargestExtent});
+  return sizes;
 }
 
 Step stepOf(KernelOp kernel) {
@@ -93,8 +106,12 @@ private:
 
 VariantReport describeKernels(func::FuncOp model, StringRef processor) {
   VariantReport variant{.processor = processor.str()};
-  variant.arenaBytes = stackedArenaOf(model);
-  variant.mostArenaBytes = Ranges(model).of(variant.arenaBytes).high;
+  Dim arena = stackedArenaOf(model);
+  variant.mostArenaBytes = Ranges(model).of(arena).high;
+  BlockTable blocks(model, 0);
+  variant.arenaIsFixed = arena.isConstant() && blocks.bounds().empty();
+  for (std::optional<Dim> bytes : blocks.bounds())
+    variant.mostArenaBytes += bytes ? Ranges(model).of(*bytes).high : INFINITY;
   Tracer tracer(model);
   for (KernelOp kernel : kernelsOf(model)) {
     KernelReport &report = variant.kernels.emplace_back();

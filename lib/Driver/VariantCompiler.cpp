@@ -73,6 +73,7 @@ llvm::Error VariantCompiler::plan(Report &report) {
     if (failed(runPhases(function, /*isPacker=*/false)))
       return internalError();
   report.signature = signatureOf(model, options.name);
+  report.sizes = sizesOf(model);
   report.variants.push_back(describeKernels(model, processor()));
   for (const KernelReport &kernel : report.variants.back().kernels)
     variant.steps.push_back(kernel.step);
@@ -136,6 +137,9 @@ llvm::Error VariantCompiler::generate(llvm::LLVMContext &llvmContext,
   variant.weightsOffset = weightsOffset;
   variant.kernelNames = program.kernelNames;
   variant.failures = program.failures;
+  variant.blockCount = program.blockCount;
+  variant.isRandom = program.isRandom;
+  library.needsFormat2 |= packer.host || program.isRandom || !program.isBounded;
   if (gpu) {
     auto kernels =
         translateModuleToLLVMIR(*program.device, llvmContext, "kernels");
@@ -163,7 +167,6 @@ llvm::Error VariantCompiler::generate(llvm::LLVMContext &llvmContext,
         function.setLinkage(llvm::GlobalValue::InternalLinkage);
     llvm::Linker::linkModules(*code, std::move(packing));
     variant.pack = code->getFunction(Program::Pack);
-    library.packs = true;
   }
   variant.prepare = code->getFunction(Program::Prepare);
   variant.run = code->getFunction(Program::Run);
@@ -206,9 +209,8 @@ llvm::Error VariantCompiler::printFunctions() {
 llvm::Error VariantCompiler::internalError() {
   return llvm::createStringError(
       "internal fault: " + diagnostics +
-      "  note: this is a bug in fusec, not in the model\n"
-      "  help: --reference builds without the optimizations, and may avoid "
-      "it");
+      "  note: this is a bug in fusec, not in the model" +
+      (options.pipeline.level == Optimization::Reference ? "" : "\n  help: --reference builds without the optimizations, and may avoid it"));
 }
 
 } // namespace fusec

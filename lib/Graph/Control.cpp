@@ -27,6 +27,11 @@ Dim Bounds::largest(Dim size) const {
   return limits.empty() ? size : max(rangeOf(size).high, 0);
 }
 
+Dim Bounds::limitOf(StringRef symbol) const {
+  ArrayRef<Dim> entry = limits.getAs<DimsAttr>(symbol).getValue();
+  return entry.empty() ? LargestExtent : entry[0];
+}
+
 Bounds::Range Bounds::rangeOf(Dim dim) const {
   auto times = [](Range a, Range b) -> Range {
     if ((a.low == a.high && b.low == b.high) ||
@@ -50,20 +55,27 @@ Bounds::Range Bounds::rangeOf(Dim dim) const {
 }
 
 Bounds::Range Bounds::rangeOf(const Atom *atom) const {
-  if (Dim whole = Dim::sum(0, {{1, {atom}}}); !varies(whole))
+  Dim whole = Dim::sum(0, {{1, {atom}}});
+  if (!varies(whole))
     return {whole, whole};
-  if (atom->kind == Atom::Symbol)
-    return {0, limits.getAs<DimsAttr>(atom->name).getValue()[0]};
+  if (atom->kind == Atom::Symbol) {
+    ArrayRef<Dim> entry = limits.getAs<DimsAttr>(atom->name).getValue();
+    return {0, entry.empty() ? whole : entry[0]};
+  }
   if (atom->real) {
     auto [low, high] = rangeOf(*atom->real);
     return {atom->round(low), atom->round(high)};
   }
   Range a = rangeOf(atom->lhs), b = rangeOf(atom->rhs);
   if (atom->kind == Atom::Min)
-    return {min(a.low, b.low), min(a.high, b.high)};
+    return {min(a.low, b.low), varies(a.high) == varies(b.high) ? min(a.high, b.high) : varies(a.high) ? b.high : a.high};
   if (atom->kind == Atom::Max)
     return {max(a.low, b.low), max(a.high, b.high)};
+  if (atom->kind == Atom::Broadcast)
+    return {min(a.low, b.low), max(a.high, b.high)};
   Dim least = max(b.low, 1), most = max(b.high, 1);
+  if (varies(most) && provablyAtMost(0, a.low))
+    return {0, floorDiv(a.high, least)};
   return {min(floorDiv(a.low, least), floorDiv(a.low, most)),
           max(floorDiv(a.high, least), floorDiv(a.high, most))};
 }
@@ -116,10 +128,46 @@ bool mentions(Dim dim, function_ref<bool(StringRef)> test) {
   });
 }
 
+SmallVector<std::pair<StringRef, Dim>> valuesSetBy(Operation *op,
+                                                   size_t which) {
+  auto branch = dyn_cast<IfOp>(op);
+  DictionaryAttr sets =
+      branch ? branch.getSetsAttr() : cast<LoopOp>(op).getSetsAttr();
+  SmallVector<std::pair<StringRef, Dim>> values;
+  if (sets)
+    for (NamedAttribute entry : sets)
+      values.emplace_back(entry.getName(),
+                          cast<DimsAttr>(entry.getValue()).getValue()[which]);
+  return values;
+}
+
+SmallVector<StringRef> symbolsSetBy(Operation *op) {
+  if (auto bind = dyn_cast<BindOp>(op))
+    return {bind.getSymbol()};
+  if (isa<IfOp, LoopOp>(op))
+    return llvm::to_vector(llvm::make_first_range(valuesSetBy(op, 0)));
+  return {};
+}
+
+bool isSizedByCallee(Value value) {
+  Operation *op = value.getDefiningOp();
+  if (!isa_and_present<IfOp, LoopOp>(op))
+    return false;
+  SmallVector<StringRef> set = symbolsSetBy(op);
+  return mentions(byteSize(value), [&](StringRef name) {
+    return llvm::is_contained(set, name);
+  });
+}
+
+bool isCarried(Value value) {
+  auto loop = value.getDefiningOp<LoopOp>();
+  return loop && cast<OpResult>(value).getResultNumber() < loop.getCarried();
+}
+
 SmallVector<GuardOp> entryGuardsOf(func::FuncOp function) {
   llvm::StringSet<> bound;
-  for (BindOp bind : function.getOps<BindOp>())
-    bound.insert(bind.getSymbol());
+  for (Operation &op : function.front())
+    bound.insert_range(symbolsSetBy(&op));
   auto waits = [&](Dim margin) {
     return mentions(margin,
                     [&](StringRef name) { return bound.contains(name); });
@@ -157,39 +205,48 @@ SmallVector<KernelOp> kernelsOf(func::FuncOp model) {
   return kernels;
 }
 
-Dim ownArenaOf(func::FuncOp function) {
-  return function->getAttrOfType<DimsAttr>(ArenaAttrName).getValue()[0];
+/// `types`, with the first or the second value of each symbol that `op` sets.
+static SmallVector<Type> withValues(TypeRange types, Operation *op,
+                                    size_t which) {
+  llvm::StringMap<Dim> values;
+  for (auto [symbol, value] : valuesSetBy(op, which))
+    values[symbol] = value;
+  return llvm::map_to_vector(types, [&](Type type) -> Type {
+    Shape shape = shapeOf(type);
+    for (Dim &extent : shape)
+      if (std::optional<StringRef> name = extent.symbolName();
+          name && values.contains(*name))
+        extent = values[*name];
+    return tensorType(shape, cast<ShapedType>(type).getElementType());
+  });
 }
 
-Dim stackedArenaOf(func::FuncOp function) {
-  Dim deepest;
-  for (Operation &op : function.front())
-    for (func::FuncOp callee : calleesOf(&op))
-      deepest = max(deepest, stackedArenaOf(callee));
-  return ownArenaOf(function) + deepest;
-}
-
-static LogicalResult expectCallees(Operation *op, TypeRange arguments,
-                                   TypeRange results) {
+static LogicalResult expectCallee(Operation *op, func::FuncOp callee,
+                                  TypeRange arguments, TypeRange results) {
   auto type = FunctionType::get(op->getContext(), arguments, results);
-  for (func::FuncOp callee : calleesOf(op))
-    if (!callee || callee.getFunctionType() != type)
-      return op->emitOpError() << "needs a function of type " << type;
+  if (!callee || callee.getFunctionType() != type)
+    return op->emitOpError() << "needs a function of type " << type;
   return success();
 }
 
 LogicalResult IfOp::verifySymbolUses(SymbolTableCollection &) {
-  return expectCallees(*this, getInputs().getTypes(), getResultTypes());
+  for (auto [which, callee] : llvm::enumerate(calleesOf(*this)))
+    if (failed(expectCallee(*this, callee, getInputs().getTypes(),
+                            withValues(getResultTypes(), *this, which))))
+      return failure();
+  return success();
 }
 
 LogicalResult LoopOp::verifySymbolUses(SymbolTableCollection &) {
   size_t carried = getCarried();
+  SmallVector<Type> arguments(getOutputs().take_front(carried).getTypes());
   if (getLimit().size() != 1 ||
       carried > std::min(getNumOperands(), getNumResults()) ||
       !llvm::equal(getInputs().take_front(carried).getTypes(),
-                   getOutputs().take_front(carried).getTypes()))
+                   withValues(arguments, *this, 0)))
     return emitOpError("needs one limit, and a result like each carried input");
-  SmallVector<Type> results(getOutputs().take_front(carried).getTypes());
+  SmallVector<Type> results = withValues(arguments, *this, 1);
+  llvm::append_range(arguments, getInputs().drop_front(carried).getTypes());
   Type flag = tensorType({}, IntegerType::get(getContext(), 1));
   if (getConditional() && (results.empty() || results[0] != flag))
     return emitOpError("needs to carry its condition first");
@@ -203,14 +260,14 @@ LogicalResult LoopOp::verifySymbolUses(SymbolTableCollection &) {
       return emitOpError("stacks values that would not stay aligned");
     results.push_back(tensorType(shape, elementOf(stack)));
   }
-  return expectCallees(*this, getInputs().getTypes(), results);
+  return expectCallee(*this, calleesOf(*this)[0], arguments, results);
 }
 
 LogicalResult BindOp::verify() {
   Bounds bounds(getOperation()->getParentOfType<func::FuncOp>());
   return bounds.varies(Dim::symbol(getSymbol()))
              ? success()
-             : emitOpError("names a symbol that has no bound");
+             : emitOpError("names a symbol that fc.bounds lacks");
 }
 
 } // namespace fusec

@@ -145,6 +145,8 @@ Interval bounds(const Atom &atom, SymbolBounds symbols) {
     return {std::min(a.low, b.low), std::min(a.high, b.high)};
   if (atom.kind == Atom::Max)
     return {std::max(a.low, b.low), std::max(a.high, b.high)};
+  if (atom.kind == Atom::Broadcast)
+    return {std::min(a.low, b.low), std::max(a.high, b.high)};
   double least = std::max(b.low, 1.0), most = std::max(b.high, 1.0);
   return {std::floor(a.low / (a.low < 0 ? least : most)),
           std::floor(a.high / (a.high < 0 ? most : least))};
@@ -220,8 +222,10 @@ std::string describe(const Atom &atom) {
     return (atom.kind == Atom::Floor ? "floor(" : "trunc(") + atom.name + ")";
   if (atom.kind == Atom::FloorDiv)
     return operand(atom.lhs) + "/" + operand(atom.rhs);
-  return (atom.kind == Atom::Min ? "min(" : "max(") + atom.lhs.str() + ", " +
-         atom.rhs.str() + ")";
+  return (atom.kind == Atom::Min   ? "min("
+          : atom.kind == Atom::Max ? "max("
+                                   : "broadcast(") +
+         atom.lhs.str() + ", " + atom.rhs.str() + ")";
 }
 
 } // namespace
@@ -278,7 +282,7 @@ Dim Dim::substitute(llvm::function_ref<Dim(llvm::StringRef)> lookup) const {
       return atom.round(
           atom.real->transform([&](Dim x) { return x.substitute(lookup); }));
     Dim a = atom.lhs.substitute(lookup), b = atom.rhs.substitute(lookup);
-    return atom.kind == Atom::FloorDiv ? floorDiv(a, b)
+    return atom.kind == Atom::FloorDiv ? floorDiv(a, b) : atom.kind == Atom::Broadcast ? broadcastOf(a, b)
                                        : extremum(atom.kind, a, b);
   };
   Dim total = offset;
@@ -401,6 +405,27 @@ bool isRounded(Dim dim) {
 
 Dim min(Dim a, Dim b) { return extremum(Atom::Min, a, b); }
 Dim max(Dim a, Dim b) { return extremum(Atom::Max, a, b); }
+
+llvm::SmallVector<Dim, 2> broadcastParts(Dim dim) {
+  const Atom *atom = loneAtom(dim);
+  if (!atom || atom->kind != Atom::Broadcast || dim.constantTerm())
+    return {dim};
+  llvm::SmallVector<Dim, 2> parts = broadcastParts(atom->lhs);
+  parts.push_back(atom->rhs);
+  return parts;
+}
+
+Dim broadcastOf(Dim a, Dim b) {
+  if (a.isConstant() || b.isConstant())
+    return a == 1 || (b != 1 && !a.isConstant()) ? b : a;
+  llvm::SmallVector<Dim, 2> parts = broadcastParts(a);
+  parts.append(broadcastParts(b));
+  llvm::sort(parts, [](Dim x, Dim y) { return compareStructure(x, y) < 0; });
+  Dim whole = parts[0];
+  for (Dim part : llvm::make_range(parts.begin() + 1, llvm::unique(parts)))
+    whole = fromAtom({Atom::Broadcast, "", whole, part});
+  return whole;
+}
 
 Interval bounds(Dim dim, SymbolBounds symbols) {
   auto times = [](double a, double b) { return a == 0 || b == 0 ? 0 : a * b; };

@@ -87,6 +87,13 @@ LogicalResult DimOp::verify() {
   return getDims().size() == 1 ? success() : emitOpError("needs one extent");
 }
 
+LogicalResult DeriveOp::verifyRegions() {
+  Type scalar = tensorType({}, IntegerType::get(getContext(), 64));
+  return getMap() && getMap().getResultTypes() == TypeRange(scalar)
+             ? success()
+             : emitOpError("needs a map that gives one i64");
+}
+
 LogicalResult MapOp::verifyRegions() {
   auto matches = [](Value tensor, Value scalar) {
     return scalarType(elementOf(tensor)) == scalar.getType();

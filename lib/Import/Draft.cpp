@@ -5,22 +5,6 @@
 namespace fusec::importer {
 namespace {
 
-func::FuncOp modelOf(Node &n) {
-  return cast<func::FuncOp>(n.getInsertionBlock()->getParentOp());
-}
-
-DictionaryAttr boundsOf(func::FuncOp function) {
-  auto bounds = function->getAttrOfType<DictionaryAttr>(BoundsAttrName);
-  return bounds ? bounds : DictionaryAttr::get(function.getContext());
-}
-
-void setBounds(func::FuncOp function, DictionaryAttr bounds) {
-  if (bounds.empty())
-    function->removeAttr(BoundsAttrName);
-  else
-    function->setAttr(BoundsAttrName, bounds);
-}
-
 /// The elements of `value`, unless it is computed in the run, or is a broadcast
 /// that had better be.
 HostTensor worthCopying(Node &n, Value value) {
@@ -40,10 +24,10 @@ SmallVector<ViewAxis> cornerOf(ArrayRef<Dim> shape) {
 } // namespace
 
 Draft::Draft(Node &n)
-    : n(n), model(modelOf(n)),
+    : n(n), model(cast<func::FuncOp>(n.getInsertionBlock()->getParentOp())),
       before(model.front().empty() ? nullptr : &model.front().back()),
       outerGuards(n.guards()), outerKnowledge(n.state.evaluator.mark()),
-      outerBounds(boundsOf(model)) {}
+      outerBounds(boundsAt(n)) {}
 
 Draft::~Draft() {
   if (!innerBounds)
@@ -58,7 +42,7 @@ Value Draft::parameter(Type type) {
 }
 
 DictionaryAttr Draft::bounds() const {
-  return innerBounds ? innerBounds : boundsOf(model);
+  return innerBounds ? innerBounds : boundsAt(n);
 }
 
 bool Draft::isLocal(Dim dim) const {
@@ -67,7 +51,13 @@ bool Draft::isLocal(Dim dim) const {
   });
 }
 
+std::optional<Dim> Draft::largest(Dim size) const {
+  Dim bound = Bounds(bounds()).largest(size);
+  return isLocal(bound) ? std::nullopt : std::optional(bound);
+}
+
 void Draft::close() {
+  innerBounds = bounds();
   Block &all = model.front();
   body = std::make_unique<Block>();
   body->getOperations().splice(
@@ -75,7 +65,6 @@ void Draft::close() {
       before ? std::next(before->getIterator()) : all.begin(), all.end());
   n.guards() = outerGuards;
   n.state.evaluator.forgetSince(outerKnowledge);
-  innerBounds = boundsOf(model);
   setBounds(model, outerBounds);
 }
 
@@ -139,49 +128,6 @@ FlatSymbolRefAttr Draft::outline(StringRef kind, ValueRange parameters,
   function.getBody().push_back(body.release());
   setBounds(function, innerBounds);
   return FlatSymbolRefAttr::get(function);
-}
-
-Dim declareSymbol(Node &n, StringRef stem, Dim bound) {
-  func::FuncOp model = modelOf(n);
-  NamedAttrList bounds(boundsOf(model));
-  SmallVector<StringRef> given = symbolsOf(model);
-  std::string name = stem.str();
-  for (int64_t number = 2; bounds.get(name) || llvm::is_contained(given, name);
-       ++number)
-    name = phrase("{}_{}", stem, number);
-  bounds.set(name, DimsAttr::get(n.getContext(),
-                                 max(Bounds(model).largest(bound), 0)));
-  setBounds(model, bounds.getDictionary(n.getContext()));
-  n.guards().assume(bound - Dim::symbol(name));
-  return Dim::symbol(name);
-}
-
-std::optional<Dim> knownValue(Node &n, Value tensor) {
-  if (auto elements = n.state.evaluator.evaluate(tensor).elements())
-    return elements->front().whole;
-  return std::nullopt;
-}
-
-Dim toExtent(Node &n, Value tensor, StringRef stem, Dim bound) {
-  if (std::optional<Dim> known = knownValue(n, tensor))
-    return n.guards().max(*known, 0);
-  Dim symbol = declareSymbol(n, stem, bound);
-  BindOp::create(n, *symbol.symbolName(),
-                 n.reshape(n.convert(tensor, n.getI64Type()), {}));
-  return symbol;
-}
-
-bool comesFromData(Node &n, Value tensor) {
-  Value obstacle = n.state.evaluator.evaluate(tensor).obstacle;
-  if (!isa_and_present<BlockArgument>(obstacle))
-    return bool(obstacle);
-  // A list of extents or a single number is a setting.
-  return !provablyAtMost(product(shapeOf(obstacle)),
-                         elementOf(obstacle).isInteger() ? MaxRank : 1);
-}
-
-Value toScalar(Node &n, Dim extent) {
-  return n.generate({}, [&] { return n.extent(extent); });
 }
 
 Value padTo(Node &n, Value x, ArrayRef<Dim> shape) {

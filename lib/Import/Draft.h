@@ -1,9 +1,7 @@
-// Ops that may become a function, and symbols that only a run can give a value.
+// Ops that may become a function.
 #pragma once
 
-#include "Node.h"
-
-#include "fusec/Graph/Control.h"
+#include "Extents.h"
 
 namespace fusec::importer {
 
@@ -23,8 +21,8 @@ public:
   bool isLocal(Dim dim) const;
   /// Whether `dim` mentions any symbol that a run sets.
   bool varies(Dim dim) const { return Bounds(bounds()).varies(dim); }
-  /// At least `size`, whatever a run reveals.
-  Dim largest(Dim size) const { return Bounds(bounds()).largest(size); }
+  /// At least `size`, whatever the draft's symbols are, if there is such a bound.
+  std::optional<Dim> largest(Dim size) const;
   void close();
 
   // The rest is for a closed draft.
@@ -48,24 +46,11 @@ private:
   /// The model's last op before the draft, if it had any.
   Operation *before;
   Guards outerGuards;
-  size_t outerKnowledge;
+  Evaluator::Mark outerKnowledge;
   DictionaryAttr outerBounds, innerBounds;
   std::vector<OwningOpRef<UnrealizedConversionCastOp>> standIns;
   std::unique_ptr<Block> body;
 };
-
-/// A new symbol, named after `stem`, that will be at most `bound`.
-Dim declareSymbol(Node &n, StringRef stem, Dim bound);
-
-/// The one element of an integer or bool tensor, if it is known before a run.
-std::optional<Dim> knownValue(Node &n, Value tensor);
-/// The one element of an integer tensor, which is from 0 to `bound`, as an
-/// extent: if need be, a new symbol that the run sets at this point.
-Dim toExtent(Node &n, Value tensor, StringRef stem, Dim bound);
-/// Whether `tensor` is computed from data that `--const` could hardly bind.
-bool comesFromData(Node &n, Value tensor);
-/// The reverse of toExtent: an i64 scalar.
-Value toScalar(Node &n, Dim extent);
 
 /// The corner of `x` that has `shape`, with zeros where that is larger.
 Value padTo(Node &n, Value x, ArrayRef<Dim> shape);

@@ -11,98 +11,102 @@
 namespace fusec::importer {
 namespace {
 
-using Reals = std::vector<Real>;
+using Coordinates = SmallVector<int64_t>;
 
 constexpr int64_t MaxConstantElements = 1 << 24;
 constexpr int64_t MaxFormulas = 256;
 
-/// A constant, unless some element depends on a symbol.
-Knowledge fromFormulas(Reals formulas, RankedTensorType type) {
-  HostTensor tensor(type.getShape(), type.getElementType());
-  for (auto [index, formula] : llvm::enumerate(formulas)) {
-    std::optional<double> value = formula.constant();
-    if (!value)
-      return {.formulas = std::move(formulas)};
-    if (tensor.element().isFloat())
-      tensor.write(int64_t(index), ArrayRef(*value));
-    else
-      tensor.write(int64_t(index), ArrayRef(formula.whole.constant()));
-  }
-  return {.constant = tensor};
+ArrayRef<int64_t> extentsOf(Value tensor) {
+  return cast<ShapedType>(tensor.getType()).getShape();
 }
 
-std::optional<Reals> evaluateMap(MapOp map, ArrayRef<Reals> inputs,
-                                 Guards &guards) {
-  auto type = cast<RankedTensorType>(map.getResult(0).getType());
-  Reals results;
-  for (int64_t index = 0; index < type.getNumElements(); ++index) {
-    auto at = delinearize(index, computeStrides(type.getShape()));
-    Scalars scalars;
-    for (auto [scalar, input, elements] :
-         llvm::zip(map.getBody().getArguments(), map.getInputs(), inputs)) {
-      int64_t offset = 0;
-      for (auto [i, extent] : llvm::zip(at, shapeOf(input)))
-        offset = extent == 1 ? offset : offset * extent.constant() + i;
-      scalars[scalar] = elements[offset];
+int64_t countOf(Value tensor) { return product(shapeOf(tensor)).constant(); }
+
+bool isSmall(Value tensor, int64_t most = MaxFormulas) {
+  return isStatic(shapeOf(tensor)) && countOf(tensor) <= most;
+}
+
+/// Whether each element of `op`'s result can be traced to its operands'.
+bool isTraceable(Operation *op) {
+  return isa_and_present<MapOp, ReduceOp, ReshapeOp, ViewOp, ConcatOp, GatherOp>(op) &&
+         llvm::all_of(tensorsOf(op), [](Value x) { return isSmall(x); });
+}
+
+/// An axis of extent 1 broadcasts.
+int64_t positionOf(Value tensor, ArrayRef<int64_t> at) {
+  int64_t index = 0;
+  for (auto [i, extent] : llvm::zip(at, extentsOf(tensor)))
+    index = extent == 1 ? index : index * extent + i;
+  return index;
+}
+
+/// The operand, and the position in it, that `op` only moves to `index`.
+/// `pick` gives an element of a gather's indices.
+std::optional<std::pair<Value, int64_t>>
+sourceOf(Operation *op, int64_t index,
+         function_ref<std::optional<Real>(int64_t)> pick) {
+  Value source = op->getOperand(0);
+  if (isa<ReshapeOp>(op))
+    return std::pair(source, index);
+  Coordinates at = coordinatesOf(op->getResult(0), index), from = at;
+  if (auto view = dyn_cast<ViewOp>(op)) {
+    if (!isStatic(view.getStarts()))
+      return std::nullopt;
+    for (auto [axis, start, step, i] :
+         llvm::zip(view.getAxes(), view.getStarts(), view.getSteps(), at))
+      from[axis] = start.constant() + step * i;
+  } else if (auto concat = dyn_cast<ConcatOp>(op)) {
+    int64_t &i = from[concat.getAxis()];
+    for (unsigned next = 1; i >= extentsOf(source)[concat.getAxis()]; ++next) {
+      i -= extentsOf(source)[concat.getAxis()];
+      source = op->getOperand(next);
     }
-    for (Operation &op : map.getBody().without_terminator()) {
-      auto position = dyn_cast<IndexOp>(op);
-      std::optional<Real> result = position ? Real(at[position.getAxis()])
-                                            : formulaOf(&op, scalars, guards);
-      if (!result)
-        return std::nullopt;
-      scalars[op.getResult(0)] = *result;
-    }
-    results.push_back(scalars.at(map.getYielded()[0]));
+  } else {
+    auto gather = cast<GatherOp>(op);
+    auto axis = int64_t(gather.getAxis());
+    int64_t rank = rankOf(gather.getIndices());
+    std::optional<Real> i =
+        pick(positionOf(gather.getIndices(), ArrayRef(at).slice(axis, rank)));
+    if (!i || !i->whole.isConstant())
+      return std::nullopt;
+    int64_t picked = i->whole.constant();
+    from.insert(from.erase(from.begin() + axis, from.begin() + axis + rank),
+                picked < 0 ? picked + extentsOf(source)[axis] : picked);
   }
-  return results;
+  for (auto [i, extent] : llvm::zip(from, extentsOf(source)))
+    if (i < 0 || i >= extent)
+      return std::nullopt;
+  return std::pair(source, positionOf(source, from));
 }
 
-HostTensor interpretOp(Operation *op, ArrayRef<HostTensor> operands) {
-  auto results = fusec::evaluate(op, operands);
-  if (!results)
-    fail("{}", llvm::toString(results.takeError()));
-  return results->front();
-}
-
-/// Lets the interpreter move numbered tokens in the place of the formulas.
-std::optional<Reals> evaluateMovement(Operation *op, ArrayRef<Reals> inputs,
-                                      ArrayRef<Knowledge> operands) {
-  Type element = elementOf(op->getResult(0));
-  auto view = dyn_cast<ViewOp>(op);
-  if (!isEvaluable(op) || byteWidth(element) < 4 || (view && view.getFill()) ||
-      (isa<GatherOp>(op) && !operands[1].constant))
-    return std::nullopt;
-  Reals pool;
-  SmallVector<HostTensor> tokens;
-  for (auto [operand, formulas] : llvm::zip(op->getOperands(), inputs)) {
-    Reals numbers;
-    for (const Real &formula : formulas) {
-      numbers.emplace_back(int64_t(pool.size()));
-      pool.push_back(formula);
-    }
-    auto type = cast<RankedTensorType>(operand.getType());
-    tokens.push_back(fromFormulas(numbers, type).constant);
+std::optional<Real> applyMap(MapOp map, int64_t index, const Elements &inputs,
+                             Guards &guards) {
+  Scalars scalars;
+  for (auto [scalar, input] : llvm::zip(map.getBody().getArguments(), inputs))
+    scalars[scalar] = *input.formula;
+  for (Operation &op : map.getBody().without_terminator()) {
+    auto position = dyn_cast<IndexOp>(op);
+    std::optional<Real> result =
+        position ? Real(coordinatesOf(map.getResult(0), index)[position.getAxis()])
+                 : formulaOf(&op, scalars, guards);
+    if (!result)
+      return std::nullopt;
+    scalars[op.getResult(0)] = *result;
   }
-  if (isa<GatherOp>(op))
-    tokens[1] = operands[1].constant;
-  std::optional<Reals> moved = Knowledge{interpretOp(op, tokens)}.elements();
-  for (Real &token : *moved)
-    token = pool[floor(token).constant()];
-  return moved;
+  return scalars.at(map.getYielded()[0]);
 }
 
-/// Of all elements, such as the product of a shape or its longest side.
-std::optional<Reals> evaluateReduction(ReduceOp op, const Reals &input,
-                                       const Guards &guards) {
+/// Such as the product of a shape, or its longest side.
+std::optional<Real> applyReduction(ReduceOp op, const Elements &terms,
+                                   const Guards &guards) {
   Combiner combiner = op.getCombiner();
   bool picks = combiner == Combiner::Max || combiner == Combiner::Min;
-  if (!elementOf(op).isInteger() || product(shapeOf(op)) != 1 ||
-      (picks && (input.empty() || elementOf(op).isUnsignedInteger())))
+  if (!elementOf(op).isInteger() ||
+      (picks && (terms.empty() || elementOf(op).isUnsignedInteger())))
     return std::nullopt;
-  Dim total = picks ? input[0].whole : Dim(combiner == Combiner::Mul);
-  for (const Real &element : input) {
-    Dim next = element.whole;
+  Dim total = picks ? terms[0].formula->whole : Dim(combiner == Combiner::Mul);
+  for (const Element &term : terms) {
+    Dim next = term.formula->whole;
     total = combiner == Combiner::Add   ? total + next
             : combiner == Combiner::Mul ? total * next
             : combiner == Combiner::Max ? guards.max(total, next)
@@ -110,30 +114,35 @@ std::optional<Reals> evaluateReduction(ReduceOp op, const Reals &input,
     if (!isTractable(total))
       return std::nullopt;
   }
-  return Reals{total};
+  return total;
+}
+
+bool hasFormula(const Element &element) { return element.formula.has_value(); }
+
+/// Null if some element is unknown, or depends on a symbol.
+HostTensor toConstant(const Elements &elements, Value tensor) {
+  HostTensor values(extentsOf(tensor), elementOf(tensor));
+  for (auto [index, element] : llvm::enumerate(elements)) {
+    std::optional<double> value =
+        element.formula ? element.formula->constant() : std::nullopt;
+    if (!value)
+      return {};
+    if (values.element().isFloat())
+      values.write(int64_t(index), ArrayRef(*value));
+    else
+      values.write(int64_t(index), ArrayRef(element.formula->whole.constant()));
+  }
+  return values;
 }
 
 } // namespace
 
-std::optional<Reals> Knowledge::elements() const {
-  if (!constant || constant.size() > MaxFormulas)
-    return formulas;
-  Reals all;
-  if (!constant.element().isFloat()) {
-    for (int64_t value : constant.values<int64_t>())
-      all.emplace_back(value);
-    return all;
-  }
-  for (double value : constant.values<double>()) {
-    if (!std::isfinite(value))
-      return std::nullopt;
-    all.push_back(Real::literal(value));
-  }
-  return all;
+Coordinates coordinatesOf(Value tensor, int64_t index) {
+  return delinearize(index, computeStrides(extentsOf(tensor)));
 }
 
-Knowledge Evaluator::evaluate(Value tensor) {
-  // Each entry holds a tensor and how many of its op's operands are known.
+const Knowledge &Evaluator::evaluate(Value tensor) {
+  // Each entry holds a tensor and how many of its op's operands are evaluated.
   SmallVector<std::pair<Value, unsigned>> stack{{tensor, 0}};
   while (!known.contains(tensor)) {
     auto &[value, ready] = stack.back();
@@ -146,7 +155,7 @@ Knowledge Evaluator::evaluate(Value tensor) {
         continue;
       }
       result.obstacle = known[operand].obstacle;
-      if (!result.obstacle) {
+      if (!result.obstacle || isTraceable(op)) {
         ++ready;
         continue;
       }
@@ -158,53 +167,118 @@ Knowledge Evaluator::evaluate(Value tensor) {
   return known[tensor];
 }
 
+Element Evaluator::elementAt(Value tensor, int64_t index) {
+  const Knowledge &knowledge = evaluate(tensor);
+  Element element = knowledge.elements.empty() ? Element{{}, tensor, index}
+                                               : knowledge.elements[index];
+  if (const HostTensor &values = knowledge.constant) {
+    if (!values.element().isFloat())
+      element.formula = Dim(values.values<int64_t>()[index]);
+    else if (double value = values.values<double>()[index]; std::isfinite(value))
+      element.formula = Real::literal(value);
+  }
+  if (const auto *entry = assigned.find({element.tensor, element.index});
+      entry != assigned.end())
+    element.formula = entry->second;
+  return element;
+}
+
+std::optional<Elements> Evaluator::elementsOf(Value tensor) {
+  if (!isSmall(tensor))
+    return std::nullopt;
+  Elements elements;
+  for (int64_t index : llvm::seq(countOf(tensor)))
+    elements.push_back(elementAt(tensor, index));
+  return elements;
+}
+
+std::optional<std::vector<Real>> Evaluator::formulasOf(Value tensor) {
+  std::optional<Elements> elements = elementsOf(tensor);
+  if (!elements || !llvm::all_of(*elements, hasFormula))
+    return std::nullopt;
+  std::vector<Real> formulas;
+  for (const Element &element : *elements)
+    formulas.push_back(*element.formula);
+  return formulas;
+}
+
+std::optional<Elements> Evaluator::inputsOf(const Element &element) {
+  Operation *op = element.tensor.getDefiningOp();
+  if (!isTraceable(op) || !isa<MapOp, ReduceOp>(op))
+    return std::nullopt;
+  Coordinates at = coordinatesOf(element.tensor, element.index);
+  Elements inputs;
+  for (Value input : op->getOperands())
+    if (isa<MapOp>(op))
+      inputs.push_back(elementAt(input, positionOf(input, at)));
+    else
+      for (int64_t term : llvm::seq(countOf(input)))
+        if (positionOf(element.tensor, coordinatesOf(input, term)) == element.index)
+          inputs.push_back(elementAt(input, term));
+  return inputs;
+}
+
 bool Evaluator::hasFormulas(Value tensor) const {
-  auto entry = known.find(tensor);
-  return entry != known.end() && entry->second.formulas;
+  const auto *entry = known.find(tensor);
+  return entry != known.end() && llvm::any_of(entry->second.elements, hasFormula);
 }
 
-void Evaluator::forgetSince(size_t mark) {
-  while (known.size() > mark)
+void Evaluator::assign(const Element &element, Dim value) {
+  assigned.insert({{element.tensor, element.index}, value});
+}
+
+void Evaluator::forgetSince(Mark mark) {
+  while (known.size() > mark.first)
     known.pop_back();
+  while (assigned.size() > mark.second)
+    assigned.pop_back();
 }
 
-Knowledge Evaluator::evaluateOp(Operation *op) const {
+Element Evaluator::evaluateElement(Value tensor, int64_t index) {
+  Operation *op = tensor.getDefiningOp();
+  Element element{{}, tensor, index};
+  if (std::optional<Elements> inputs = inputsOf(element)) {
+    auto map = dyn_cast<MapOp>(op);
+    if (llvm::all_of(*inputs, hasFormula))
+      element.formula = map ? applyMap(map, index, *inputs, guards)
+                            : applyReduction(cast<ReduceOp>(op), *inputs, guards);
+    return element;
+  }
+  auto source = sourceOf(op, index, [&](int64_t position) {
+    return elementAt(op->getOperand(1), position).formula;
+  });
+  return source ? elementAt(source->first, source->second) : element;
+}
+
+Knowledge Evaluator::evaluateOp(Operation *op) {
   if (auto constant = dyn_cast<ConstantOp>(op))
     return {.constant = HostTensor(constant)};
-  Knowledge unknown{.obstacle = op->getResult(0)};
-  Shape shape = shapeOf(op->getResult(0));
-  if (!isStatic(shape) || product(shape).constant() > MaxConstantElements)
-    return unknown;
-
-  SmallVector<Knowledge> operands;
+  Value tensor = op->getResult(0), obstacle;
   SmallVector<HostTensor> constants;
-  for (Value operand : op->getOperands())
-    if (HostTensor value =
-            operands.emplace_back(known.lookup(operand)).constant)
-      constants.push_back(value);
-  if (constants.size() == operands.size() && isEvaluable(op))
-    return {.constant = interpretOp(op, constants)};
-
-  if (product(shape).constant() > MaxFormulas)
-    return unknown;
-  SmallVector<Reals> inputs;
-  for (const Knowledge &operand : operands) {
-    std::optional<Reals> elements = operand.elements();
-    if (!elements)
-      return unknown;
-    inputs.push_back(*elements);
+  for (Value operand : op->getOperands()) {
+    const Knowledge &knowledge = known[operand];
+    obstacle = obstacle ? obstacle : knowledge.obstacle;
+    if (knowledge.constant)
+      constants.push_back(knowledge.constant);
   }
-  std::optional<Reals> results;
-  if (auto map = dyn_cast<MapOp>(op))
-    results = evaluateMap(map, inputs, guards);
-  else if (auto reduce = dyn_cast<ReduceOp>(op))
-    results = evaluateReduction(reduce, inputs[0], guards);
-  else if (isa<ReshapeOp>(op))
-    results = inputs[0];
-  else if (isa<ViewOp, ConcatOp, GatherOp>(op))
-    results = evaluateMovement(op, inputs, operands);
-  auto type = cast<RankedTensorType>(op->getResult(0).getType());
-  return results ? fromFormulas(*results, type) : unknown;
+  if (constants.size() == op->getNumOperands() && isEvaluable(op) &&
+      isSmall(tensor, MaxConstantElements)) {
+    auto results = fusec::evaluate(op, constants);
+    if (!results)
+      fail("{}", llvm::toString(results.takeError()));
+    return {.constant = results->front()};
+  }
+
+  Knowledge result{.obstacle = obstacle ? obstacle : tensor};
+  if (!isTraceable(op))
+    return result;
+  for (int64_t index : llvm::seq(countOf(tensor)))
+    result.elements.push_back(evaluateElement(tensor, index));
+  if (HostTensor values = toConstant(result.elements, tensor))
+    return {.constant = values};
+  if (llvm::all_of(result.elements, hasFormula))
+    result.obstacle = {};
+  return result;
 }
 
 } // namespace fusec::importer

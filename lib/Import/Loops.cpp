@@ -5,6 +5,8 @@
 
 #include "fusec/abi.h"
 
+#include "llvm/Support/SaveAndRestore.h"
+
 namespace fusec::importer {
 namespace {
 
@@ -15,68 +17,95 @@ bool isTrue(Node &n, Value flag) {
   return !flag || knownValue(n, flag) == Dim(1);
 }
 
-void requireBoundedSizes(func::FuncOp body) {
-  Bounds bounds(body);
-  for (Operation &op : body.front())
-    for (Value result : op.getResults()) {
-      Dim count = bounds.largest(product(shapeOf(result)));
-      if (count.substitute([](StringRef) { return 1; }).constant() >
-          MaxTensorBytes)
-        fail("a tensor of {} in its body grows with the iteration's number, "
-             "which has no bound\n  help: pass --max-iterations N",
-             result);
-    }
+Value orTrue(Node &n, Value flag) {
+  return flag ? flag : n.scalar(1, n.getI1Type());
 }
 
-/// An axis of a carried value that grows by amounts that only a run reveals.
+/// An axis of a carried value whose extent only a run reveals.
 struct RaggedAxis {
   size_t index;
   int64_t axis;
-  Dim room;
+  std::optional<Dim> bound;
 };
+using RaggedAxes = SmallVector<RaggedAxis>;
 
+/// Each axis of a carried value keeps its extent, or grows steadily, so that a
+/// formula of the counter gives it, or else is ragged, and has a symbol.
 class LoopBuilder {
 public:
-  LoopBuilder(Node &n, const Loop &loop, LoopBody body)
-      : n(n), loop(loop), body(body) {
+  LoopBuilder(Node &n, const Loop &loop, LoopBody body, RaggedAxes ragged = {})
+      : n(n), loop(loop), body(body), ragged(std::move(ragged)) {
     for (Value value : loop.initial)
       growth.emplace_back(rankOf(value), Dim(0));
     draftBody();
   }
 
-  SmallVector<RaggedAxis> findRaggedAxes() const {
-    SmallVector<RaggedAxis> ragged;
-    forEachGrowingAxis([&](size_t index, int64_t axis, Dim from, Dim more) {
-      if (draft->isLocal(more))
-        ragged.push_back(
-            {index, axis, from + draft->largest(more) * loop.limit});
+  /// Those whose next extents come from the data, or from the counter.
+  RaggedAxes findRaggedAxes() const {
+    RaggedAxes found;
+    forEachAxis([&](size_t index, int64_t axis, Dim from, Dim to) {
+      if (!draft->isLocal(to))
+        return;
+      std::optional<Dim> more = draft->largest(to - from), bound;
+      if (more && (*more == 0 || loop.limit != Endless))
+        bound = from + *more * loop.limit;
+      found.push_back({index, axis, bound});
     });
-    return ragged;
+    return found;
   }
 
-  /// Allows for steady growth. Returns how a carried value's shape changes
-  /// otherwise, if one does.
-  std::optional<std::string> settle() {
-    std::optional<std::string> change = findChange();
-    if (!findGrowth())
-      return change;
+  /// Those that change in any other way. Only before `settle`.
+  RaggedAxes findChangingAxes() const {
+    RaggedAxes found;
+    forEachAxis([&](size_t index, int64_t axis, Dim from, Dim to) {
+      if (differs(to, from))
+        found.push_back({index, axis, provablyAtMost(to, from) ? std::optional(from) : std::nullopt});
+    });
+    return found;
+  }
+
+  /// Whether only the first iteration can tell a rank, or a scan output's shape.
+  bool needsFirstIteration() const {
+    auto isLocal = [&](Dim extent) { return draft->isLocal(extent); };
+    return !llvm::equal(loop.initial, iteration.carried,
+                        [](Value a, Value b) { return rankOf(a) == rankOf(b); }) ||
+           llvm::any_of(iteration.stacked, [&](Value slice) {
+             return llvm::any_of(shapeOf(slice), isLocal);
+           });
+  }
+
+  SmallVector<Type> sliceTypes() const {
+    return llvm::to_vector(ValueRange(iteration.stacked).getTypes());
+  }
+
+  /// Allows for steady growth. Returns whether the shapes are then as expected.
+  bool settle() {
     try {
-      draftBody();
+      if (findGrowth())
+        draftBody();
     } catch (const Failure &failure) {
       if (!failure.isMisfit)
         throw;
-      return change.value_or(failure.what());
+      return false;
     }
-    std::optional<std::string> remaining = findChange();
-    return remaining && change ? change : remaining;
+    return keepsItsShapes();
   }
 
-  /// Only after `settle` has found no change.
+  /// Only after `settle` has succeeded.
   Iteration build() {
     SmallVector<Value> inputs, results;
+    NamedAttrList sets;
+    for (auto [index, axis, bound] : ragged) {
+      Dim symbol = starts[index][axis];
+      Dim next = shapeOf(iteration.carried[index])[axis];
+      if (bound)
+        n.requireAtMost(next, *bound, "carried value {} grows ever faster", index);
+      guardRange(n, symbol, next, /*isFinal=*/false);
+      sets.set(*symbol.symbolName(),
+               DimsAttr::get(n.getContext(), Shape{shapeOf(loop.initial[index])[axis], next}));
+    }
     for (size_t index : llvm::seq(loop.initial.size()))
-      results.push_back(
-          padTo(n, nextValue(index), shapeAfter(index, loop.limit)));
+      results.push_back(padToRoom(index, nextValue(index)));
     for (Value slice : iteration.stacked)
       results.push_back(aligned(slice));
 
@@ -89,20 +118,25 @@ public:
     if (counts)
       carryFirst(toScalar(n, step + 1));
     if (conditional)
-      carryFirst(orTrue(iteration.goesOn));
+      carryFirst(orTrue(n, iteration.goesOn));
     auto slices = llvm::map_to_vector(iteration.stacked,
                                       [](Value x) { return shapeOf(x); });
     draft->close();
 
+    declareRaggedAxes();
+    for (auto [index, axis, bound] : ragged)
+      guardRange(n, starts[index][axis], shapeOf(loop.initial[index])[axis], /*isFinal=*/false);
     if (conditional)
-      inputs.push_back(orTrue(loop.starts));
+      inputs.push_back(orTrue(n, loop.starts));
     if (counts)
       inputs.push_back(n.scalar(0, n.getI64Type()));
     for (auto [index, value] : llvm::enumerate(loop.initial))
-      inputs.push_back(padTo(n, value, shapeAfter(index, loop.limit)));
+      inputs.push_back(padToRoom(index, value));
     LoopOp op = emit(inputs, results, conditional);
-    if (loop.limit == Endless)
-      requireBoundedSizes(calleesOf(op)[0]);
+    if (!sets.empty())
+      op.setSetsAttr(sets.getDictionary(n.getContext()));
+    for (auto [index, axis, bound] : ragged)
+      guardRange(n, starts[index][axis], starts[index][axis], /*isFinal=*/true);
     ValueRange outputs = op.getOutputs();
     Dim steps =
         counts ? toExtent(n, outputs[1], "iterations", loop.limit) : loop.limit;
@@ -110,19 +144,38 @@ public:
   }
 
 private:
-  Value orTrue(Value flag) { return flag ? flag : n.scalar(1, n.getI1Type()); }
-
   /// Of the carried value `index`. Its memory has the shape at the limit.
   Shape shapeAfter(size_t index, Dim steps) const {
-    Shape shape = shapeOf(loop.initial[index]);
+    Shape shape = starts[index];
     for (auto [extent, more] : llvm::zip(shape, growth[index]))
       extent = extent + more * steps;
     return shape;
   }
 
+  /// The same, but with the ragged extents that `value` has.
+  Shape shapeAfter(size_t index, Dim steps, Value value) const {
+    Shape shape = shapeAfter(index, steps);
+    for (const RaggedAxis &each : ragged)
+      if (each.index == index)
+        shape[each.axis] = shapeOf(value)[each.axis];
+    return shape;
+  }
+
+  Value padToRoom(size_t index, Value value) {
+    return padTo(n, value, shapeAfter(index, loop.limit, value));
+  }
+
+  /// They get the same names in the body as after the loop.
+  void declareRaggedAxes() {
+    starts = llvm::map_to_vector(loop.initial, [](Value x) { return shapeOf(x); });
+    for (auto [index, axis, bound] : ragged)
+      starts[index][axis] = declareSize(n, "length", bound);
+  }
+
   void draftBody() {
     draft.emplace(n);
-    step = declareSymbol(n, "step", loop.limit - 1);
+    declareRaggedAxes();
+    step = declareSymbol(n, "step", loop.limit == Endless ? std::nullopt : std::optional(loop.limit - 1));
     parameters.clear();
     SmallVector<Value> carried;
     for (auto [index, value] : llvm::enumerate(loop.initial)) {
@@ -131,56 +184,52 @@ private:
       carried.push_back(cropTo(n, parameters.back(), shapeAfter(index, step)));
     }
     iteration = body(step, carried);
+    for (auto [index, first, next] : llvm::enumerate(loop.initial, iteration.carried))
+      if (elementOf(next) != elementOf(first))
+        fail(Changes, index, elementOf(first), elementOf(next));
   }
 
-  /// Or that may grow. Only a loop with a limit has room for that.
-  void forEachGrowingAxis(
-      function_ref<void(size_t, int64_t, Dim from, Dim more)> visit) const {
-    for (auto [index, first, next] :
-         llvm::enumerate(loop.initial, iteration.carried))
-      if (loop.limit != Endless && rankOf(first) == rankOf(next))
-        for (auto [axis, from, to] :
-             llvm::enumerate(shapeOf(first), shapeOf(next)))
-          if (to != from &&
-              (provablyAtMost(from, to) || (from != 1 && draft->isLocal(to))))
-            visit(index, int64_t(axis), from, to - from);
+  /// Those that are not ragged, with their extents before and after the draft.
+  void forEachAxis(function_ref<void(size_t, int64_t, Dim from, Dim to)> visit) const {
+    for (auto [index, first, next] : llvm::enumerate(loop.initial, iteration.carried))
+      if (rankOf(first) == rankOf(next))
+        for (auto [axis, start, from, to] :
+             llvm::enumerate(starts[index], shapeOf(first), shapeOf(next)))
+          if (start == from)
+            visit(index, int64_t(axis), from, to);
   }
 
+  /// Other extents may well be equal, which a guard then checks.
+  static bool differs(Dim got, Dim expected) {
+    return got != expected &&
+           (expected == 1 || provablyAtMost(expected, got) || provablyAtMost(got, expected) ||
+            llvm::is_contained(broadcastParts(got), expected));
+  }
+
+  /// Only a loop with a limit has room for that.
   bool findGrowth() {
-    forEachGrowingAxis([&](size_t index, int64_t axis, Dim, Dim more) {
-      if (!draft->isLocal(more)) {
-        growth[index][axis] = more;
+    forEachAxis([&](size_t index, int64_t axis, Dim from, Dim to) {
+      if (loop.limit != Endless && to != from && provablyAtMost(from, to)) {
+        growth[index][axis] = to - from;
         grows = true;
       }
     });
     return grows;
   }
 
-  std::optional<std::string> findChange() const {
-    for (auto [index, first, next] :
-         llvm::enumerate(loop.initial, iteration.carried)) {
-      if (elementOf(next) != elementOf(first))
-        fail(Changes, index, elementOf(first), elementOf(next));
-      // Other extents may well be equal, which a guard then checks.
-      auto differs = [&](auto axis) {
-        auto [got, expected, more] = axis;
-        return got != expected && (more != 0 || (got - expected).isConstant() ||
-                                   provablyAtMost(expected, got) ||
-                                   (expected == 1 && !draft->isLocal(got)));
-      };
-      if (rankOf(next) != rankOf(first) ||
-          llvm::any_of(llvm::zip(shapeOf(next), shapeAfter(index, step + 1),
-                                 growth[index]),
-                       differs))
-        return phrase(Changes, index, first, next);
-    }
-    return std::nullopt;
+  bool keepsItsShapes() const {
+    bool keeps = !needsFirstIteration();
+    forEachAxis([&](size_t index, int64_t axis, Dim, Dim got) {
+      Dim expected = shapeAfter(index, step + 1)[axis];
+      keeps &= got == expected || (growth[index][axis] == 0 && !draft->isLocal(got) && !differs(got, expected));
+    });
+    return keeps;
   }
 
   /// What the body gives for the carried value `index`.
   Value nextValue(size_t index) {
     Value next = iteration.carried[index];
-    Shape wanted = shapeAfter(index, step + 1);
+    Shape wanted = shapeAfter(index, step + 1, next);
     for (auto [got, expected] : llvm::zip(shapeOf(next), wanted))
       n.requireEqual(got, expected, Changes, index, loop.initial[index], next);
     return shapeOf(next) == wanted ? next : n.reshape(next, wanted);
@@ -188,10 +237,6 @@ private:
 
   /// Kernels write straight into a stack, so each slice must start aligned.
   Value aligned(Value slice) {
-    if (llvm::any_of(shapeOf(slice), [&](Dim d) { return draft->isLocal(d); }))
-      fail("a scan output is {} in the body, which may differ between "
-           "iterations",
-           slice);
     Dim count = product(shapeOf(slice));
     int64_t unit = FUSEC_DEVICE_ALIGNMENT / byteWidth(elementOf(slice));
     return isMultiple(count, unit)
@@ -202,6 +247,7 @@ private:
   LoopOp emit(SmallVector<Value> inputs, ValueRange results, bool conditional) {
     size_t carried = inputs.size();
     SmallVector<Type> types(results.getTypes());
+    llvm::copy(ValueRange(parameters).getTypes(), types.begin());
     for (Type &stack : llvm::drop_begin(types, carried))
       stack = tensorType(join({loop.limit, shapeOf(stack)}),
                          cast<ShapedType>(stack).getElementType());
@@ -213,8 +259,7 @@ private:
         draft->outline("body", parameters, captures.getArrayRef());
     llvm::append_range(inputs, captures);
     return LoopOp::create(n, types, *step.symbolName(), loop.limit,
-                          callee.getValue(), inputs, carried, conditional,
-                          DimsAttr());
+                          callee.getValue(), inputs, carried, conditional, nullptr, DimsAttr());
   }
 
   /// Cuts the loop's results down to what `steps` iterations have written.
@@ -237,8 +282,10 @@ private:
   Node &n;
   const Loop &loop;
   LoopBody body;
-  /// For each axis of each carried value, what an iteration adds to it.
-  SmallVector<Shape> growth;
+  RaggedAxes ragged;
+  /// For each axis of each carried value: its first extent or its symbol, and
+  /// what an iteration adds to that.
+  SmallVector<Shape> starts, growth;
   bool grows = false;
 
   std::optional<Draft> draft;
@@ -255,86 +302,118 @@ Iteration firstIteration(Node &n, const Loop &loop, LoopBody body) {
   return first;
 }
 
-/// Carries each ragged axis padded to its room, and its extent beside it.
-Iteration buildRagged(Node &n, Loop loop, LoopBody body,
-                      ArrayRef<RaggedAxis> ragged) {
-  auto pad = [&](SmallVector<Value> &values) {
-    for (auto [index, axis, room] : ragged) {
-      if (rankOf(values[index]) <= axis)
-        fail("carried value {} changes its number of axes", index);
-      Dim extent = shapeOf(values[index])[axis];
-      n.requireAtMost(extent, room, "carried value {} grows ever faster",
-                      index);
-      values.push_back(toScalar(n, extent));
-      values[index] = paddedAlong(n, values[index], axis, 0, room);
+Iteration buildAny(Node &n, const Loop &loop, LoopBody body, bool mayPeel);
+
+/// Runs `build` on the loop that is left after the `first` iteration.
+template <typename Build>
+auto afterFirst(Node &n, const Loop &loop, LoopBody body, const Iteration &first, Build build) {
+  Loop rest{loop.limit == Endless ? Endless : loop.limit - 1, first.goesOn, first.carried};
+  return build(rest, [&](Dim step, ArrayRef<Value> carried) {
+    Iteration next = body(step + 1, carried);
+    for (auto [head, slice] : llvm::zip(first.stacked, next.stacked)) {
+      constexpr StringRef Message = "a scan output is {} at first, but then {}";
+      Shape shape = extentsOf(head, 1);
+      if (std::ssize(shape) != rankOf(slice))
+        fail(Message, shape, slice);
+      for (auto [a, b] : llvm::zip(shape, shapeOf(slice)))
+        n.requireEqual(a, b, Message, shape, slice);
+      slice = n.reshape(slice, shape);
     }
-  };
-  auto crop = [&](ArrayRef<Value> padded) {
-    SmallVector<Value> values(padded.drop_back(ragged.size()));
-    for (auto [where, length] :
-         llvm::zip(ragged, padded.take_back(ragged.size())))
-      values[where.index] =
-          sliceAlong(n, values[where.index], where.axis, 0,
-                     toExtent(n, length, "length", where.room));
-    return values;
-  };
-  pad(loop.initial);
-  Iteration last = buildLoop(n, loop, [&](Dim step, ArrayRef<Value> carried) {
-    Iteration next = body(step, crop(carried));
-    pad(next.carried);
     return next;
   });
-  last.carried = crop(last.carried);
+}
+
+/// As for a sum that starts as one zero. It builds nothing.
+bool settlesAfterFirst(Node &n, const Loop &loop, LoopBody body) {
+  Draft trial(n);
+  return afterFirst(n, loop, body, firstIteration(n, loop, body),
+                    [&](const Loop &rest, LoopBody later) {
+                      LoopBuilder builder(n, rest, later);
+                      return builder.findRaggedAxes().empty() && builder.settle();
+                    });
+}
+
+Iteration peel(Node &n, const Loop &loop, LoopBody body) {
+  Dim runs = loop.starts ? toExtent(n, loop.starts, "condition", 1) : 1;
+  for (Dim count : {runs, loop.limit})
+    n.requireAtMost(1, count, "its values have their shapes only after an iteration, so it needs an iteration");
+  Iteration first = firstIteration(n, loop, body);
+  Iteration last = afterFirst(n, loop, body, first, [&](const Loop &rest, LoopBody later) {
+    return buildAny(n, rest, later, /*mayPeel=*/false);
+  });
+  for (auto [head, stack] : llvm::zip(first.stacked, last.stacked))
+    stack = n.concat({head, stack}, 0);
   return last;
 }
 
-/// For a value that has its shape only after the first iteration, such as a sum
-/// that starts as a scalar zero.
-Iteration peel(Node &n, const Loop &loop, LoopBody body, StringRef change) {
-  Dim runs = loop.starts ? toExtent(n, loop.starts, "condition", 1) : 1;
-  for (Dim count : {runs, loop.limit})
-    n.requireAtMost(1, count, "{}, so it needs an iteration", change);
-  Iteration first = firstIteration(n, loop, body);
-  Loop rest{loop.limit == Endless ? Endless : loop.limit - 1, first.goesOn,
-            first.carried};
-  auto later = [&](Dim step, ArrayRef<Value> carried) {
-    return body(step + 1, carried);
+/// For stacks whose length has no bound. An inner loop fills a chunk as long as
+/// all those before it, so joining them takes linear time.
+Iteration buildInChunks(Node &n, Loop loop, LoopBody body, ArrayRef<Type> slices) {
+  constexpr int64_t FirstChunk = 16;
+  size_t count = loop.initial.size();
+  for (Type slice : slices)
+    loop.initial.push_back(filled(n, join({Dim(0), shapeOf(slice)}), 0,
+                                  cast<ShapedType>(slice).getElementType()));
+  auto fillChunk = [&](Dim, ArrayRef<Value> carried) {
+    Dim done = shapeOf(carried.back())[0];
+    Loop chunk{.limit = done + FirstChunk, .initial = SmallVector<Value>(carried.take_front(count))};
+    chunk.initial.push_back(orTrue(n, {}));
+    auto iterate = [&](Dim step, ArrayRef<Value> values) {
+      Iteration next = body(done + step, values.drop_back());
+      next.carried.push_back(orTrue(n, next.goesOn));
+      return next;
+    };
+    Iteration next = buildAny(n, chunk, iterate, /*mayPeel=*/false);
+    next.goesOn = next.carried.pop_back_val();
+    for (auto [all, more] : llvm::zip(carried.drop_front(count), std::exchange(next.stacked, {})))
+      next.carried.push_back(n.concat({all, more}, 0));
+    return next;
   };
-  LoopBuilder builder(n, rest, later);
-  if (builder.settle())
-    fail(
-        "{}\n  note: after the first iteration it must keep its shape, or grow "
-        "by a fixed amount for a bounded number of iterations\n  help: {}",
-        change,
-        loop.limit == Endless
-            ? "pass --max-iterations N"
-            : "carry a tensor of the final shape, and fill it in");
-  Iteration last = builder.build();
-  for (auto [head, stack] : llvm::zip(first.stacked, last.stacked)) {
-    if (extentsOf(head, 1) != extentsOf(stack, 1))
-      fail("a scan output changes its shape after the first iteration");
-    stack = n.concat({head, stack}, 0);
-  }
+  Iteration last = buildAny(n, loop, fillChunk, /*mayPeel=*/false);
+  last.stacked.assign(last.carried.begin() + count, last.carried.end());
+  last.carried.truncate(count);
   return last;
+}
+
+Iteration buildAny(Node &n, const Loop &loop, LoopBody body, bool mayPeel) {
+  // A streaming model takes one step, which then fuses with its neighbours.
+  if (loop.limit == 1 && isTrue(n, loop.starts))
+    return firstIteration(n, loop, body);
+  // One ragged axis may make another so.
+  for (RaggedAxes ragged;;) {
+    std::optional<LoopBuilder> builder(std::in_place, n, loop, body, ragged);
+    bool needsFirst = builder->needsFirstIteration();
+    if (RaggedAxes more = builder->findRaggedAxes(); !needsFirst && !more.empty()) {
+      ragged.append(more);
+      continue;
+    }
+    RaggedAxes changing = builder->findChangingAxes();
+    if (!needsFirst && builder->settle()) {
+      SmallVector<Type> slices = builder->sliceTypes();
+      if (loop.limit != Endless || slices.empty())
+        return builder->build();
+      builder.reset();
+      return buildInChunks(n, loop, body, slices);
+    }
+    builder.reset();
+    if (mayPeel && (needsFirst || settlesAfterFirst(n, loop, body)))
+      return peel(n, loop, body);
+    if (needsFirst || changing.empty())
+      fail("a carried value still changes its number of axes after the first iteration");
+    ragged.append(changing);
+  }
 }
 
 } // namespace
 
 Iteration buildLoop(Node &n, const Loop &loop, LoopBody body) {
-  // A streaming model takes one step, which then fuses with its neighbours.
-  if (loop.limit == 1 && isTrue(n, loop.starts))
-    return firstIteration(n, loop, body);
-  std::optional<LoopBuilder> builder(std::in_place, n, loop, body);
-  SmallVector<RaggedAxis> ragged = builder->findRaggedAxes();
-  std::optional<std::string> change;
-  if (ragged.empty()) {
-    change = builder->settle();
-    if (!change)
-      return builder->build();
-  }
-  builder.reset();
-  return change ? peel(n, loop, body, *change)
-                : buildRagged(n, loop, body, ragged);
+  auto counted = [&](Dim step, ArrayRef<Value> carried) {
+    Shape counters = n.state.counters;
+    counters.push_back(step);
+    llvm::SaveAndRestore inside(n.state.counters, counters);
+    return body(step, carried);
+  };
+  return buildAny(n, loop, counted, /*mayPeel=*/true);
 }
 
 } // namespace fusec::importer

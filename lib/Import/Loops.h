@@ -27,7 +27,7 @@ using LoopBody = function_ref<Iteration(Dim step, ArrayRef<Value> carried)>;
 
 /// Returns the last carried values, and each stacked one with a new first axis
 /// for the iterations that ran. After the first iteration a carried value keeps
-/// its shape, or grows by a bounded amount. `body` may be called several times.
+/// its number of axes. `body` may be called several times.
 Iteration buildLoop(Node &n, const Loop &loop, LoopBody body);
 
 } // namespace fusec::importer

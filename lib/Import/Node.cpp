@@ -1,5 +1,7 @@
 #include "Node.h"
 
+#include "Derive.h"
+#include "Extents.h"
 #include "ModelFile.h"
 
 #include "llvm/ADT/StringExtras.h"
@@ -114,34 +116,47 @@ HostTensor Node::tensor(StringRef name) {
   });
 }
 
-Knowledge Node::know(StringRef name) {
-  Value input = (*this)[name];
-  if (!input)
-    return {.constant = tensor(name)};
-  Knowledge knowledge = state.evaluator.evaluate(input);
-  if (!knowledge.obstacle)
-    return knowledge;
-  if (auto argument = dyn_cast<BlockArgument>(knowledge.obstacle)) {
-    auto model = cast<func::FuncOp>(argument.getOwner()->getParentOp());
-    auto source = model.getArgAttrOfType<StringAttr>(argument.getArgNumber(),
-                                                     NameAttrName);
-    failUnbound(name, source.getValue());
+std::optional<StringRef> Node::settingBehind(Value value) {
+  auto input = dyn_cast_if_present<BlockArgument>(
+      state.evaluator.evaluate(value).obstacle);
+  if (!input || (input != originOf(value) &&
+                 !provablyAtMost(product(shapeOf(input)), MaxRank)))
+    return std::nullopt;
+  return cast<func::FuncOp>(input.getOwner()->getParentOp())
+      .getArgAttrOfType<StringAttr>(input.getArgNumber(), NameAttrName);
+}
+
+/// For the input `name`, which is not constant.
+[[noreturn]] static void failToKnow(Node &n, StringRef name) {
+  Value obstacle = n.state.evaluator.evaluate(n[name]).obstacle;
+  if (!obstacle) {
+    Shape values;
+    for (const Element &element : n.elements(name))
+      element.formula->transform([&](Dim x) { return values.emplace_back(x); });
+    fail("'{}' must be constant, but depends on a size{}", name,
+         howToFix(n, values));
   }
-  if (knowledge.obstacle.getDefiningOp<UnrealizedConversionCastOp>())
-    fail("'{}' must be known at compile time, but depends on a value that a "
-         "loop carries\n  help: compute it from the iteration's number",
+  if (std::optional<StringRef> input = n.settingBehind(n[name]))
+    failUnbound(name, *input);
+  if (isa<BlockArgument>(obstacle))
+    fail("'{}' must be constant, but depends on the data", name);
+  if (obstacle.getDefiningOp<UnrealizedConversionCastOp>())
+    fail("'{}' must be constant, but depends on a value that a loop carries",
          name);
-  fail("'{}' must be known at compile time, but the result of {} is not\n"
-       "  help: fix the inputs' sizes with --dim or --shape",
-       name, describeNodes(knowledge.obstacle.getLoc()));
+  std::optional<Elements> elements = n.state.evaluator.elementsOf(n[name]);
+  bool needsOnlyShapes =
+      elements && llvm::all_of(*elements, [&](const Element &element) {
+        return bool(computeFromShapes(n, element, std::identity()));
+      });
+  fail("'{}' must be constant, but the result of {} is not{}", name,
+       describeNodes(obstacle.getLoc()),
+       needsOnlyShapes ? "\n  help: fix the inputs' sizes with --dim or --shape" : "");
 }
 
 HostTensor Node::knownConstant(StringRef name, bool floats) {
-  HostTensor value = know(name).constant;
+  HostTensor value = (*this)[name] ? constantOf((*this)[name]) : tensor(name);
   if (!value)
-    fail("'{}' must be constant, but depends on the inputs' sizes\n"
-         "  help: fix them with --dim or --shape",
-         name);
+    failToKnow(*this, name);
   if (value.element().isFloat() != floats)
     fail("'{}' is {}, but must be of {} type", name, value.element(),
          floats ? "float" : "integer");
@@ -178,20 +193,23 @@ std::vector<double> Node::reals(StringRef name) {
   return knownConstant(name, true).values<double>();
 }
 
-std::vector<Real> Node::formulas(StringRef name) {
-  std::optional<std::vector<Real>> values = know(name).elements();
-  if (!values)
+Elements Node::elements(StringRef name) {
+  Value input = (*this)[name] ? (*this)[name] : constant(tensor(name));
+  if (!isStatic(shapeOf(input)))
+    fail("'{}' is {}, but must have a fixed number of values{}", name, input,
+         howToFix(*this, shapeOf(input)));
+  std::optional<Elements> values = state.evaluator.elementsOf(input);
+  if (!values || (constantOf(input) && !state.evaluator.formulasOf(input)))
     fail("'{}' has too many values, or one that is out of range", name);
   return *values;
 }
 
 Shape Node::dims(StringRef name) {
-  if (know(name).constant)
+  Value input = (*this)[name];
+  if (!input || constantOf(input))
     return Shape(ArrayRef(integers(name)));
-  Shape values;
-  for (const Real &value : formulas(name))
-    values.push_back(floorOf(value));
-  return values;
+  elements(name);
+  return toExtents(*this, input, {phrase("a value of '{}'", name)});
 }
 
 SmallVector<StringRef> Node::texts(StringRef name) {
@@ -247,7 +265,7 @@ int64_t Node::axis(int64_t rank, std::optional<int64_t> fallback) {
 //===----------------------------------------------------------------------===//
 
 void Node::require(Dim a, Dim b, bool equal,
-                   function_ref<std::string()> message) {
+                   function_ref<std::string()> message, StringRef hint) {
   Shape margins = {b - a};
   if (equal)
     margins.push_back(a - b);
@@ -264,7 +282,7 @@ void Node::require(Dim a, Dim b, bool equal,
     condition = phrase("{} = {}", a, b);
   GuardOp::create(
       *this, margins,
-      phrase("{}: {} unless {}", call.label(), message(), condition));
+      phrase("{}: {} unless {}{}", call.label(), message(), condition, hint));
 }
 
 void Node::requireRank(StringRef input, int64_t least, int64_t most) {
@@ -276,44 +294,6 @@ void Node::requireRank(StringRef input, int64_t least, int64_t most) {
               : rank < least ? "at least "
                              : "at most ",
               rank < least ? least : most);
-}
-
-Shape Node::broadcastShapes(ArrayRef<Shape> shapes) {
-  Shape result;
-  for (const Shape &shape : shapes) {
-    Shape earlier = result;
-    if (shape.size() > result.size())
-      result.insert(result.begin(), shape.size() - result.size(), Dim(1));
-    for (auto [a, b] : llvm::zip(llvm::reverse(result), llvm::reverse(shape))) {
-      if (b == 1)
-        continue;
-      if (a != 1)
-        requireEqual(a, b, "shapes {} and {} do not broadcast", earlier, shape);
-      if (a == 1 || b.isConstant())
-        a = b;
-    }
-  }
-  return result;
-}
-
-Value Node::conform(Value value, ArrayRef<Dim> shape) {
-  Shape own = shapeOf(value);
-  for (auto [a, b] : llvm::zip(llvm::reverse(own), llvm::reverse(shape)))
-    if (a != 1)
-      a = b;
-  return own == shapeOf(value) ? value : reshape(value, own);
-}
-
-Value Node::broadcastable(StringRef name, ArrayRef<Dim> shape) {
-  constexpr StringRef Message = "{} {} does not broadcast to {}";
-  Value input = (*this)[name];
-  Shape own = shapeOf(input);
-  if (own.size() > shape.size())
-    failToFit(Message, name, own, shape);
-  for (auto [a, b] : llvm::zip(llvm::reverse(own), llvm::reverse(shape)))
-    if (a != 1)
-      requireEqual(a, b, Message, name, own, shape);
-  return conform(input, shape);
 }
 
 Value Node::shaped(StringRef name, ArrayRef<Dim> shape) {
@@ -331,7 +311,7 @@ Value Node::shaped(StringRef name, ArrayRef<Dim> shape) {
 // Building
 //===----------------------------------------------------------------------===//
 
-Value Node::buildMap(ArrayRef<Dim> shape, ArrayRef<Value> inputs,
+Value Node::generate(ArrayRef<Dim> shape, ArrayRef<Value> inputs,
                      function_ref<Scalar(ArrayRef<Scalar>)> body) {
   Type element = getI1Type();
   Value result = map(shape, element, inputs, [&](ValueRange arguments) {
@@ -352,11 +332,11 @@ Value Node::applyToAll(ArrayRef<Value> inputs,
       llvm::map_to_vector(inputs, [](Value input) { return shapeOf(input); }));
   auto conformed = llvm::map_to_vector(
       inputs, [&](Value input) { return conform(input, shape); });
-  return buildMap(shape, conformed, body);
+  return generate(shape, conformed, body);
 }
 
 Value Node::generate(ArrayRef<Dim> shape, function_ref<Scalar()> body) {
-  return buildMap(shape, {}, [&](ArrayRef<Scalar>) { return body(); });
+  return generate(shape, {}, [&](ArrayRef<Scalar>) { return body(); });
 }
 
 Scalar Node::index(int64_t axis) {

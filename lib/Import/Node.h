@@ -6,6 +6,8 @@
 
 #include "fusec/Graph/Scalar.h"
 
+#include "llvm/ADT/UniqueVector.h"
+
 namespace fusec::importer {
 
 /// What the nodes of one model share.
@@ -16,10 +18,22 @@ struct ModelState {
   /// See ImportOptions.
   bool slopesAreChannels = false;
   std::optional<int64_t> maxIterations;
+  std::map<std::string, std::pair<int64_t, int64_t>> dims;
   /// By slot.
   std::vector<Value> values;
-  std::vector<bool> isRead;
+  std::vector<bool> isRead, isOnlyReshaped;
+  /// Those of Squeezes that may have kept an axis of extent 1.
+  DenseSet<Slot> looseRanks;
   size_t importedNodes = 0;
+
+  /// The names of the inputs' symbols, fixed ones too, and of the derived ones.
+  std::set<std::string> earlySymbols;
+  std::vector<OwningOpRef<DeriveOp>> derived;
+  /// The names of the sizes from data, and which node's number each plain one is.
+  std::set<std::string> sizeNames;
+  llvm::UniqueVector<std::pair<const Call *, int64_t>> sizes;
+  /// Of the loops around the node that is being imported.
+  Shape counters;
 };
 
 using Integers = SmallVector<int64_t>;
@@ -67,9 +81,10 @@ public:
   bool flag(StringRef name, bool fallback = false);
   Integers integers(StringRef name);
   std::vector<double> reals(StringRef name);
-  /// These two may depend on the symbols.
+  /// Each value, which may depend on the symbols or on the data.
+  Elements elements(StringRef name);
+  /// The same as extents. One from the data fails the run if it is negative.
   Shape dims(StringRef name);
-  std::vector<Real> formulas(StringRef name);
   StringRef text(StringRef name);
   SmallVector<StringRef> texts(StringRef name);
   /// A string, which must be one of `choices`. The first is the default.
@@ -84,6 +99,9 @@ public:
   int64_t axis(int64_t rank, std::optional<int64_t> fallback = {});
   /// Null unless `value` is a constant, or is computed from constants.
   HostTensor constantOf(Value value);
+  /// The input of the model that keeps `value` from being constant, if it is a
+  /// setting that `--const` could bind, rather than what the model is run on.
+  std::optional<StringRef> settingBehind(Value value);
 
   //===--- Shapes ---------------------------------------------------------===//
 
@@ -101,11 +119,11 @@ public:
   }
   void requireRank(StringRef input, int64_t least, int64_t most = MaxRank);
 
-  /// The shape to which all of `shapes` broadcast. A symbolic extent is taken
-  /// to equal the others, not to be 1.
+  /// The shape to which all of `shapes` broadcast. A symbolic extent may turn out
+  /// to be 1.
   Shape broadcastShapes(ArrayRef<Shape> shapes);
-  /// Respells `value`'s extents, but for those of 1, as the last ones of
-  /// `shape`. The caller has required them to be equal.
+  /// Gives `value` the last extents of `shape`, but for a constant 1. The caller
+  /// has required them to broadcast.
   Value conform(Value value, ArrayRef<Dim> shape);
   /// The input `name`, conformed to `shape`, which it must not enlarge.
   Value broadcastable(StringRef name, ArrayRef<Dim> shape);
@@ -128,6 +146,9 @@ public:
                    function_ref<Scalar(ArrayRef<Scalar>)> body);
   /// A map without inputs.
   Value generate(ArrayRef<Dim> shape, function_ref<Scalar()> body);
+  /// A map over inputs that already broadcast to `shape`.
+  Value generate(ArrayRef<Dim> shape, ArrayRef<Value> inputs,
+ function_ref<Scalar(ArrayRef<Scalar>)> body);
   /// In a map's body: the position along `axis`, and an extent, both as i64.
   Scalar index(int64_t axis);
   Scalar extent(Dim dim);
@@ -146,15 +167,14 @@ public:
 
   const Call &call;
   ModelState &state;
+  /// How many plain sizes it has taken from the data.
+  int64_t sizeCount = 0;
 
 private:
-  void require(Dim a, Dim b, bool equal, function_ref<std::string()> message);
+  void require(Dim a, Dim b, bool equal, function_ref<std::string()> message, StringRef hint = "");
+  void requireBroadcast(Dim from, Dim to, function_ref<std::string()> message);
   onnx::AttributeProto *attribute(StringRef name);
-  /// An attribute or an input, which must be there, and must be known.
-  Knowledge know(StringRef name);
   HostTensor knownConstant(StringRef name, bool floats);
-  Value buildMap(ArrayRef<Dim> shape, ArrayRef<Value> inputs,
-                 function_ref<Scalar(ArrayRef<Scalar>)> body);
 
   ArrayRef<Value> operands;
   SmallVector<StringRef> inputNames;

@@ -10,7 +10,7 @@ using reference::resolve;
 using Tensors = SmallVector<HostTensor>;
 
 llvm::Expected<Tensors> call(func::FuncOp function, ArrayRef<HostTensor> inputs,
-                             Symbols symbols);
+                             Symbols &symbols);
 
 int64_t scalarOf(const HostTensor &tensor) {
   return tensor.values<int64_t>()[0];
@@ -23,7 +23,14 @@ llvm::Error check(GuardOp guard, const Symbols &symbols) {
   return llvm::Error::success();
 }
 
-llvm::Expected<Tensors> iterate(LoopOp loop, Tensors inputs, Symbols symbols) {
+void setSymbols(Operation *op, size_t which, Symbols &symbols) {
+  Symbols before = symbols;
+  for (auto [symbol, value] : valuesSetBy(op, which))
+    symbols[symbol] = resolve(value, before);
+}
+
+llvm::Expected<Tensors> iterate(LoopOp loop, Tensors inputs, Symbols &symbols) {
+  setSymbols(loop, 0, symbols);
   size_t carried = loop.getCarried();
   Tensors stacks;
   for (Value stack : loop.getOutputs().drop_front(carried))
@@ -36,6 +43,7 @@ llvm::Expected<Tensors> iterate(LoopOp loop, Tensors inputs, Symbols symbols) {
     llvm::Expected<Tensors> results = call(body, inputs, symbols);
     if (!results)
       return results;
+    setSymbols(loop, 1, symbols);
     std::copy_n(results->begin(), carried, inputs.begin());
     for (auto [stack, slice] :
          llvm::zip(stacks, llvm::drop_begin(*results, carried)))
@@ -56,21 +64,29 @@ llvm::Expected<Tensors> execute(Operation *op, const Tensors &operands,
   }
   if (auto bind = dyn_cast<BindOp>(op)) {
     Bounds bounds(op->getParentOfType<func::FuncOp>());
-    Dim most = bounds.largest(Dim::symbol(bind.getSymbol()));
-    symbols[bind.getSymbol()] =
-        std::clamp<int64_t>(scalarOf(operands[0]), 0, resolve(most, symbols));
+    int64_t value = scalarOf(operands[0]);
+    if (value < 0 || value > resolve(bounds.limitOf(bind.getSymbol()), symbols))
+      return llvm::createStringError(bind.getMessage());
+    symbols[bind.getSymbol()] = value;
     return Tensors();
   }
-  if (isa<IfOp>(op))
-    return call(calleesOf(op)[scalarOf(operands[0]) ? 0 : 1],
-                ArrayRef(operands).drop_front(), symbols);
+  if (isa<DeriveOp>(op))
+    return Tensors();
+  if (isa<IfOp>(op)) {
+    size_t which = scalarOf(operands[0]) ? 0 : 1;
+    llvm::Expected<Tensors> results =
+        call(calleesOf(op)[which], ArrayRef(operands).drop_front(), symbols);
+    if (results)
+      setSymbols(op, which, symbols);
+    return results;
+  }
   if (auto loop = dyn_cast<LoopOp>(op))
     return iterate(loop, operands, symbols);
   return evaluate(op, operands, symbols);
 }
 
 llvm::Expected<Tensors> call(func::FuncOp function, ArrayRef<HostTensor> inputs,
-                             Symbols symbols) {
+                             Symbols &symbols) {
   for (GuardOp guard : entryGuardsOf(function))
     if (llvm::Error error = check(guard, symbols))
       return error;
@@ -112,6 +128,11 @@ llvm::Expected<Symbols> bindSymbols(func::FuncOp model,
       return llvm::createStringError("input " + Twine(index) +
                                      " has the wrong type, or is not " +
                                      toString(shapeOf(argument)));
+  for (DeriveOp derive : model.getOps<DeriveOp>())
+    symbols[derive.getSymbol()] =
+        scalarOf(llvm::cantFail(evaluate(derive.getMap(), {}, symbols))[0]);
+  for (StringRef part : SeedSymbols)
+    symbols[part] = 0;
   return symbols;
 }
 

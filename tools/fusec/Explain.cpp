@@ -88,6 +88,7 @@ public:
       attribute("nodes", report.nodeCount);
       list("inputs", report.signature.inputs);
       list("outputs", report.signature.outputs);
+      list("sizes", report.sizes);
       list("variants", report.variants);
     });
     flush();
@@ -107,6 +108,12 @@ private:
   void fields(const Signature::Tensor &tensor) {
     text("name", tensor.name);
     text("type", tensor.describe());
+  }
+
+  void fields(const SizeReport &size) {
+    text("name", size.name);
+    text("nodes", size.nodes);
+    attribute("bounded", !size.needsRange);
   }
 
   void fields(const VariantReport &variant) {
@@ -249,13 +256,21 @@ std::string summarize(const Report &report, StringRef folder) {
   };
   list("input", report.signature.inputs);
   list("output", report.signature.outputs);
+  // Whoever bounds the memory needs all of those that have no bound.
+  size_t bounded = 0;
+  for (const auto &[name, nodes, needsRange] : report.sizes)
+    if (needsRange || ++bounded <= MostListed)
+      text += "\n" + wrap(llvm::formatv("  size    {0}: from the data, in {1}{2}", name,
+                                        nodes, needsRange ? "; no bound" : ""));
+  if (bounded > MostListed)
+    text += llvm::formatv("\n  {0,-6}  and {1} more", "", bounded - MostListed);
   for (const VariantReport &variant : report.variants) {
     text += llvm::formatv("\n  {0}: {1} in {2}, {3} of weights",
                           variant.processor, count(report.nodeCount, "node"),
                           count(variant.kernels.size(), "kernel"),
                           formatBytes(variant.weightBytes));
     if (variant.mostArenaBytes < double(INT64_MAX))
-      text += (variant.arenaBytes.isConstant() ? ", " : ", up to ") +
+      text += (variant.arenaIsFixed ? ", " : ", up to ") +
               formatBytes(int64_t(variant.mostArenaBytes)) + " between kernels";
   }
   return text;

@@ -91,8 +91,8 @@ struct Library {
   std::vector<WeightBytes> weights;
   /// One that runs any of them.
   const Cpu *cpu = nullptr;
-  /// Whether a variant has `pack`.
-  bool packs = false;
+  /// Whether a variant needs more of the runtime than format 1 gives.
+  bool needsFormat2 = false;
   llvm::SmallString<0> object;
 
   int64_t weightsSize() const {

@@ -48,6 +48,11 @@ struct Program {
   OwningOpRef<ModuleOp> host;
   /// What a run on one thread needs.
   Dim workspaceBytes;
+  /// As in FusecVariant.
+  int64_t blockCount = 0;
+  bool isRandom = false;
+  /// Whether it can run in a workspace and outputs of the caller's.
+  bool isBounded = true;
 
   /// A GPU's kernels, or null.
   OwningOpRef<ModuleOp> device;

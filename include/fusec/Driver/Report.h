@@ -32,15 +32,26 @@ struct VariantReport {
   /// In the order of FusecVariant::steps.
   std::vector<KernelReport> kernels;
   std::vector<OperandReport> outputs;
-  /// The bytes of the tensors between kernels, at their peak.
-  Dim arenaBytes;
-  /// The most that those are within the symbols' ranges. It may be infinite.
+  /// The most bytes that the tensors between kernels take, within the symbols'
+  /// ranges. It may be infinite.
   double mostArenaBytes = 0;
+  /// Whether every run takes that much.
+  bool arenaIsFixed = false;
   int64_t weightBytes = 0;
+};
+
+/// A symbol that a run sets from its data.
+struct SizeReport {
+  std::string name;
+  /// The nodes that need it.
+  std::string nodes;
+  /// Whether memory has no bound until `--dim` gives this one a range.
+  bool needsRange = false;
 };
 
 struct Report {
   Signature signature;
+  std::vector<SizeReport> sizes;
   /// In the ONNX file's main graph.
   int64_t nodeCount = 0;
   /// Those that hold the model's external data.
@@ -52,6 +63,7 @@ struct Report {
 };
 
 Signature signatureOf(func::FuncOp model, StringRef name);
+std::vector<SizeReport> sizesOf(func::FuncOp model);
 Step stepOf(KernelOp kernel);
 /// `model` has been through every Phase.
 VariantReport describeKernels(func::FuncOp model, StringRef processor);

@@ -9,9 +9,17 @@
 
 namespace fusec {
 
-/// On a function: the greatest value, in the inputs' symbols, of each symbol
-/// that a bind or a loop sets, in that function or in those that call it.
+/// On a function: an entry for each symbol that a run sets, in that function or
+/// in those that call it. The entry is its greatest value, or else empty.
 constexpr llvm::StringLiteral BoundsAttrName = "fc.bounds";
+/// No run has memory for more, so a symbol that has no bound fails above this.
+constexpr int64_t LargestExtent = int64_t(1) << 40;
+
+/// A random model reads FusecCall::seed as these symbols, the lowest bits
+/// first. Each fits a GPU's indices.
+constexpr std::array<llvm::StringLiteral, 3> SeedSymbols{
+    "fc.seed0", "fc.seed1", "fc.seed2"};
+constexpr int64_t SeedSymbolBits = 22;
 
 /// What is known, before a run, of the symbols that a function sets during it.
 class Bounds {
@@ -22,8 +30,12 @@ public:
   SmallVector<StringRef> symbols() const;
   /// Whether `dim` mentions any of them.
   bool varies(Dim dim) const;
-  /// At least `size`, whatever they turn out to be, and free of them.
+  /// At least `size`, whatever they turn out to be. It is free of them, but for
+  /// those that have no bound.
   Dim largest(Dim size) const;
+  bool isBounded(Dim size) const { return !varies(largest(size)); }
+  /// The greatest value that the run accepts for `symbol`.
+  Dim limitOf(StringRef symbol) const;
 
 private:
   struct Range {
@@ -39,8 +51,16 @@ private:
 
 /// Whether `dim` mentions a symbol for which `test` holds.
 bool mentions(Dim dim, function_ref<bool(StringRef)> test);
-/// The guards of `function` that wait for none of its binds. They are checked
-/// on entry, since its memory is laid out for sizes that pass them.
+/// Those that `op` sets for the ops after it.
+SmallVector<StringRef> symbolsSetBy(Operation *op);
+/// For a branch or a loop: each of those with its first or its second value.
+SmallVector<std::pair<StringRef, Dim>> valuesSetBy(Operation *op, size_t which);
+/// Whether `value` is a result of a branch or a loop, and mentions one of them.
+bool isSizedByCallee(Value value);
+/// Whether `value` is a result of a loop, which its iterations pass on.
+bool isCarried(Value value);
+/// The guards of `function` that wait for no symbol of its own.
+/// They are checked on entry, since its memory is laid out for sizes that pass them.
 SmallVector<GuardOp> entryGuardsOf(func::FuncOp function);
 
 /// The model, then its branches and loop bodies.
@@ -49,10 +69,5 @@ SmallVector<func::FuncOp> functionsOf(func::FuncOp model);
 SmallVector<KernelOp> kernelsOf(func::FuncOp model);
 /// The functions that `op` may call: for a branch, the one for true first.
 SmallVector<func::FuncOp, 2> calleesOf(Operation *op);
-
-/// The bytes of the arena of a function whose memory is planned.
-Dim ownArenaOf(func::FuncOp function);
-/// The same with its callees', each of which starts where its caller's ends.
-Dim stackedArenaOf(func::FuncOp function);
 
 } // namespace fusec

@@ -24,10 +24,15 @@ class Fc_CallingOp<string mnemonic, string prefix>
 }
 
 def Fc_IfOp : Fc_CallingOp<"if", "$condition `then` $on_true `else` $on_false"> {
-  let summary = "Calls one of two functions of the same type";
+  let summary = "Calls one of two functions";
+  let description = [{
+    Where their results differ in an extent, its own have a symbol. `sets` gives
+    each such symbol's value after the first function, and after the second.
+  }];
   let arguments = (ins Fc_Scalar<I1>:$condition,
                        FlatSymbolRefAttr:$on_true, FlatSymbolRefAttr:$on_false,
                        Variadic<AnyRankedTensor>:$inputs,
+                       OptionalAttr<DictionaryAttr>:$sets,
                        OptionalAttr<Fc_DimsAttr>:$offsets);
 }
 
@@ -42,24 +47,28 @@ def Fc_LoopOp : Fc_CallingOp<"loop", "$counter `below` $limit $body"> {
     A `conditional` loop also ends when the first carried value, a bool, is
     false. The rest of each stack then holds anything.
 
-    A carried result has room for two values in the arena, which take turns, and
-    is its input until an iteration has run.
+    Where a carried value changes in an extent, it has a symbol. `sets` gives
+    each such symbol's value at the start, and after each iteration.
+
+    A carried result has room for two values, which take turns, and is its input
+    until an iteration has run.
   }];
   let arguments = (ins StrAttr:$counter, Fc_DimsAttr:$limit,
                        FlatSymbolRefAttr:$body,
                        Variadic<AnyRankedTensor>:$inputs, I64Attr:$carried,
                        UnitAttr:$conditional,
+                       OptionalAttr<DictionaryAttr>:$sets,
                        OptionalAttr<Fc_DimsAttr>:$offsets);
 }
 
 def Fc_BindOp : Op<Fc_Dialect, "bind"> {
   let summary = "Gives a symbol the value of a scalar, for the ops after it";
   let description = [{
-    The value is clamped between 0 and the symbol's entry in the function's
-    `fc.bounds`.
+    The run fails with `message` if the value is negative, or above the symbol's
+    entry in the function's `fc.bounds`.
   }];
-  let arguments = (ins StrAttr:$symbol, Fc_Scalar<I64>:$value);
-  let assemblyFormat = "$symbol `=` $value attr-dict";
+  let arguments = (ins StrAttr:$symbol, Fc_Scalar<I64>:$value, StrAttr:$message);
+  let assemblyFormat = "$symbol `=` $value `or` $message attr-dict";
   let hasVerifier = 1;
 }
 

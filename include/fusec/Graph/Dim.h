@@ -64,7 +64,8 @@ private:
 
 /// What sums and products can't express.
 struct Atom {
-  enum Kind : uint8_t { Symbol, FloorDiv, Min, Max, Floor, Trunc } kind;
+  enum Kind : uint8_t { Symbol, FloorDiv, Min, Max, Floor, Trunc, Broadcast };
+  Kind kind;
   /// Of a symbol. Or the text of `real`, by which the atom is interned.
   std::string name;
   Dim lhs, rhs;
@@ -89,6 +90,10 @@ inline Dim roundUp(Dim a, int64_t unit) { return ceilDiv(a, unit) * unit; }
 inline bool isMultiple(Dim a, int64_t unit) { return a == roundUp(a, unit); }
 Dim min(Dim a, Dim b);
 Dim max(Dim a, Dim b);
+/// For extents that are equal unless one is 1: the other.
+Dim broadcastOf(Dim a, Dim b);
+/// The extents that broadcastOf has joined into `dim`, or else `dim` alone.
+llvm::SmallVector<Dim, 2> broadcastParts(Dim dim);
 /// The least and the greatest of some values. Either may be infinite.
 struct Interval {
   double low, high;

@@ -67,8 +67,8 @@ def Fc_SerialOp : Fc_Interface<"SerialOp"> {
 
 def Fc_WriterOp : Fc_Interface<"WriterOp"> {
   let description = [{
-    An op whose results need memory. Its `offsets` place each in the arena, or
-    are -1 for a function's output.
+    An op whose results need memory. Its `offsets` place each in the arena or in
+    its block (see Blocks.h), or are -1 for a function's output.
   }];
   let methods = [
     InterfaceMethod<"", "std::optional<::llvm::ArrayRef<::fusec::Dim>>", "getOffsets">,

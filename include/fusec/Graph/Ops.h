@@ -105,8 +105,6 @@ constexpr llvm::StringLiteral ModelName = "main";
 constexpr llvm::StringLiteral NameAttrName = "fc.name";
 /// On an op that computes: the numbers of the results that may be rounded.
 constexpr llvm::StringLiteral RoundableAttrName = "fc.roundable";
-/// On a model whose memory is planned: the bytes of its arena.
-constexpr llvm::StringLiteral ArenaAttrName = "fc.arena";
 
 RankedTensorType tensorType(ArrayRef<Dim> shape, Type element);
 Shape shapeOf(Type tensor);

@@ -62,6 +62,20 @@ def Fc_GuardOp : Fc_Op<"guard"> {
   let assemblyFormat = "$margins $message attr-dict";
 }
 
+def Fc_DeriveOp : Fc_Op<"derive", [IsolatedFromAbove]> {
+  let summary = "Gives a symbol a value that follows from the inputs' shapes";
+  let description = [{
+    It is for arithmetic that no formula expresses, such as a square root. The
+    body is one map without inputs, which yields an `i64` scalar that is not
+    negative. It stands at the start of the model, and is computed before a run.
+  }];
+  let arguments = (ins StrAttr:$symbol);
+  let regions = (region SizedRegion<1>:$region);
+  let assemblyFormat = "$symbol attr-dict-with-keyword $region";
+  let extraClassDeclaration = "::fusec::MapOp getMap();";
+  let hasRegionVerifier = 1;
+}
+
 def Fc_MapOp : Fc_RegionOp<"map"> {
   let summary = "Applies a scalar function at every position";
   let description = [{
@@ -294,8 +308,8 @@ def Fc_UnpackOp : Fc_TensorOp<"unpack"> {
   let arguments = (ins AnyRankedTensor:$source, Fc_PackingAttr:$packing);
 }
 
-def Fc_YieldOp : Fc_Op<"yield", [Pure, Terminator,
-                                 ParentOneOf<["MapOp", "FusedOp", "ChainOp"]>]> {
+def Fc_YieldOp : Fc_Op<"yield",
+    [Pure, Terminator, ParentOneOf<["DeriveOp", "MapOp", "FusedOp", "ChainOp"]>]> {
   let arguments = (ins Variadic<AnyType>:$values);
   let assemblyFormat = "$values attr-dict `:` type($values)";
 }

@@ -193,10 +193,13 @@ def ShareWorkPass : ModelPass<"fc-share-work"> {
 }
 
 def PlanMemoryPass : ModelPass<"fc-plan-memory"> {
-  let summary = "Place every intermediate tensor in one arena";
+  let summary = "Place every intermediate tensor in the arena or in a block";
   let description = [{
     Tensors whose lives don't overlap share memory, whatever their sizes. A
     result takes the place of an input that dies with it, if the kernel reads
     each element of that just before it writes it. Offsets are symbolic.
+
+    Tensors whose sizes the run learns at one step are laid out together, in a
+    block that it takes then. Blocks are shared over time too.
   }];
 }

@@ -17,6 +17,7 @@ llvm::Expected<SmallVector<HostTensor>> evaluate(Operation *op,
                                                  const Symbols &symbols = {});
 
 /// Runs a model that has not been fused. Also fails on inputs that don't fit.
+/// It draws random numbers as for a seed of 0.
 llvm::Expected<SmallVector<HostTensor>> interpret(func::FuncOp model,
                                                   ArrayRef<HostTensor> inputs);
 

@@ -54,7 +54,7 @@ public:
   CpuEmitter(func::FuncOp model, WeightTable &weights, const Cpu &cpu,
              bool hasRuntime)
       : HostEmitter(model, weights), cpu(cpu), hasRuntime(hasRuntime) {
-    scratchIsPerThread = true;
+    scratchIsPerThread = hasRuntime;
   }
 
 private:
@@ -159,7 +159,7 @@ private:
   }
 
   /// The slots are a task's closure.
-  Pointer allocateFrame(Emitter &e, Value symbols, Value scratch) override {
+  Pointer allocateFrame(Emitter &e, Value symbols) override {
     if (hasRuntime && !launcher)
       std::tie(launcher, reporter) = std::pair{emitLauncher(), emitReporter()};
     Pointer closure =
@@ -170,8 +170,6 @@ private:
       e.store(value, closure + field);
     };
     set(SymbolsField, symbols);
-    set(ScratchField, scratch);
-    set(ScratchStrideField, e.value(e.index(scratchBytes)));
     set(FailureField, e.value(0));
     return closure;
   }
@@ -185,7 +183,7 @@ private:
     else if (!hasRuntime)
       runInTurn(e, frame, code.kernel, sharing, addresses);
     else
-      runOnThreads(e, frame.slots, code.task, sharing, addresses);
+      runOnThreads(e, frame, code.task, sharing, addresses);
     if (hasRuntime)
       report(e, frame, kernel, step);
     if (std::string message = failureOf(kernel); !message.empty()) {
@@ -235,8 +233,11 @@ private:
     });
   }
 
-  void runOnThreads(Emitter &e, Pointer closure, func::FuncOp task,
+  void runOnThreads(Emitter &e, const Frame &frame, func::FuncOp task,
                     SharingAttr sharing, ValueRange addresses) {
+    Pointer closure = frame.slots;
+    e.store(frame.scratch, closure + ScratchField);
+    e.store(frame.scratchStride, closure + ScratchStrideField);
     for (auto [index, address] : llvm::enumerate(addresses))
       e.store(address, closure + int64_t(ClosureHeader + index));
     Value function =

@@ -121,7 +121,8 @@ public:
   /// far, don't overlap, unless it updates one.
   void separateBuffers(KernelOp kernel);
   Value argument(unsigned position) { return emitted.getArgument(position); }
-  /// The values of `names` are at `table`, for index(Dim).
+  /// The values of `names` are at `table`, for index(Dim), which forgets what
+  /// it has computed.
   void bindSymbols(ArrayRef<StringRef> names, Value table);
   /// Instead, makes indices 32 bits wide, and each symbolic extent a further
   /// argument, which `extents` lists for the caller to compute.
@@ -143,7 +144,7 @@ public:
     return resize(value(index), integer);
   }
   Value condition(Index zeroOrOne);
-  /// From here on, index(Dim) notes in overflowed() what doesn't fit 64 bits.
+  /// Until bindSymbols, index(Dim) notes here what doesn't fit 64 bits.
   void watchOverflow() { overflow = Index(0); }
   Index overflowed() const { return overflow.value_or(0); }
 

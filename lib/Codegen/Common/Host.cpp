@@ -1,5 +1,7 @@
 #include "Host.h"
 
+#include "Scalars.h"
+
 #include "fusec/abi.h"
 
 #include "mlir/Dialect/SCF/IR/SCF.h"
@@ -9,17 +11,20 @@ namespace fusec::codegen {
 
 HostEmitter::HostEmitter(func::FuncOp model, WeightTable &weights)
     : model(model), symbols(symbolsOf(model)), weights(weights),
-      arena(stackedArenaOf(model)) {
+      arena(stackedArenaOf(model)), blocks(model, scratchBlock() + 1) {
   MLIRContext *context = model.getContext();
   context->loadDialect<LLVM::LLVMDialect, scf::SCFDialect,
                        vector::VectorDialect>();
   program.host = ModuleOp::create(UnknownLoc::get(context));
   pointer = LLVM::LLVMPointerType::get(context);
   integer = IntegerType::get(context, 64);
+  for (DeriveOp derive : model.getOps<DeriveOp>())
+    symbols.push_back(derive.getSymbol());
   for (func::FuncOp function : functionsOf(model))
     for (StringRef symbol : Bounds(function).symbols())
       if (!llvm::is_contained(symbols, symbol))
         symbols.push_back(symbol);
+  program.isRandom = llvm::is_contained(symbols, SeedSymbols[0]);
   for (GuardOp guard : entryGuardsOf(model))
     for (Dim margin : guard.getMargins())
       guards.emplace_back(margin, guard.getMessage());
@@ -29,29 +34,61 @@ Program HostEmitter::emit() {
   for (auto [step, kernel] : llvm::enumerate(kernelsOf(model)))
     if (product(kernel.getDomain()) != 0) {
       steps[kernel] = int64_t(step);
-      Bounds bounds(kernel->getParentOfType<func::FuncOp>());
-      needScratch(bounds.largest(addKernel(kernel)));
+      needScratch(kernel, addKernel(kernel));
     }
   program.workspaceBytes = arena + scratchBytes;
+  planBlocks();
   emitPrepare();
+  if (program.blockCount)
+    emitTake();
   for (func::FuncOp function : functionsOf(model))
     emitHostFunction(function);
   return std::move(program);
 }
 
-void HostEmitter::needScratch(Dim bytes) {
-  if (llvm::is_contained(scratchSizes, bytes))
-    return;
-  scratchSizes.push_back(bytes);
-  scratchBytes = max(scratchBytes, roundUp(bytes, FUSEC_WORKSPACE_ALIGNMENT));
+void HostEmitter::needScratch(KernelOp kernel, Dim bytes) {
+  auto function = kernel->getParentOfType<func::FuncOp>();
+  Bounds bounds(function);
+  if (bounds.varies(bytes)) {
+    lateScratch[kernel] = roundUp(max(bytes, 0), FUSEC_WORKSPACE_ALIGNMENT);
+    blocks.hold(scratchBlock(), lateScratch[kernel], function);
+  } else if (!llvm::is_contained(scratchSizes, bytes)) {
+    scratchSizes.push_back(bytes);
+    scratchBytes = max(scratchBytes, roundUp(bytes, FUSEC_WORKSPACE_ALIGNMENT));
+  }
 }
 
-/// The workspace is the arena, then the scratch.
+Pointer HostEmitter::completeSymbols(Emitter &e, Value given) {
+  Pointer table = e.pointer(given, integer);
+  int64_t count = std::ssize(symbolsOf(model));
+  if (int64_t all = std::ssize(symbols) + program.blockCount; all > count) {
+    Pointer copy = e.pointer(
+        LLVM::AllocaOp::create(e, pointer, integer, e.value(all)), integer);
+    for (int64_t index : llvm::seq(count))
+      e.store(e.load(table + index), copy + index);
+    table = copy;
+  }
+  e.bindSymbols(symbols, table.address);
+  for (DeriveOp derive : model.getOps<DeriveOp>()) {
+    IRMapping values;
+    MapOp map = derive.getMap();
+    for (Operation &op : map.getBody().without_terminator()) {
+      Values operands = llvm::map_to_vector(
+          op.getOperands(), [&](Value x) { return values.lookup(x); });
+      values.map(op.getResult(0), emitScalar(e, &op, operands, {}));
+    }
+    e.store(values.lookup(map.getYielded()[0]), table + count++);
+    e.bindSymbols(symbols, table.address);
+  }
+  return table;
+}
+
+/// The workspace is the arena, then the scratch, and then any blocks.
 void HostEmitter::emitPrepare() {
   Emitter e(*program.host, Program::Prepare,
             {pointer, integer, pointer, pointer}, pointer);
   e.leaveUnoptimized();
-  e.bindSymbols(symbols, e.argument(0));
+  completeSymbols(e, e.argument(0));
   e.watchOverflow();
   Value refusal = LLVM::ZeroOp::create(e, pointer);
   auto refuse = [&](Index condition, StringRef message) {
@@ -61,22 +98,17 @@ void HostEmitter::emitPrepare() {
     refusal = LLVM::SelectOp::create(e, test, text(e, message), refusal);
   };
 
-  Pointer extents = e.pointer(e.argument(2), integer);
-  Index largest = e.index(arena);
   Bounds bounds(model);
+  Shape extents;
+  Index largest = e.index(arena);
   for (Type output : model.getResultTypes()) {
-    Shape shape = shapeOf(output);
-    for (Dim &extent : shape) {
-      extent = bounds.largest(extent);
-      e.store(e.value(e.index(extent)), extents);
-      extents = extents + 1;
-    }
-    largest = max(largest, e.index(product(shape)));
+    extents.append(shapeOf(output));
+    if (Dim count = product(shapeOf(output)); !bounds.varies(count))
+      largest = max(largest, e.index(count));
   }
   Index copies = scratchIsPerThread ? e.index(e.argument(1)) : 1;
   Index scratch = e.index(scratchBytes);
-  Value bytes = e.value(e.index(arena) + copies * scratch);
-  e.store(bytes, e.pointer(e.argument(3), integer));
+  Index bytes = e.index(arena) + copies * scratch;
 
   // No machine has this much memory, and below it no sum overflows.
   constexpr int64_t TooLarge = int64_t(1) << 48;
@@ -87,6 +119,25 @@ void HostEmitter::emitPrepare() {
   for (const auto &[margin, message] : llvm::reverse(guards))
     refuse(e.index(margin) < 0, message);
   refuse(e.overflowed(), TooLargeText);
+
+  // A bound that is too large only keeps the caller from allocating by it.
+  auto counted = [&](Index amount) {
+    return select(max(e.overflowed(), TooLarge < amount), -1, amount);
+  };
+  for (auto [position, extent] : llvm::enumerate(extents))
+    e.store(e.value(!bounds.varies(extent)     ? e.index(extent)
+                    : bounds.isBounded(extent) ? counted(e.index(bounds.largest(extent)))
+                                               : -1),
+            e.pointer(e.argument(2), integer) + int64_t(position));
+  if (!program.isBounded) {
+    bytes = -1;
+  } else if (program.blockCount) {
+    Indices rooms = roomsOfBlocks(e, copies);
+    for (Index room : llvm::drop_begin(rooms, scratchBlock()))
+      bytes = bytes + min(room, TooLarge + 1);
+    bytes = counted(bytes);
+  }
+  e.store(e.value(bytes), e.pointer(e.argument(3), integer));
   func::ReturnOp::create(e, refusal);
 }
 

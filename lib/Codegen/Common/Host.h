@@ -4,6 +4,7 @@
 #include "Call.h"
 
 #include "fusec/Codegen/Codegen.h"
+#include "fusec/Graph/Blocks.h"
 #include "fusec/Graph/Control.h"
 
 namespace fusec::codegen {
@@ -22,12 +23,12 @@ protected:
 
   /// What a function that launches kernels has. Its first argument is the call.
   struct Frame {
-    /// The symbols' values, and the workspace beyond the arena.
-    Value symbols, scratch;
+    /// The symbols' values, and the scratch memory with the bytes of one copy.
+    Value symbols, scratch, scratchStride;
     /// On the stack, for a launch's arguments.
     Pointer slots;
   };
-  virtual Pointer allocateFrame(Emitter &e, Value symbols, Value scratch) = 0;
+  virtual Pointer allocateFrame(Emitter &e, Value symbols) = 0;
   /// `addresses` are those of the kernel's inputs, then of its results.
   virtual void launch(Emitter &e, const Frame &frame, KernelOp kernel,
                       int64_t step, ValueRange addresses) = 0;
@@ -38,25 +39,48 @@ protected:
 
   func::FuncOp model;
   Program program;
-  /// The inputs', then those that a run sets.
+  /// The inputs', then those derived from them, then those that a run sets.
   SmallVector<StringRef> symbols;
   Type pointer, integer;
-  /// What `prepare` refuses: sizes at which a margin is negative.
-  SmallVector<std::pair<Dim, std::string>> guards;
-  Dim scratchBytes;
+  /// Refuses sizes at which the margin is negative.
+  using Guard = std::pair<Dim, std::string>;
+  /// Those that `prepare` checks, and those that wait for a kernel's turn.
+  SmallVector<Guard> guards;
+  DenseMap<Operation *, SmallVector<Guard, 0>> kernelGuards;
   bool scratchIsPerThread = false;
 
 private:
   class FunctionEmitter;
 
-  void needScratch(Dim bytes);
+  /// take(call, symbols, block, bytes) gives the block's address, or null.
+  static constexpr StringLiteral Take = "take";
+  /// The outputs' blocks come first, and the functions' own after these.
+  int64_t arenaBlock() { return model.getNumResults(); }
+  int64_t scratchBlock() { return arenaBlock() + 1; }
+
+  void needScratch(KernelOp kernel, Dim bytes);
+  void planBlocks();
+  /// The symbols at `given`, with room after them for the others and then for
+  /// the blocks' addresses. It computes the derived ones, and binds them all.
+  Pointer completeSymbols(Emitter &e, Value given);
+  Index scratchCopies(Emitter &e);
+  /// What each block has of a workspace and of outputs that are at their bounds.
+  Indices roomsOfBlocks(Emitter &e, Index copies);
   void emitPrepare();
+  void emitTake();
   void emitHostFunction(func::FuncOp function);
 
   WeightTable &weights;
   /// Of all functions together.
   Dim arena;
+  BlockTable blocks;
+  /// For the kernels whose scratch is known before a run, and for each other.
+  Dim scratchBytes;
   Shape scratchSizes;
+  DenseMap<Operation *, Dim> lateScratch;
+  /// For each result whose function takes its memory: the block, as a formula
+  /// of its loop's counter.
+  DenseMap<Value, Dim> resultBlocks;
   /// The kernels that have results, with their numbers among all.
   DenseMap<Operation *, int64_t> steps;
   int64_t texts = 0, pieces = 0;

@@ -148,6 +148,8 @@ Value Emitter::condition(Index zeroOrOne) {
 void Emitter::bindSymbols(ArrayRef<StringRef> names, Value table) {
   symbolNames.assign(names);
   symbolTable = table;
+  atoms.clear();
+  overflow.reset();
   prologueEnd = value(0).getDefiningOp();
 }
 
@@ -233,6 +235,8 @@ Index Emitter::evaluate(const Atom &atom) {
         pointer(symbolTable, getI64Type()) +
         (llvm::find(symbolNames, atom.name) - symbolNames.begin()));
   Index a = index(atom.lhs), b = index(atom.rhs);
+  if (atom.kind == Atom::Broadcast)
+    return select((0 < a) & (a < 2), b, a);
   if (atom.kind != Atom::FloorDiv)
     return atom.kind == Atom::Min ? min(a, b) : max(a, b);
   // Below zero, floor(a/b) = ~(~a/b).

@@ -23,9 +23,9 @@ public:
           host.pointer),
         weights(bytes(e.argument(Weights))) {
     given ? enterCallee(*given) : enterModel();
-    e.bindSymbols(host.symbols, symbols.address);
-    frame = {symbols.address, scratch,
-             host.allocateFrame(e, symbols.address, scratch)};
+    frame.symbols = symbols.address;
+    frame.scratchStride = e.value(e.index(host.scratchBytes));
+    frame.slots = host.allocateFrame(e, symbols.address);
   }
 
   void emitWhole() {
@@ -34,6 +34,9 @@ public:
     if (isModel || isLong)
       e.leaveUnoptimized();
 
+    if (isModel)
+      findMemory();
+
     // `prepare` has checked the model's own.
     SmallVector<GuardOp> early = entryGuardsOf(function);
     if (!isModel)
@@ -41,14 +44,25 @@ public:
         emit(guard);
     DenseSet<Operation *> checked(early.begin(), early.end());
     SmallVector<KernelOp> waiting;
+    auto flush = [&] {
+      isLong ? callPiece(waiting) : launch(waiting);
+      waiting.clear();
+    };
     for (Operation &op : function.front()) {
+      for (OpResult result : op.getResults())
+        if (auto [block, bytes] = needOf(result); bytes) {
+          // The kernels so far may use what the block held.
+          flush();
+          Value address = take(block, *bytes, op.getLoc(), describe(result));
+          if (!lateResultOf(result))
+            addresses[bufferOf(result)] = address;
+        }
       if (auto kernel = dyn_cast<KernelOp>(op))
         waiting.push_back(kernel);
       if ((isPure(&op) || checked.contains(&op)) && !isa<func::ReturnOp>(op) &&
           waiting.size() < PieceKernels)
         continue;
-      isLong ? callPiece(waiting) : launch(waiting);
-      waiting.clear();
+      flush();
       TypeSwitch<Operation *>(&op).Case<GuardOp, BindOp, IfOp, LoopOp>(
           [&](auto step) { emit(step); });
     }
@@ -66,37 +80,90 @@ private:
   Value null() { return LLVM::ZeroOp::create(e, host.pointer); }
   OperandRange results() { return function.front().back().getOperands(); }
 
+  /// What mentions a symbol can't be computed before the point that sets it.
+  void rereadSymbols() { e.bindSymbols(host.symbols, symbols.address); }
+
   void enterModel() {
-    arena = bytes(field(CallField::Workspace));
+    symbols = host.completeSymbols(e, field(CallField::Symbols));
+    if (host.program.isRandom) {
+      Index seed = e.index(field(CallField::Seed));
+      for (StringRef part : SeedSymbols) {
+        e.store(e.value(seed % (1 << SeedSymbolBits)), entryOf(part));
+        seed = seed / (1 << SeedSymbolBits);
+      }
+      rereadSymbols();
+    }
     Pointer inputs = e.pointer(field(CallField::Inputs), host.pointer);
-    Pointer outputs = e.pointer(field(CallField::Outputs), host.pointer);
     for (auto [index, input] : llvm::enumerate(function.getArguments()))
       addresses[input] = e.load(inputs + int64_t(index));
-    for (auto [index, output] : llvm::enumerate(results()))
-      addresses[bufferOf(output)] = e.load(outputs + int64_t(index));
-
-    // The symbols that the run sets follow the caller's, in a copy.
-    symbols = e.pointer(field(CallField::Symbols), host.integer);
-    int64_t given = std::ssize(symbolsOf(function)),
-            all = std::ssize(host.symbols);
-    if (all > given) {
-      Pointer copy = e.pointer(
-          LLVM::AllocaOp::create(e, host.pointer, host.integer, e.value(all)),
-          host.integer);
-      for (int64_t index : llvm::seq(given))
-        e.store(e.load(symbols + index), copy + index);
-      symbols = copy;
-    }
-    e.bindSymbols(host.symbols, symbols.address);
-    scratch = (arena + e.index(host.arena)).address;
   }
 
   void enterCallee(ArrayRef<Value> given) {
     symbols = e.pointer(e.argument(Symbols), host.integer);
-    scratch = e.argument(Scratch);
+    rereadSymbols();
+    frame.scratch = e.argument(Scratch);
     arena = bytes(e.argument(Arena));
     for (auto [number, buffer] : llvm::enumerate(given))
       addresses[bufferOf(buffer)] = e.argument(Own + number);
+  }
+
+  void findMemory() {
+    if (host.program.blockCount) {
+      Index size = e.index(host.arena) +
+                   host.scratchCopies(e) * e.index(frame.scratchStride);
+      arena = bytes(take(host.arenaBlock(), size,
+                         "no memory for the tensors between kernels"));
+    } else {
+      arena = bytes(field(CallField::Workspace));
+      Pointer outputs = e.pointer(field(CallField::Outputs), host.pointer);
+      for (auto [index, output] : llvm::enumerate(results()))
+        addresses[bufferOf(output)] = e.load(outputs + int64_t(index));
+    }
+    frame.scratch = (arena + e.index(host.arena)).address;
+  }
+
+  static std::string describe(Value tensor) {
+    return "a tensor of " + toString(shapeOf(bufferOf(tensor)));
+  }
+
+  /// The block to take before `result` is written, and its bytes, if any.
+  std::pair<Dim, std::optional<Dim>> needOf(OpResult result) {
+    if (std::optional<LateResult> late = lateResultOf(result))
+      return {host.blocks.firstOf(function) + late->block, late->taken};
+    Value buffer = bufferOf(result);
+    if (!isa<WriterOp>(result.getOwner()) ||
+        !host.resultBlocks.contains(buffer) || !taken.insert(buffer).second)
+      return {};
+    return {host.resultBlocks.at(buffer), byteSize(buffer)};
+  }
+
+  /// Takes `copies` times `size`, and blames `subject` if it can't.
+  Value take(Dim block, Dim size, Location where, StringRef subject,
+             Index copies = 1) {
+    rereadSymbols();
+    e.watchOverflow();
+    Index each = e.index(size);
+    Index isAbsurd = max(e.overflowed(), LargestExtent < each);
+    rereadSymbols();
+    std::string nodes = describeNodes(where);
+    std::string message = nodes + (nodes.empty() ? "" : ": ") +
+                          "no memory for " + subject.str();
+    returnIf(e, isAbsurd, host.text(e, message + ", which is over 1 TiB"));
+    return take(e.index(block), copies * max(each, 0), message);
+  }
+
+  Value take(Index block, Index size, StringRef message) {
+    Values arguments{e.argument(Call), symbols.address, e.value(block),
+                     e.value(size)};
+    Value address =
+        func::CallOp::create(e, Take, host.pointer, arguments).getResult(0);
+    returnIf(e, isNotNull(e, address) < (0 < size), host.text(e, message));
+    e.store(address, entryOfBlock(block));
+    return address;
+  }
+
+  Pointer entryOfBlock(Index block) {
+    return (symbols + std::ssize(host.symbols) + block).as(host.pointer);
   }
 
   Value addressOf(Value tensor) {
@@ -113,9 +180,13 @@ private:
         tensors, [&](Value tensor) { return addressOf(tensor); });
   }
 
-  Pointer roomFor(OpResult result) {
+  Pointer roomFor(OpResult result, Index turn = 0) {
     ArrayRef<Dim> offsets = *cast<WriterOp>(result.getOwner()).getOffsets();
-    return arena + e.index(offsets[result.getResultNumber()]);
+    Pointer first = arena;
+    if (std::optional<LateResult> late = lateResultOf(result))
+      first = bytes(e.load(
+          entryOfBlock(host.blocks.firstOf(function) + late->block + turn)));
+    return first + e.index(offsets[result.getResultNumber()]);
   }
 
   Pointer entryOf(StringRef symbol) {
@@ -127,10 +198,22 @@ private:
   }
 
   void launch(ArrayRef<KernelOp> kernels) {
-    for (KernelOp kernel : kernels)
-      if (auto step = host.steps.find(kernel); step != host.steps.end())
-        host.launch(e, frame, kernel, step->second,
-                    addressesOf(tensorsOf(kernel)));
+    for (KernelOp kernel : kernels) {
+      if (!host.steps.contains(kernel))
+        continue;
+      for (const auto &[margin, message] : host.kernelGuards.lookup(kernel))
+        returnIf(e, e.index(margin) < 0, host.text(e, message));
+      Frame own = frame;
+      if (host.lateScratch.contains(kernel)) {
+        Dim size = host.lateScratch.at(kernel);
+        own.scratch = take(host.scratchBlock(), size, kernel.getLoc(),
+                           "the work on " + describe(kernel->getResult(0)),
+                           host.scratchCopies(e));
+        own.scratchStride = e.value(e.index(size));
+      }
+      host.launch(e, own, kernel, host.steps.at(kernel),
+                  addressesOf(tensorsOf(kernel)));
+    }
   }
 
   void callPiece(ArrayRef<KernelOp> kernels) {
@@ -159,29 +242,46 @@ private:
   void emit(BindOp bind) {
     Index value = e.index(host.read(
         e, frame, e.pointer(addressOf(bind.getValue()), host.integer)));
-    Index most = e.index(bounds.largest(Dim::symbol(bind.getSymbol())));
-    e.store(e.value(clamp(value, 0, most)), entryOf(bind.getSymbol()));
-    // What mentions the symbol can't be computed before this point.
-    e.bindSymbols(host.symbols, symbols.address);
+    Index most = e.index(bounds.limitOf(bind.getSymbol()));
+    Index isOutside = value < 0;
+    returnIf(e, max(isOutside, most < value), host.text(e, bind.getMessage()));
+    e.store(e.value(value), entryOf(bind.getSymbol()));
+    rereadSymbols();
+  }
+
+  /// Gives the symbols that `op` sets their first or their second values.
+  void setSymbols(Operation *op, size_t which) {
+    auto values = valuesSetBy(op, which);
+    rereadSymbols();
+    Indices numbers =
+        e.indices(llvm::to_vector(llvm::make_second_range(values)));
+    for (auto [value, number] : llvm::zip(values, numbers))
+      e.store(e.value(number), entryOf(value.first));
+    rereadSymbols();
   }
 
   void emit(IfOp branch) {
     Index holds = readFlag(addressOf(branch.getCondition()));
     Values tensors = addressesOf(branch.getInputs());
-    tensors.append(addressesOf(branch.getOutputs()));
+    for (Value output : branch.getOutputs())
+      tensors.push_back(isSizedByCallee(output) ? null() : addressOf(output));
     SmallVector<func::FuncOp, 2> callees = calleesOf(branch);
-    Block *taken[] = {addBlock(e), addBlock(e)}, *after = addBlock(e);
-    LLVM::CondBrOp::create(e, e.condition(holds), taken[0], taken[1]);
-    for (auto [block, callee] : llvm::zip(taken, callees)) {
+    Block *sides[] = {addBlock(e), addBlock(e)}, *after = addBlock(e);
+    LLVM::CondBrOp::create(e, e.condition(holds), sides[0], sides[1]);
+    for (auto [which, block, callee] : llvm::enumerate(sides, callees)) {
       e.setInsertionPointToEnd(block);
+      rereadSymbols();
       emitCall(callee, tensors);
+      setSymbols(branch, which);
       LLVM::BrOp::create(e, after);
     }
     e.setInsertionPointToEnd(after);
+    rereadSymbols();
   }
 
   void emit(LoopOp loop) {
     size_t carried = loop.getCarried();
+    setSymbols(loop, 0);
     Values inputs = addressesOf(loop.getInputs()), state{e.value(0)};
     state.append(inputs.begin(), inputs.begin() + carried);
     Block *head = addBlock(e, ValueRange(state).getTypes());
@@ -200,22 +300,30 @@ private:
     e.store(e.value(step), entryOf(loop.getCounter()));
     Values tensors = inputs;
     llvm::copy(current, tensors.begin());
-    state = {e.value(step + 1)};
     for (auto [index, result, slice] : llvm::enumerate(
              loop.getOutputs(), calleesOf(loop)[0].getResultTypes())) {
+      if (isSizedByCallee(result)) {
+        tensors.push_back(null());
+        continue;
+      }
       Dim size = product(shapeOf(slice)) * byteWidth(elementOf(result));
       Index offset =
           index < carried
               ? step % 2 * e.index(roundUp(size, FUSEC_WORKSPACE_ALIGNMENT))
               : step * e.index(size);
       tensors.push_back((roomFor(result) + offset).address);
-      if (index < carried)
-        state.push_back(tensors.back());
     }
     emitCall(calleesOf(loop)[0], tensors);
+    setSymbols(loop, 1);
+    state = {e.value(step + 1)};
+    for (OpResult result : loop.getOutputs().take_front(carried))
+      state.push_back(isSizedByCallee(result)
+                          ? roomFor(result, step % 2).address
+                          : tensors[inputs.size() + result.getResultNumber()]);
     LLVM::BrOp::create(e, state, head);
 
     e.setInsertionPointToEnd(after);
+    rereadSymbols();
     for (auto [result, address] : llvm::zip(loop.getOutputs(), current))
       addresses[result] = address;
   }
@@ -227,7 +335,7 @@ private:
 
   void emitCall(StringRef name, Pointer room, ValueRange tensors) {
     Values arguments{e.argument(Call), weights.address, symbols.address,
-                     scratch, room.address};
+                     frame.scratch, room.address};
     llvm::append_range(arguments, tensors);
     Value message =
         func::CallOp::create(e, name, host.pointer, arguments).getResult(0);
@@ -252,11 +360,12 @@ private:
   func::FuncOp function;
   Bounds bounds;
   Emitter e;
-  Value scratch;
   Frame frame;
   Pointer weights, symbols, arena;
   /// Of the buffers that have no fixed place in the arena or the weights.
   DenseMap<Value, Value> addresses;
+  /// The results for which it has taken a block.
+  DenseSet<Value> taken;
 };
 
 void HostEmitter::emitHostFunction(func::FuncOp function) {

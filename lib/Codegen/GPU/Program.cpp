@@ -68,16 +68,19 @@ public:
       Bounds bounds(kernel->getParentOfType<func::FuncOp>());
       std::string nodes = describeNodes(kernel.getLoc());
       for (const Count &count : countsOf(kernel, bounds)) {
-        Dim margin = MostElements - bounds.largest(count.value);
+        Dim margin = MostElements - count.value;
         std::string message =
             llvm::formatv("{0}: {1} passes the GPU's limit of {2} {3}", nodes,
                           count.subject, MostElements, count.unit);
         if (provablyAtMost(margin, -1))
           return llvm::createStringError(message +
                                          "\n  help: compile with --target cpu");
-        if (!margin.isConstant() &&
-            !llvm::is_contained(llvm::make_first_range(guards), margin))
-          guards.emplace_back(margin, message);
+        auto add = [&](auto &list) {
+          if (!llvm::is_contained(llvm::make_first_range(list), margin))
+            list.emplace_back(margin, message);
+        };
+        if (!provablyAtMost(bounds.largest(count.value), MostElements))
+          bounds.varies(margin) ? add(kernelGuards[kernel]) : add(guards);
       }
     }
     return llvm::Error::success();
@@ -143,7 +146,7 @@ private:
   }
 
   /// The slots are a launch's arguments, and then the table of their addresses.
-  Pointer allocateFrame(Emitter &e, Value, Value) override {
+  Pointer allocateFrame(Emitter &e, Value) override {
     Pointer slots = e.pointer(
         LLVM::AllocaOp::create(e, pointer, integer, e.value(2 * mostArguments)),
         integer);

@@ -42,56 +42,51 @@ SmallVector<Value> insistOn(Node &n, Value condition, bool wanted,
   return branch.outputs;
 }
 
-/// Where the branches disagree on an extent, each pads its result to a common
-/// bound, and also gives the extent.
+/// Where the branches disagree on an extent, the result has a new symbol.
 SmallVector<Value> chooseInRun(Node &n, Value condition,
                                ArrayRef<Branch *> branches) {
-  struct Unsettled {
-    size_t output, axis;
+  SmallVector<std::pair<Shape, Dim>> unsettled;
+  auto symbolFor = [&](const Shape &values) {
+    for (const auto &[known, symbol] : unsettled)
+      if (known == values)
+        return symbol;
+    std::optional<Dim> a = branches[0]->draft.largest(values[0]),
+                       b = branches[1]->draft.largest(values[1]);
+    Dim symbol = declareSize(n, "extent", a && b ? std::optional(max(*a, *b)) : std::nullopt);
+    return unsettled.emplace_back(values, symbol).second;
   };
-  SmallVector<Unsettled> unsettled;
-  SmallVector<Shape> rooms;
-  for (auto [output, a, b] :
-       llvm::enumerate(branches[0]->outputs, branches[1]->outputs)) {
-    Shape &room = rooms.emplace_back(shapeOf(a));
-    for (auto [axis, extent, other] : llvm::enumerate(room, shapeOf(b)))
-      if (extent != other || branches[0]->draft.isLocal(extent)) {
-        unsettled.push_back({output, axis});
-        extent = max(branches[0]->draft.largest(extent),
-                     branches[1]->draft.largest(other));
-      }
-    checkSize(room, elementOf(a));
+  SmallVector<Type> types;
+  for (auto [a, b] : llvm::zip(branches[0]->outputs, branches[1]->outputs)) {
+    Shape shape = shapeOf(a);
+    for (auto [extent, other] : llvm::zip(shape, shapeOf(b)))
+      if (extent != other || branches[0]->draft.isLocal(extent))
+        extent = symbolFor({extent, other});
+    types.push_back(tensorType(shape, elementOf(a)));
   }
 
   SetVector<Value> captures;
-  SmallVector<Type> types;
-  for (Branch *branch : branches) {
-    SmallVector<Value> results;
-    branch->draft.append([&] {
-      for (auto [value, room] : llvm::zip(branch->outputs, rooms))
-        results.push_back(padTo(n, value, room));
-      for (auto [output, axis] : unsettled)
-        results.push_back(toScalar(n, shapeOf(branch->outputs[output])[axis]));
+  for (auto [which, branch] : llvm::enumerate(branches)) {
+    branch->draft.append([&, which = which] {
+      for (const auto &[values, symbol] : unsettled)
+        guardRange(n, symbol, values[which], /*isFinal=*/true);
     });
-    types = llvm::to_vector(ValueRange(results).getTypes());
-    branch->draft.finish(results, captures);
+    branch->draft.finish(branch->outputs, captures);
   }
+  NamedAttrList sets;
+  for (const auto &[values, symbol] : unsettled)
+    sets.set(*symbol.symbolName(), DimsAttr::get(n.getContext(), values));
   ArrayRef<Value> inputs = captures.getArrayRef();
   FlatSymbolRefAttr onTrue = branches[0]->draft.outline("then", {}, inputs);
   FlatSymbolRefAttr onFalse = branches[1]->draft.outline("else", {}, inputs);
-  SmallVector<Value> results =
-      IfOp::create(n, types, condition, onTrue, onFalse, inputs, DimsAttr())
-          .getOutputs();
+  return IfOp::create(n, types, condition, onTrue, onFalse, inputs,
+                      sets.empty() ? nullptr : sets.getDictionary(n.getContext()), DimsAttr())
+      .getOutputs();
+}
 
-  SmallVector<Shape> shapes = rooms;
-  for (auto [where, extent] :
-       llvm::zip(unsettled, llvm::drop_begin(results, rooms.size())))
-    shapes[where.output][where.axis] =
-        toExtent(n, extent, "extent", rooms[where.output][where.axis]);
-  results.truncate(shapes.size());
-  for (auto [result, shape] : llvm::zip(results, shapes))
-    result = cropTo(n, result, shape);
-  return results;
+/// Only a setting can be bound, not what the model is run on.
+std::string howToBind(Node &n, Value condition) {
+  std::optional<StringRef> input = n.settingBehind(condition);
+  return input ? phrase("\n  help: give the condition's input with --const {}=FILE.npy", printable(*input)) : "";
 }
 
 SmallVector<Value> merge(Node &n, Value condition, Branch &yes, Branch &no) {
@@ -110,15 +105,11 @@ SmallVector<Value> merge(Node &n, Value condition, Branch &yes, Branch &no) {
       continue;
     std::string ranks =
         phrase("an output is {} in one branch, but {} in the other", a, b);
-    std::optional<Dim> known = knownValue(n, condition);
+    std::optional<Dim> known = knownBeforeRun(n, condition);
     if (!known || yes.draft.varies(*known))
-      fail("{}\n  note: a tensor's number of axes must be known at compile time"
-           "\n  help: if an input decides the condition, bind it with --const",
-           ranks);
+      fail("{}\n  note: a tensor's number of axes must be known at compile time{}",
+           ranks, howToBind(n, condition));
     // Exporters write `squeeze` so, with the case that they traced first.
-    n.warn("{}, so only then_branch is compiled\n  help: for sizes that take "
-           "the other, pass --shape",
-           ranks);
     return insistOn(n, condition, true, yes,
                     ranks + ", so only the first is compiled; for these "
                             "sizes, compile with --shape");

@@ -1,4 +1,5 @@
 // Operators that make tensors from attributes and shapes, or pass one on.
+#include "Extents.h"
 #include "Parts.h"
 
 namespace fusec::importer {
@@ -58,24 +59,41 @@ Results size(Node &n) {
   return tensorOfDims(n, {}, {product(shapeOf(n["data"]))});
 }
 
-Results range(Node &n) {
-  Value start = scalarInput(n, "start"), delta = scalarInput(n, "delta");
-  scalarInput(n, "limit");
-  Type element = elementOf(start), wide = widen(element);
-  if (element.isFloat() ? n.real("delta") == 0 : n.integer("delta") == 0)
+/// ceil((limit - start) / delta), or 0.
+Dim lengthOfRange(Node &n, Value start, Value limit, Value delta) {
+  std::vector<Real> known;
+  for (StringRef name : {"start", "limit", "delta"})
+    if (Value value = scalarInput(n, name); n.constantOf(value))
+      known.push_back(*n.elements(name)[0].formula);
+    else if (auto formulas = n.state.evaluator.formulasOf(value))
+      known.push_back(formulas->front());
+  if (known.size() == 3 && known[2].constant() == 0)
     fail("'delta' is 0");
-  if (n.type("stash_type", wide).isF64() && wide != element)
-    wide = n.getF64Type();
+  if (known.size() < 3 || !known[2].constant()) {
+    Value count = n.apply({start, limit, delta}, [&](Scalar a, Scalar b, Scalar d) {
+      Type wide = n.getF64Type();
+      Scalar steps = ceil((b.to(wide) - a.to(wide)) / d.to(wide));
+      return select(equal(d, 0), -1, maximum(steps, 0)).to(n.getI64Type());
+    });
+    return n.guards().max(toExtents(n, count, {"its step is 0, or its length"})[0], 0);
+  }
   auto step = [&](Real::Kind kind, const Real &a, const Real &b) {
     return calculate(kind, a, b, false, n.guards());
   };
-  Real span = step(Real::Add, n.formulas("limit")[0],
-                   step(Real::Mul, n.formulas("start")[0], Dim(-1)));
+  Real span = step(Real::Add, known[1], step(Real::Mul, known[0], Dim(-1)));
   // Extents would saturate on the way.
-  if (!element.isFloat() && std::abs(span.constant().value_or(0)) > 0x1p62)
+  if (!elementOf(start).isFloat() && std::abs(span.constant().value_or(0)) > 0x1p62)
     fail("the range is too large");
-  Dim count = ceilOf(step(Real::Div, span, n.formulas("delta")[0]));
-  return n.apply({positions(n, n.guards().max(count, 0)), start, delta},
+  return n.guards().max(ceilOf(step(Real::Div, span, known[2])), 0);
+}
+
+Results range(Node &n) {
+  Value start = scalarInput(n, "start"), delta = scalarInput(n, "delta");
+  Type element = elementOf(start), wide = widen(element);
+  if (n.type("stash_type", wide).isF64() && wide != element)
+    wide = n.getF64Type();
+  Dim count = lengthOfRange(n, start, scalarInput(n, "limit"), delta);
+  return n.apply({positions(n, count), start, delta},
                  [&](Scalar i, Scalar first, Scalar stride) {
                    Scalar offset = i.to(wide) * stride.to(wide);
                    return (first.to(wide) + offset).to(element);
@@ -92,10 +110,9 @@ Results eyeLike(Node &n) {
 }
 
 Results oneHot(Node &n) {
-  std::vector<Real> depths = n.formulas("depth");
-  if (depths.size() != 1)
+  if (n.elements("depth").size() != 1)
     fail("'depth' is {}, but must have one element", n["depth"]);
-  Dim depth = floorOf(depths[0]);
+  Dim depth = toExtents(n, n["depth"], {"'depth'"})[0];
   n.requireAtMost(1, depth, "'depth' is {}, which is not positive", depth);
   int64_t rank = rankOf(n["indices"]) + 1, axis = n.axis(rank, -1);
   Value values = n.reshape(n.shaped("values", {2}), {2});

@@ -39,18 +39,9 @@ Results joinOutputs(Node &n, const Iteration &last) {
 
 /// The trip count, if it is known before a run and is a real one: exporters
 /// write a `while` loop with the largest that there is.
-std::optional<Dim> tripCountOf(Node &n, Value trips, bool isNeeded) {
-  std::optional<Dim> known;
-  if (trips)
-    known = isNeeded && !comesFromData(n, trips) ? n.dims("M")[0]
-                                                 : knownValue(n, trips);
-  if (known && !provablyAtMost(INT32_MAX, *known))
-    return n.guards().max(*known, 0);
-  if (isNeeded)
-    fail("nothing bounds the length of its scan outputs\n"
-         "  note: memory is planned before a run\n"
-         "  help: pass --max-iterations N, the most that it may need");
-  return std::nullopt;
+std::optional<Dim> tripCountOf(Node &n, Value trips) {
+  std::optional<Dim> known = trips ? knownBeforeRun(n, trips) : std::nullopt;
+  return known && provablyAtMost(INT32_MAX, *known) ? std::nullopt : known;
 }
 
 /// A loop that fails the run, instead of ending, if it reaches its limit.
@@ -84,9 +75,7 @@ Results loop(Node &n) {
   // With only a trip count, the standard has the body's condition ignored.
   bool obeysBody = starts || !trips;
   std::optional<int64_t> cap = n.state.maxIterations;
-  bool stacks = llvm::any_of(llvm::seq(carried, body.outputs.size()),
-                             [&](size_t index) { return n.isRead(index); });
-  std::optional<Dim> count = tripCountOf(n, trips, stacks && !cap);
+  std::optional<Dim> count = tripCountOf(n, trips);
 
   auto andWithinTrips = [&](Value flag, Dim step) {
     if (!trips || count)

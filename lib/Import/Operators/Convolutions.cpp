@@ -1,4 +1,5 @@
 // Convolutions: plain, transposed and deformable.
+#include "Extents.h"
 #include "Sampling.h"
 #include "Windows.h"
 
@@ -14,9 +15,7 @@ Integers weightExtents(Node &n, Value x, Value w) {
         "least 3",
         x, w);
   if (!isStatic(shapeOf(w)))
-    fail("the weights are {}, but must have a fixed shape\n"
-         "  help: fix it with --dim or --shape",
-         w);
+    fail("the weights are {}, but must have a fixed shape{}", w, howToFix(n, shapeOf(w)));
   Integers extents(cast<ShapedType>(w.getType()).getShape());
   ArrayRef<int64_t> kernel = ArrayRef(extents).drop_front(2);
   if (llvm::is_contained(extents, 0))

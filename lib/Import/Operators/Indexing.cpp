@@ -1,5 +1,5 @@
 // Operators that pick, join and pad parts of tensors.
-#include "Draft.h"
+#include "Extents.h"
 #include "Parts.h"
 
 namespace fusec::importer {
@@ -11,69 +11,82 @@ Dim fromFront(Node &n, Dim bound, Dim extent) {
   if (bound.isConstant() && !extent.isConstant() &&
       llvm::AbsoluteValue(bound.constant()) >= INT32_MAX)
     return bound.constant() < 0 ? -1 : extent;
-  if (!n.guards().atMost(0, bound) && n.guards().atMost(bound, 0)) {
-    n.requireAtMost(bound, -1, "the bound {} is not counted from the end",
-                    bound);
-    return bound + extent;
-  }
-  // Too little can be proved of a rounded product to tell its sign.
-  if (!n.guards().atMost(0, bound) && isRounded(bound))
-    return bound + extent * min(max(-bound, 0), 1);
-  n.requireAtMost(0, bound, "the bound {} is not counted from the front",
-                  bound);
-  return bound;
+  // Of an empty axis, nothing is left either way.
+  Guards known = n.guards();
+  known.assume(extent - 1);
+  if (known.atMost(0, bound))
+    return bound;
+  return bound + extent * (known.atMost(bound, -1) ? 1 : min(max(-bound, 0), 1));
 }
 
-/// Slice's `starts` or `ends`. The axis bounds those that a run computes.
-Shape boundsOfSlice(Node &n, StringRef name) {
-  Value x = n["data"], given = n[name];
-  if (!given || !comesFromData(n, given) ||
-      (n.has("steps") && llvm::any_of(n.integers("steps"),
-                                      [](int64_t step) { return step < 0; })))
-    return n.dims(name);
-  Integers axes = n.has("axes") ? n.axes("axes", rankOf(x)) : axesFrom(0, x);
-  if (Dim count = product(shapeOf(given)); !n.has("axes") && count.isConstant())
-    axes.truncate(std::min<size_t>(count.constant(), axes.size()));
-  given = n.convert(n.shaped(name, {std::ssize(axes)}), n.getI64Type());
-  Shape bounds;
-  for (auto [index, axis] : llvm::enumerate(axes)) {
-    Dim extent = shapeOf(x)[axis];
-    Value bound =
-        n.apply({sliceAlong(n, given, 0, int64_t(index), 1)}, [&](Scalar at) {
-          Scalar end = n.extent(extent);
-          return clamp(select(at < 0, at + end, at), 0, end);
-        });
-    bounds.push_back(toExtent(n, bound, name.drop_back(), extent));
-  }
-  return bounds;
+/// The same in a run, and clamped between `low` and the extent plus `low`.
+Scalar fromFront(Node &n, Scalar bound, Dim extent, Scalar low) {
+  Scalar end = n.extent(extent);
+  bound = bound.to(end.type());
+  return clamp(select(bound < 0, bound + end, bound), low, end + low);
+}
+
+/// Slices with a step that only the run knows, or backwards from the data.
+Value sliceByGather(Node &n, Value x, int64_t axis, size_t index) {
+  Dim extent = shapeOf(x)[axis];
+  Value step = n.apply({scalarAt(n, "steps", index)}, [&](Scalar given) {
+    return clamp(given.to(n.getI64Type()), -LargestExtent, LargestExtent);
+  });
+  auto clamped = [&](StringRef name) {
+    return n.apply({scalarAt(n, name, index), step}, [&](Scalar at, Scalar by) {
+      at = fromFront(n, at, extent, -(by < 0).to(by.type()));
+      return name == "starts" ? maximum(at, 0) : at;
+    });
+  };
+  Value start = clamped("starts");
+  Value count = n.apply({start, clamped("ends"), step}, [&](Scalar a, Scalar b, Scalar by) {
+    Scalar length = clamp(select(by < 0, a - b, b - a), 0, n.extent(extent));
+    return select(equal(by, 0), -1, (length + abs(by) - 1) / abs(by));
+  });
+  Dim kept = toExtents(n, count, {"its step is 0, or its length", "kept", extent})[0];
+  n.requireAtMost(0, kept, "its step is 0");
+  return n.gather(x, n.apply({positions(n, kept), start, step},
+                             [](Scalar i, Scalar a, Scalar by) { return a + i * by; }),
+                  axis);
 }
 
 Results slice(Node &n) {
   Value x = n["data"];
-  Shape starts = boundsOfSlice(n, "starts"), ends = boundsOfSlice(n, "ends");
+  Elements starts = n.elements("starts"), ends = n.elements("ends");
   Integers axes = n.has("axes")
                       ? n.axes("axes", rankOf(x))
                       : llvm::to_vector(llvm::seq<int64_t>(starts.size()));
-  Integers steps =
-      n.has("steps") ? n.integers("steps") : Integers(axes.size(), 1);
+  Elements steps = n.has("steps") ? n.elements("steps") : Elements(axes.size(), {Dim(1)});
   if (!llvm::all_equal(
           {starts.size(), ends.size(), axes.size(), steps.size()}) ||
       std::ssize(axes) > rankOf(x))
-    failToFit(
-        "starts {}, ends {}, axes {} and steps {} must have one value for "
-        "each sliced axis of {}",
-        starts, ends, axes, steps, x);
+    failToFit("starts, ends, axes and steps have {}, {}, {} and {} values, but "
+              "must have one for each sliced axis of {}",
+              starts.size(), ends.size(), axes.size(), steps.size(), x);
 
   const Guards &known = n.guards();
   SmallVector<ViewAxis> view = Node::wholeAxes(x);
-  for (auto [axis, first, last, stride] :
-       llvm::zip(axes, starts, ends, steps)) {
-    if (stride == 0)
-      fail("steps {} must not hold 0", steps);
-    int64_t step = std::clamp(stride, -MaxTensorBytes, MaxTensorBytes);
-    Dim extent = view[axis].extent;
-    Dim start = known.max(fromFront(n, first, extent), 0);
-    Dim end = fromFront(n, last, extent);
+  for (auto [index, axis, first, last, stride] :
+       llvm::enumerate(axes, starts, ends, steps)) {
+    Dim extent = view[axis].extent, by = stride.formula.value_or(Real()).whole;
+    if (stride.formula && by == 0)
+      fail("steps must not hold 0");
+    if (!stride.formula || !by.isConstant() ||
+        (by.constant() < 0 && !(first.formula && last.formula))) {
+      x = sliceByGather(n, x, axis, index);
+      view[axis] = Node::wholeAxes(x)[axis];
+      continue;
+    }
+    auto boundOf = [&, index = index](StringRef name, const Element &element) {
+      if (element.formula)
+        return fromFront(n, element.formula->whole, extent);
+      Value at = n.apply({scalarAt(n, name, index)}, [&](Scalar given) {
+        return fromFront(n, given, extent, n.extent(0));
+      });
+      return toExtent(n, at, name.drop_back(), extent);
+    };
+    int64_t step = std::clamp(by.constant(), -MaxTensorBytes, MaxTensorBytes);
+    Dim start = known.max(boundOf("starts", first), 0), end = boundOf("ends", last);
     // The other clamps of the standard only matter where nothing is left.
     if (step < 0)
       start = known.min(start, extent - 1);
@@ -193,22 +206,35 @@ Value padWithCopies(Node &n, Value x, const ViewAxis &axis, StringRef mode) {
   return n.gather(x, indices, axis.axis);
 }
 
+/// One of Pad's `pads`, for an axis of `extent`.
+Dim amountOfPad(Node &n, const Elements &pads, size_t index, Dim extent) {
+  if (const std::optional<Real> &known = pads[index].formula) {
+    if (std::abs(known->constant().value_or(0)) > MaxTensorBytes)
+      fail("pads of {} are too large", known->whole);
+    return floorOf(*known);
+  }
+  // It may be negative, which no symbol is.
+  Value padded = n.apply({scalarAt(n, "pads", index)}, [&](Scalar amount) {
+    return amount.to(n.getI64Type()) + n.extent(extent);
+  });
+  return toExtents(n, padded, {"an extent with one of its pads"})[0] - extent;
+}
+
 Results pad(Node &n) {
   Value x = n["data"];
   Integers axes = n.has("axes") ? n.axes("axes", rankOf(x)) : axesFrom(0, x);
-  Shape pads = n.dims("pads");
+  Elements pads = n.elements("pads");
   if (pads.size() != 2 * axes.size())
-    failToFit("pads {} must have {} values", pads, 2 * axes.size());
+    failToFit("pads has {} values, but must have {}", pads.size(), 2 * axes.size());
   SmallVector<ViewAxis> view = Node::wholeAxes(x);
   for (auto [index, axis] : llvm::enumerate(axes)) {
-    Dim before = pads[index], after = pads[index + axes.size()];
-    for (Dim amount : {before, after})
-      if (amount.isConstant() &&
-          llvm::AbsoluteValue(amount.constant()) > MaxTensorBytes)
-        fail("pads {} are too large", pads);
-    view[axis] = {axis, view[axis].extent + before + after, -before};
-    n.requireAtMost(0, view[axis].extent, "pads {} remove more than all of {}",
-                    pads, x);
+    Dim extent = view[axis].extent;
+    Dim before = amountOfPad(n, pads, index, extent);
+    Dim after = amountOfPad(n, pads, index + axes.size(), extent);
+    view[axis] = {axis, extent + before + after, -before};
+    n.requireAtMost(0, view[axis].extent,
+                    "pads of {} and {} remove more than all of axis {} of {}",
+                    before, after, axis, x);
   }
   StringRef mode = n.choice("mode", {"constant", "edge", "reflect", "wrap"});
   if (mode == "constant")

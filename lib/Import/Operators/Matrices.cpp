@@ -1,6 +1,7 @@
 // Matrix products and determinants.
 #include "Matrices.h"
 
+#include "Extents.h"
 #include "Reductions.h"
 
 #include <cmath>
@@ -19,16 +20,15 @@ Value multiply(Node &n, Value a, Value b) {
   if (leftDepth.isConstant())
     depth = leftDepth;
   Shape batch = n.broadcastShapes({left, right});
-  auto operand = [&](Value value, Shape shape, Dim height, Dim width) {
-    shape.insert(shape.begin(), batch.size() - shape.size(), Dim(1));
-    for (auto [extent, common] : llvm::zip(shape, batch))
-      if (extent != 1)
-        extent = common;
-    shape.append({height, width});
-    return shape == shapeOf(value) ? value : n.reshape(value, shape);
+  auto operand = [&](Value value, Dim height, Dim width) {
+    Shape shape = join({extentsOf(value, 0, rankOf(value) - 2), {height, width}});
+    if (shape != shapeOf(value))
+      value = n.reshape(value, shape);
+    shape = join({batch, {height, width}});
+    return n.raiseRank(n.conform(value, shape), std::ssize(shape));
   };
-  a = operand(a, left, rows, depth);
-  return n.contract(a, operand(b, right, depth, columns));
+  a = operand(a, rows, depth);
+  return n.contract(a, operand(b, depth, columns));
 }
 
 Results matMul(Node &n) {
@@ -99,9 +99,8 @@ Results det(Node &n) {
   Dim rows = shapeOf(x)[down];
   n.requireEqual(rows, shapeOf(x)[across], "the matrices {} are not square", x);
   if (!provablyAtMost(rows, MaxRows) || !rows.isConstant())
-    fail("the matrices {} must have a fixed size of at most {}\n"
-         "  help: fix a symbol with --dim or --shape",
-         x, MaxRows);
+    fail("the matrices {} must have a fixed size of at most {}{}",
+         x, MaxRows, rows.isConstant() ? "" : howToFix(n, rows));
   x = n.reshape(x, join({batch, {rows, rows}}));
   Value result = filled(n, join({batch, {1, 1}}), 1, elementOf(x));
   for (int64_t rest = rows.constant() - 1; rest >= 0; --rest) {

@@ -23,6 +23,11 @@ Value scalarInput(Node &n, StringRef name) {
   return n.reshape(n[name], {});
 }
 
+Value scalarAt(Node &n, StringRef name, size_t index) {
+  Value all = n.reshape(n[name], {product(shapeOf(n[name]))});
+  return n.reshape(sliceAlong(n, all, 0, int64_t(index), 1), {});
+}
+
 void requireSameType(Node &n, StringRef name, Value other) {
   if (elementOf(n[name]) != elementOf(other))
     fail("input '{}' is {}, but must be {}", name, elementOf(n[name]),

@@ -15,6 +15,8 @@ int64_t positiveInteger(Node &n, StringRef name,
 Dim scalarDim(Node &n, StringRef name);
 /// An input of one element, with no axes.
 Value scalarInput(Node &n, StringRef name);
+/// One element of an input, as a scalar.
+Value scalarAt(Node &n, StringRef name, size_t index);
 /// For an input that its signature can't group with `other`.
 void requireSameType(Node &n, StringRef name, Value other);
 

@@ -1,7 +1,7 @@
 // Reductions, global pools, running totals and TopK.
 #include "Reductions.h"
 
-#include "Draft.h"
+#include "Extents.h"
 #include "Loops.h"
 
 namespace fusec::importer {
@@ -131,11 +131,9 @@ Results topK(Node &n) {
   n.ignore({"sorted"}); // Any order will do if it is 0.
   Value x = n["X"];
   int64_t axis = n.axis(rankOf(x), -1);
-  // One past the extent, so that a K that is too large stays so.
   Dim count =
-      n["K"] && comesFromData(n, n["K"])
-          ? toExtent(n, scalarInput(n, "K"), "top", shapeOf(x)[axis] + 1)
-          : scalarDim(n, n.opset() < 10 ? "k" : "K");
+      n["K"] ? toExtents(n, scalarInput(n, "K"), {"K", "top", shapeOf(x)[axis]})[0]
+             : scalarDim(n, n.opset() < 10 ? "k" : "K");
   n.requireAtMost(0, count, "K is {}, which is negative", count);
   n.requireAtMost(count, shapeOf(x)[axis],
                   "axis {} of {} has fewer than {} elements", axis, x, count);

@@ -1,13 +1,62 @@
 // Operators that rearrange or repeat all of a tensor's elements.
+#include "Derive.h"
+#include "Extents.h"
 #include "Parts.h"
 
 namespace fusec::importer {
 namespace {
 
+/// For a Squeeze without axes, which keeps the symbolic ones.
+void requireNotOne(Node &n, ArrayRef<Dim> shape) {
+  for (Dim extent : shape) {
+    Dim margin = n.guards().max(extent - 1, 1 - extent) - 1;
+    if (extent.isConstant() || n.guards().atMost(0, margin))
+      continue;
+    GuardOp::create(
+        n, ArrayRef(margin),
+        phrase("{}: {} is 1, so a Squeeze without axes would remove it from {}, "
+               "and that rank is not the one compiled for{}",
+               n.call.label(), extent, shape,
+               Bounds(boundsAt(n)).varies(extent) ? "" : "; compile for this size with --shape"));
+  }
+}
+
+/// Reshape's `shape`. Any value that comes from the data may be 0 or -1, so the
+/// run works out what it stands for.
+Shape targetOf(Node &n, ArrayRef<Dim> from, bool keepsZero) {
+  if (!n["shape"] || n.constantOf(n["shape"]))
+    return n.dims("shape");
+  Elements elements = n.elements("shape");
+  if (llvm::all_of(elements, [&](const Element &element) {
+        return element.formula || computeFromShapes(n, element, std::identity());
+      }))
+    return n.dims("shape");
+
+  Value given = n.convert(n.reshape(n["shape"], {std::ssize(elements)}), n.getI64Type());
+  Value copied = n.apply({given}, [&](Scalar value) {
+    for (auto [axis, extent] : llvm::enumerate(from.take_front(keepsZero ? 0 : elements.size())))
+      value = select(equal(value, 0) & equal(n.index(0), double(axis)), n.extent(extent), value);
+    return value;
+  });
+  Value others = n.reduce(Combiner::Mul, copied, {0});
+  Value extents = n.apply({copied, others}, [&](Scalar value, Scalar all) {
+    return select(equal(value, -1) & (all < 0), n.extent(product(from)) / -all, value);
+  });
+  Shape shape;
+  for (auto [axis, element] : llvm::enumerate(elements))
+    shape.push_back(element.formula ? floorOf(*element.formula)
+                                    : toExtents(n, sliceAlong(n, extents, 0, int64_t(axis), 1),
+                                                {"a value of 'shape'"})[0]);
+  return shape;
+}
+
 Results reshape(Node &n) {
   Value x = n["data"];
-  Shape from = shapeOf(x), written = n.dims("shape"), shape = written;
   bool keepsZero = n.flag("allowzero");
+  Shape from = shapeOf(x), written = targetOf(n, from, keepsZero), shape = written;
+  if (n.state.looseRanks.contains(n.call.inputs[0]) && !keepsZero &&
+      llvm::is_contained(written, 0))
+    requireNotOne(n, from);
   Dim *inferred = nullptr;
   for (auto [axis, extent] : llvm::enumerate(shape)) {
     if (extent == -1 && !inferred) {
@@ -49,13 +98,13 @@ Results squeeze(Node &n) {
       n.requireEqual(extent, 1, "axis {} of {} can't be removed", axis, x);
       continue;
     }
-    if (axes.empty() && !extent.isConstant())
-      n.requireAtMost(1, n.guards().max(extent - 1, 1 - extent),
-                      "it has no axes, and {} is 1, so the rank of its result "
-                      "for {} is not the one compiled for",
-                      extent, x);
     shape.push_back(extent);
   }
+  // To a Reshape, an axis of extent 1 makes no difference.
+  if (Slot result = n.call.outputs[0]; axes.empty() && n.state.isOnlyReshaped[result])
+    n.state.looseRanks.insert(result);
+  else if (axes.empty())
+    requireNotOne(n, shape);
   return n.reshape(x, shape);
 }
 

@@ -1,4 +1,5 @@
 // Resize and Upsample, as gathers along one axis after another.
+#include "Extents.h"
 #include "Sampling.h"
 
 namespace fusec::importer {
@@ -9,9 +10,14 @@ struct ResizedAxis {
   Dim from, to;
   Real scale;
   /// The part that `tf_crop_and_resize` takes, from 0 to 1.
-  double cropStart = 0, cropEnd = 1;
+  std::array<Real, 2> crop{Dim(0), Dim(1)};
+  /// Scalars that take the place of those three, where they have no formula.
+  enum Setting : uint8_t { Scale, CropStart, CropEnd };
+  std::array<Value, 3> settings = {};
 
-  bool isCropped() const { return cropStart != 0 || cropEnd != 1; }
+  bool isCropped() const {
+    return settings[CropStart] || settings[CropEnd] || crop[0].constant() != 0 || crop[1].constant() != 1;
+  }
 };
 
 class Resizer {
@@ -90,12 +96,14 @@ private:
     else
       applySizes(axes, policy);
     if (transform == "tf_crop_and_resize") {
-      std::vector<double> roi = n.reals("roi");
+      Elements roi = n.elements("roi");
       expectCount("roi", roi.size(), 2 * axes.size());
-      for (auto [index, axis] : llvm::enumerate(axes)) {
-        axis.cropStart = roi[index];
-        axis.cropEnd = roi[index + axes.size()];
-      }
+      for (auto [index, axis] : llvm::enumerate(axes))
+        for (size_t end : {0, 1})
+          if (size_t at = index + end * axes.size(); roi[at].formula)
+            axis.crop[end] = *roi[at].formula;
+          else
+            axis.settings[ResizedAxis::CropStart + end] = scalarAt(n, "roi", at);
     }
     for (const ResizedAxis &axis : axes)
       shape[axis.axis] = axis.to;
@@ -113,25 +121,41 @@ private:
     return n.call.type == "Upsample" && n.opset() < 7;
   }
 
-  std::vector<Real> givenScales() {
+  Elements givenScales() {
     if (!scalesImage())
-      return n.formulas("scales");
+      return n.elements("scales");
     n.requireRank("X", 4, 4);
-    return {Dim(1), Dim(1), Real::literal(n.real("height_scale")),
-            Real::literal(n.real("width_scale"))};
+    return {{Dim(1)}, {Dim(1)}, {Real::literal(n.real("height_scale"))},
+            {Real::literal(n.real("width_scale"))}};
   }
 
+  /// Other runtimes round the product to f32 before they round it down.
   void applyScales(MutableArrayRef<ResizedAxis> axes) {
-    std::vector<Real> scales = givenScales();
+    Elements scales = givenScales();
     expectCount("scales", scales.size(), axes.size());
-    for (auto [axis, scale] : llvm::zip(axes, scales)) {
-      n.requireAtMost(1, ceilOf(scale), "the scale of axis {} is not positive",
+    for (auto [index, axis, scale] : llvm::enumerate(axes, scales)) {
+      if (!scale.formula) {
+        applyComputedScale(axis, scalarAt(n, "scales", index));
+        continue;
+      }
+      axis.scale = *scale.formula;
+      n.requireAtMost(1, ceilOf(axis.scale), "the scale of axis {} is not positive",
                       axis.axis);
-      axis.scale = scale;
-      // Other runtimes round this product to f32 before they round it down.
-      axis.to = floorOf(calculate(Real::Mul, axis.from, scale,
+      axis.to = floorOf(calculate(Real::Mul, axis.from, axis.scale,
                                   /*isSingle=*/true, n.guards()));
     }
+  }
+
+  void applyComputedScale(ResizedAxis &axis, Value scale) {
+    Value extent = n.apply({scale}, [&](Scalar given) {
+      given = given.to(n.getF32Type());
+      Scalar scaled = floor(n.extent(axis.from).to(given.type()) * given);
+      return select(given > 0, scaled, -1).to(n.getI64Type());
+    });
+    axis.settings[ResizedAxis::Scale] = scale;
+    axis.to = toExtents(n, extent, {"a scale is not positive, or an extent"})[0];
+    // It is no more than the true one, so a filter gets enough taps.
+    axis.scale = quotient(axis.to, axis.from);
   }
 
   void applySizes(MutableArrayRef<ResizedAxis> axes, StringRef policy) {
@@ -169,7 +193,7 @@ private:
   /// How often each element comes, if the axis is only repeated. Otherwise 0.
   Dim repeatFactor(const ResizedAxis &axis) const {
     Dim factor = floorOf(axis.scale);
-    if (!factor.isConstant() || axis.isCropped() ||
+    if (!factor.isConstant() || axis.isCropped() || axis.settings[ResizedAxis::Scale] ||
         axis.to != axis.from * factor || ceilOf(axis.scale) != factor)
       return 0;
     bool repeats =
@@ -181,12 +205,28 @@ private:
 
   Scalar real(const Real &value) { return n.formula(value).to(precision); }
 
+  /// A map whose body may ask for the settings of `axis`.
+  Value generate(ArrayRef<Dim> shape, const ResizedAxis &axis,
+                 function_ref<Scalar()> body) {
+    return n.generate(shape, llvm::filter_to_vector(axis.settings, std::identity()),
+                      [&](ArrayRef<Scalar> given) {
+                        settings = given;
+                        return body();
+                      });
+  }
+
+  Scalar setting(const ResizedAxis &axis, ResizedAxis::Setting which) {
+    if (!axis.settings[which])
+      return real(which == ResizedAxis::Scale ? axis.scale : axis.crop[which - ResizedAxis::CropStart]);
+    return settings[llvm::count_if(ArrayRef(axis.settings).take_front(which), std::identity())].to(precision);
+  }
+
   /// A tensor of `body(position in the source)` for each position of the
   /// result. With `rank`, it broadcasts over a tensor of that rank.
   Value overAxis(const ResizedAxis &axis, function_ref<Scalar(Scalar)> body,
                  int64_t rank = 0) {
     Value values =
-        n.generate({axis.to}, [&] { return body(coordinate(axis)); });
+        generate({axis.to}, axis, [&] { return body(coordinate(axis)); });
     Shape shape(std::max<int64_t>(rank - axis.axis, 1), 1);
     shape[0] = axis.to;
     return n.reshape(values, shape);
@@ -201,12 +241,11 @@ private:
     }
     if (transform == "tf_crop_and_resize") {
       Scalar last = from - 1, isSingle = to <= 1;
-      Scalar middle = last * ((axis.cropStart + axis.cropEnd) / 2);
-      Scalar start = last * axis.cropStart, steps = to - 1;
-      return select(isSingle, middle,
-                    start + x * (axis.cropEnd - axis.cropStart) * last / steps);
+      Scalar start = setting(axis, ResizedAxis::CropStart), end = setting(axis, ResizedAxis::CropEnd);
+      Scalar middle = (start + end) * 0.5 * last, first = start * last, steps = to - 1;
+      return select(isSingle, middle, first + x * (end - start) * last / steps);
     }
-    Scalar scale = real(axis.scale);
+    Scalar scale = setting(axis, ResizedAxis::Scale);
     if (transform == "asymmetric")
       return x / scale;
     if (transform == "tf_half_pixel_for_nn")
@@ -230,7 +269,7 @@ private:
     Value indices = overAxis(axis, [&](Scalar at) {
       // Before opset 11, shrinking rounds up and growing rounds down.
       if (isLegacy) {
-        Scalar shrinks = real(axis.scale) < 1;
+        Scalar shrinks = setting(axis, ResizedAxis::Scale) < 1;
         Scalar up = ceil(at);
         return toIndex(select(shrinks, up, floor(at)), axis);
       }
@@ -289,7 +328,7 @@ private:
                               2 * reach() * axis.from);
     side = n.guards().max(side, reach());
     auto overTaps = [&](function_ref<Scalar(Scalar, Scalar)> body) {
-      return n.generate({axis.to, 2 * side}, [&] {
+      return generate({axis.to, 2 * side}, axis, [&] {
         Scalar at = coordinate(axis), tap = n.index(1) - n.extent(side - 1);
         return body(floor(at) + tap.to(at.type()), at);
       });
@@ -297,7 +336,7 @@ private:
     Value indices = overTaps(
         [&](Scalar position, Scalar) { return toIndex(position, axis); });
     Value weights = overTaps([&](Scalar position, Scalar at) {
-      Scalar stretch = minimum(real(axis.scale), 1);
+      Scalar stretch = minimum(setting(axis, ResizedAxis::Scale), 1);
       return weight(position, (position - at) * stretch, axis).to(elementOf(x));
     });
     weights =
@@ -329,6 +368,8 @@ private:
   /// Upsample, and Resize before opset 11.
   bool isLegacy;
   bool excludesOutside = false, antialiases = false;
+  /// In the map that is being built.
+  ArrayRef<Scalar> settings;
 };
 
 Results legacyResize(Node &n) { return Resizer(n, true).run(); }
