@@ -6,19 +6,23 @@
 
 using namespace fusec;
 
+/// Added to the seed for each run. It is odd, so no seed comes twice.
+constexpr uint64_t SeedStep = 0xd1b54a32d192ed03;
+
 struct FusecContext {
   FusecStatus init(const FusecModel &model, const FusecContextOptions &options,
                    FusecError *error) {
     artifact = model.artifact;
     if (FusecStatus failed = placement.choose(model, options.device, error))
       return failed;
+    hasBlocks = blockCount(*placement.variant) > 0;
     int64_t threads = placement.program ? 1 : options.threads;
     for (Shapes &shapes : sizes)
       if (!shapes.init(model, *placement.variant, threads))
         return outOfMemory(error);
     if (!placement.program) {
       FusecStatus status = cpu.init(model, options, error);
-      if (!status)
+      if (!status && !hasBlocks)
         reserveForSmallestShapes();
       return status;
     }
@@ -48,17 +52,23 @@ struct FusecContext {
       for (int64_t axis = 0; axis < info.rank; ++axis)
         *next++ = info.dims[axis] < 0 ? 1 : info.dims[axis];
     }
-    const Run run = {0,
+    const Run run = {*artifact,
+                     0,
                      sizes[0],
                      {inputs.data(), inputCount},
                      {outputs.data(), outputCount}};
-    if (sizes[0].infer(run.inputs, run.outputs, nullptr) == FUSEC_OK)
+    if (sizes[0].infer(run.inputs, run.outputs, /*takesBlocks=*/false,
+                       nullptr) == FUSEC_OK)
       cpu.placeOutputs(run, nullptr);
   }
 
   FusecStatus infer(std::span<const FusecTensor> inputs,
                     std::span<FusecOutput> outputs, FusecError *error) {
-    return sizes[SlotCount].infer(inputs, outputs, error);
+    if (FusecStatus failed =
+            sizes[SlotCount].infer(inputs, outputs, hasBlocks, error))
+      return failed;
+    sizes[SlotCount].markUnbounded(outputs);
+    return FUSEC_OK;
   }
 
   FusecStatus workspaceSize(std::span<const FusecTensor> inputs,
@@ -67,7 +77,8 @@ struct FusecContext {
     if (!size)
       return Failure(error, FUSEC_BAD_ARGUMENT)
              << "the place for the size is NULL";
-    if (FusecStatus failed = infer(inputs, outputs, error))
+    if (FusecStatus failed = sizes[SlotCount].infer(
+            inputs, outputs, /*takesBlocks=*/false, error))
       return failed;
     *size = CpuEngine::memoryNeeded(sizes[SlotCount], outputs);
     return FUSEC_OK;
@@ -95,16 +106,24 @@ struct FusecContext {
     if (pending == 0)
       oldest = 0;
     size_t slot = (oldest + pending) % SlotCount;
-    const Run run = {slot, sizes[slot], inputs, outputs, stream};
-    Region own[SlotCount];
+    const Run run = {
+        *artifact, slot,   sizes[slot], inputs,
+        outputs,   stream, seed,        hasBlocks && !cpu.borrows()};
+    Region perSlot[SlotCount];
     for (size_t index = 0; index < SlotCount; ++index)
-      own[index] = gpu ? gpu->hostMemory(index) : cpu.hostMemory(index);
+      perSlot[index] = gpu ? gpu->hostMemory(index) : cpu.hostMemory(index);
+    std::span<const Region> own = perSlot;
+    if (!gpu && run.takesBlocks)
+      own = cpu.blockMemory();
 
-    FusecStatus status = sizes[slot].infer(inputs, outputs, error);
-    if (!status)
-      status = checkBuffers(*artifact, run, own, error);
-    if (!status)
-      status = gpu ? gpu->start(run, error) : cpu.execute(run, error);
+    if (FusecStatus failed =
+            sizes[slot].infer(inputs, outputs, run.takesBlocks, error))
+      return failed;
+    if (FusecStatus failed = checkBuffers(run, own, error))
+      return failed;
+    // A run that fails counts too, since a GPU may learn of that only later.
+    seed += SeedStep;
+    FusecStatus status = gpu ? gpu->start(run, error) : cpu.execute(run, error);
     if (!status)
       ++pending;
     return status;
@@ -142,6 +161,8 @@ struct FusecContext {
   const FusecArtifact *artifact = nullptr;
   Shapes sizes[SlotCount + 1]; ///< For each slot, and for `infer`.
   size_t oldest = 0, pending = 0;
+  uint64_t seed = 0; ///< The next run's.
+  bool hasBlocks = false;
   std::atomic<bool> busy = false;
 };
 
@@ -262,6 +283,14 @@ FusecStatus fusec_context_set_workspace(FusecContext *context, void *memory,
                                         size_t size, FusecError *error) {
   return enter(context, {}, {}, error, [&](auto, auto) {
     return context->setWorkspace(memory, size, error);
+  });
+}
+
+FusecStatus fusec_context_set_seed(FusecContext *context, uint64_t seed,
+                                   FusecError *error) {
+  return enter(context, {}, {}, error, [&](auto, auto) {
+    context->seed = seed;
+    return FUSEC_OK;
   });
 }
 

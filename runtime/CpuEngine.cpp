@@ -17,6 +17,25 @@ size_t padded(size_t bytes) {
   return alignUp(bytes, FUSEC_WORKSPACE_ALIGNMENT);
 }
 
+void unmap(Region &block) {
+  os::unmapPages(
+      {static_cast<std::byte *>(const_cast<void *>(block.data)), block.size});
+  block = {};
+}
+
+/// Frees before it allocates, so that the two never take memory at once.
+void *grow(Region &block, size_t bytes) {
+  if (!block.data || bytes > block.size) {
+    size_t spare = spareBytes(block.size, bytes);
+    unmap(block);
+    std::span pages = os::mapPages(bytes, spare);
+    if (pages.empty() && spare)
+      pages = os::mapPages(bytes);
+    block = {pages.data(), pages.size()};
+  }
+  return const_cast<void *>(block.data);
+}
+
 } // namespace
 
 FusecStatus CpuEngine::init(const FusecModel &model,
@@ -24,9 +43,12 @@ FusecStatus CpuEngine::init(const FusecModel &model,
                             FusecError *error) {
   variant = model.cpuVariant;
   weights = model.cpuWeights.bytes().data();
-  if (!inputData.allocate(model.artifact->input_count) ||
+  size_t count = blocksKept(*model.artifact, *variant);
+  if (!blocks.allocate(count) ||
+      !inputData.allocate(model.artifact->input_count) ||
       !outputData.allocate(model.artifact->output_count))
     return outOfMemory(error);
+  keptCount = count;
   if (FusecStatus failed = workers.init(options, error))
     return failed;
   populate(model);
@@ -75,7 +97,24 @@ FusecStatus CpuEngine::borrow(std::span<std::byte> memory, FusecError *error) {
   borrowed = memory;
   for (Arena &arena : arenas)
     arena.release();
+  releaseBlocks();
   return FUSEC_OK;
+}
+
+void CpuEngine::releaseBlocks() {
+  for (size_t index = 0; index < keptCount; ++index)
+    unmap(blocks[index]);
+}
+
+void *CpuEngine::allocate(int64_t block, int64_t bytes) {
+  return requests->answer(block, bytes, [&](size_t index) {
+    FusecOutput *output = requests->outputOf(block);
+    void *memory =
+        output && output->buffer ? output->buffer : grow(blocks[index], bytes);
+    if (output)
+      output->tensor.data = memory;
+    return memory;
+  });
 }
 
 FusecStatus CpuEngine::reserve(size_t slot, size_t bytes, FusecError *error) {
@@ -112,30 +151,39 @@ FusecStatus CpuEngine::placeOutputs(const Run &run, FusecError *error) {
 }
 
 FusecStatus CpuEngine::execute(const Run &run, FusecError *error) {
-  if (FusecStatus failed = placeOutputs(run, error))
-    return failed;
+  if (!run.takesBlocks)
+    if (FusecStatus failed = placeOutputs(run, error))
+      return failed;
   for (size_t index = 0; index < run.inputs.size(); ++index)
     inputData[index] = run.inputs[index].data;
   Workers::Shift shift(workers);
-  const FusecCall call = {.struct_size = sizeof(FusecCall),
-                          .symbols = run.sizes.symbols(),
-                          .inputs = inputData.data(),
-                          .outputs = outputData.data(),
-                          .workspace = memory(run.slot).data(),
-                          .threads = workers.threads(),
-                          .parallel_for = Workers::Shift::parallelFor,
-                          .pool = &shift,
-                          .after_step = observer ? afterStep : nullptr,
-                          .observer = this,
-                          .output_dims = run.sizes.extents(),
-                          .step_shape = &stepShape};
+  Requests asked(run);
+  requests = &asked;
+  FusecCall call = {.struct_size = sizeof(FusecCall),
+                    .symbols = run.sizes.symbols(),
+                    .inputs = inputData.data(),
+                    .outputs = outputData.data(),
+                    .workspace = memory(run.slot).data(),
+                    .threads = workers.threads(),
+                    .parallel_for = Workers::Shift::parallelFor,
+                    .pool = &shift,
+                    .after_step = observer ? afterStep : nullptr,
+                    .observer = this,
+                    .output_dims = run.sizes.extents(),
+                    .step_shape = &stepShape,
+                    .allocator = this,
+                    .seed = run.seed};
+  if (run.takesBlocks)
+    call.allocate = [](void *engine, auto... rest) {
+      return static_cast<CpuEngine *>(engine)->allocate(rest...);
+    };
   if (observer)
     stepStartNs = os::nowNs();
   const char *problem = variant->run(&call, weights);
   if (FusecStatus failed = shift.check(error))
     return failed;
   if (problem)
-    return Failure(error, FUSEC_RUN_FAILED) << problem;
+    return asked.explain({error, asked.status()}, problem);
   Shapes::settle(run.outputs);
   return FUSEC_OK;
 }

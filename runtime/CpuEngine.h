@@ -2,7 +2,7 @@
 #define FUSEC_RUNTIME_CPUENGINE_H
 
 #include "Arena.h"
-#include "Run.h"
+#include "Blocks.h"
 #include "Workers.h"
 
 namespace fusec {
@@ -10,6 +10,7 @@ namespace fusec {
 /// Carries out a context's runs on the CPU.
 class CpuEngine {
 public:
+  ~CpuEngine() { releaseBlocks(); }
   FusecStatus init(const FusecModel &model, const FusecContextOptions &options,
                    FusecError *error);
 
@@ -17,8 +18,10 @@ public:
   static size_t memoryNeeded(const Shapes &sizes,
                              std::span<const FusecOutput> outputs);
 
-  /// Has runs use `memory` instead of the arenas, unless its data is null.
+  /// Has runs use `memory` instead of the arenas and blocks, unless its data is
+  /// null.
   FusecStatus borrow(std::span<std::byte> memory, FusecError *error);
+  bool borrows() const { return borrowed.data(); }
 
   /// Grows the arena to hold `run`. `execute` does this too.
   FusecStatus placeOutputs(const Run &run, FusecError *error);
@@ -31,6 +34,9 @@ public:
   Region hostMemory(size_t slot) const {
     return {memory(slot).data(), memory(slot).size()};
   }
+  std::span<const Region> blockMemory() const {
+    return {blocks.data(), keptCount};
+  }
 
 private:
   static void afterStep(void *engine, int64_t index, int64_t operations,
@@ -42,11 +48,16 @@ private:
                : std::span(arenas[slot].data(), arenas[slot].size());
   }
   FusecStatus reserve(size_t slot, size_t bytes, FusecError *error);
+  void *allocate(int64_t block, int64_t bytes);
+  void releaseBlocks();
 
   Workers workers;
   const FusecVariant *variant = nullptr;
   const void *weights = nullptr;
   Arena arenas[SlotCount];
+  Array<Region> blocks; ///< Whole pages. A run uses these or an arena.
+  size_t keptCount = 0;
+  Requests *requests = nullptr; ///< During a run.
   std::span<std::byte> borrowed;
   Array<const void *> inputData;
   Array<void *> outputData;

@@ -15,8 +15,11 @@ FusecStatus Engine::init(const FusecArtifact &artifact, const Program &program,
   this->artifact = &artifact;
   this->program = &program;
   size_t tensors = artifact.input_count + artifact.output_count;
-  if (!launcher.init(artifact, program) || !addresses.allocate(tensors))
+  size_t count = blocksKept(artifact, *program.variant);
+  if (!launcher.init(artifact, program) || !addresses.allocate(tensors) ||
+      !blocks.allocate(count))
     return outOfMemory(error);
+  keptCount = count;
   Scope call(program.context, error);
   for (Slot &slot : slots) {
     if (!slot.transfers.allocate(tensors))
@@ -34,6 +37,8 @@ Engine::~Engine() {
     drain(call, slot);
   launcher.release(call);
   call.release(cuMemFree, workspace.data);
+  for (size_t index = 0; index < keptCount; ++index)
+    call.release(cuMemFree, blocks[index].data);
   for (Slot &slot : slots) {
     call.release(cuMemFree, slot.staging.data);
     call.release(cuMemFreeHost, slot.pinned.data);
@@ -62,6 +67,7 @@ FusecStatus Engine::start(const Run &run, FusecError *error) {
 
   copyIn(call, slot, stream);
   compute(call, run, stream);
+  placeOutputs(call, run);
   copyOut(call, slot, stream);
   slot.inFlight = call(cuEventRecord, slot.done, stream);
   if (!call.leave())
@@ -120,7 +126,6 @@ bool Engine::isOnCard(Calls &call, const void *address,
 /// Routes each tensor and finds it room. Returns whether any is on the card.
 bool Engine::plan(Calls &call, const Run &run) {
   Slot &slot = slots[run.slot];
-  size_t end = sizeof(int64_t);
   bool anyOnCard = false;
   auto route = [&](const void *data, size_t size, const char *name) {
     Transfer transfer = {Transfer::InPlace, nullptr, size};
@@ -132,10 +137,6 @@ bool Engine::plan(Calls &call, const Run &run) {
     else if (reinterpret_cast<uintptr_t>(data) % FUSEC_DEVICE_ALIGNMENT)
       transfer.route = Transfer::Realigned;
     anyOnCard |= transfer.route != Transfer::Pinned;
-    if (transfer.route != Transfer::InPlace) {
-      transfer.offset = alignUp(end, StagingAlignment);
-      end = transfer.offset + size;
-    }
     return transfer;
   };
   for (size_t index = 0; Transfer &input : inputsOf(slot)) {
@@ -144,10 +145,15 @@ bool Engine::plan(Calls &call, const Run &run) {
     ++index;
   }
   for (size_t index = 0; Transfer &output : outputsOf(slot)) {
-    output = route(run.outputs[index].buffer, run.outputs[index].size,
-                   artifact->outputs[index]->name);
+    const FusecOutput &given = run.outputs[index];
+    output =
+        route(given.buffer, given.buffer ? run.room(index).size : given.size,
+              artifact->outputs[index]->name);
+    if (run.takesBlocks)
+      output.size = 0; // Until the run asks for its block.
     ++index;
   }
+  size_t end = layOut(outputsOf(slot), layOut(inputsOf(slot), sizeof(int64_t)));
 
   if (run.sizes.workspaceBytes() > workspace.size)
     for (Slot &other : slots)
@@ -157,40 +163,86 @@ bool Engine::plan(Calls &call, const Run &run) {
   reserve(call, slot.pinned, end, /*pinned=*/true);
   if (!call.ok())
     return false;
-  for (size_t index = 0; FusecOutput &output : run.outputs) {
-    size_t offset = outputsOf(slot)[index++].offset;
-    output.tensor.data = output.buffer ? output.buffer : slot.pinned.at(offset);
+  for (size_t index = 0; index < run.inputs.size() + run.outputs.size();
+       ++index) {
+    Transfer &tensor = slot.transfers[index];
+    addresses[index] = tensor.onCard =
+        tensor.route == Transfer::InPlace && tensor.size
+            ? tensor.callers
+            : slot.staging.at(tensor.offset);
   }
   return anyOnCard;
 }
 
-/// Frees before it allocates, since the card may not have room for both.
-void Engine::reserve(Calls &call, Block &block, size_t size, bool pinned) {
-  if (!call.ok() || size <= block.size)
-    return;
+/// Gives offsets from `end` on to those that are copied. Returns the new end.
+size_t Engine::layOut(std::span<Transfer> transfers, size_t end) {
+  for (Transfer &transfer : transfers)
+    if (transfer.route != Transfer::InPlace) {
+      transfer.offset = alignUp(end, StagingAlignment);
+      end = transfer.offset + transfer.size;
+    }
+  return end;
+}
+
+/// Frees before it allocates, since the card may not have room for both. It
+/// does without `spare` if it must. Reporting the result is up to the caller.
+Result Engine::grow(Calls &call, Block &block, size_t size, size_t spare,
+                    bool pinned) {
   call.release(pinned ? cuMemFreeHost : cuMemFree, block.data);
   block.size = 0;
   if (!call.ok())
+    return {};
+  Result result = pinned ? cuMemHostAlloc.address(&block.data, size + spare, 0)
+                         : cuMemAlloc.address(&block.data, size + spare);
+  block = result ? Block{} : Block{block.data, size + spare};
+  return result == OutOfMemory && spare ? grow(call, block, size, 0, pinned)
+                                        : result;
+}
+
+void Engine::reserve(Calls &call, Block &block, size_t size, bool pinned,
+                     size_t spare) {
+  if (!call.ok() || size <= block.size)
     return;
-  Result result = pinned ? cuMemHostAlloc.address(&block.data, size, 0)
-                         : cuMemAlloc.address(&block.data, size);
-  block = result ? Block{} : Block{block.data, size};
-  if (result)
+  if (Result result = grow(call, block, size, spare, pinned))
     call.report(pinned ? cuMemHostAlloc.name : cuMemAlloc.name, result)
         << "; a run with these shapes needs a block of " << size << " bytes";
+}
+
+void *Engine::allocate(Calls &call, const Run &run, Requests &requests,
+                       Handle stream, int64_t block, int64_t bytes) {
+  return requests.answer(block, bytes, [&](size_t index) -> void * {
+    Transfer *output =
+        requests.outputOf(block) ? &outputsOf(slots[run.slot])[block] : nullptr;
+    if (output)
+      output->size = bytes;
+    if (output && output->route == Transfer::InPlace && output->callers)
+      return output->callers;
+    Block &kept = blocks[index];
+    size_t size = std::max<size_t>(bytes, 1);
+    // The stream has this run's kernels, and waits for the other slot's.
+    if (size > kept.size && (!kept.data || call(cuStreamSynchronize, stream))) {
+      Result result =
+          grow(call, kept, size, spareBytes(kept.size, size), /*pinned=*/false);
+      if (result && result != OutOfMemory)
+        call.report(cuMemAlloc.name, result);
+    }
+    if (output)
+      output->onCard = kept.data;
+    return call.ok() ? kept.data : nullptr;
+  });
 }
 
 void Engine::copyIn(Calls &call, const Slot &slot, Handle stream) const {
   bool uploads = false;
   for (const Transfer &input : inputsOf(slot)) {
-    std::byte *staged = slot.staging.at(input.offset);
     if (input.route == Transfer::Realigned)
-      call(cuMemcpyDtoDAsync, staged, input.callers, input.size, stream);
+      call(cuMemcpyDtoDAsync, input.onCard, input.callers, input.size, stream);
     if (input.route != Transfer::Pinned)
       continue;
     std::byte *pinned = slot.pinned.at(input.offset);
     std::memcpy(pinned, input.callers, input.size);
-    uploads |= call(cuMemcpyHtoDAsync, staged, pinned, input.size, slot.stream);
+    uploads |=
+        call(cuMemcpyHtoDAsync, input.onCard, pinned, input.size, slot.stream);
   }
   if (uploads && stream != slot.stream) {
     call(cuEventRecord, slot.uploaded, slot.stream);
@@ -202,41 +254,65 @@ void Engine::copyIn(Calls &call, const Slot &slot, Handle stream) const {
 
 void Engine::compute(Calls &call, const Run &run, Handle stream) {
   const Slot &slot = slots[run.slot];
-  for (size_t index = 0; index < run.inputs.size() + run.outputs.size();
-       ++index) {
-    const Transfer &tensor = slot.transfers[index];
-    addresses[index] = tensor.route == Transfer::InPlace && tensor.size
-                           ? tensor.callers
-                           : slot.staging.at(tensor.offset);
-  }
   for (const Slot &other : slots)
     if (other.inFlight)
       call(cuStreamWaitEvent, stream, other.computed, 0);
-  launcher.launch(call,
-                  {.struct_size = sizeof(FusecCall),
-                   .symbols = run.sizes.symbols(),
-                   .inputs = addresses.data(),
-                   .outputs = addresses.data() + run.inputs.size(),
-                   .workspace = workspace.data,
-                   .threads = 1,
-                   .failure = static_cast<int64_t *>(slot.staging.data),
-                   .output_dims = run.sizes.extents()},
-                  stream, slot.stream);
+  Requests requests(run);
+  auto take = [&](int64_t block, int64_t bytes) {
+    return allocate(call, run, requests, stream, block, bytes);
+  };
+  FusecCall arguments = {.struct_size = sizeof(FusecCall),
+                         .symbols = run.sizes.symbols(),
+                         .inputs = addresses.data(),
+                         .outputs = addresses.data() + run.inputs.size(),
+                         .workspace = workspace.data,
+                         .threads = 1,
+                         .failure = static_cast<int64_t *>(slot.staging.data),
+                         .output_dims = run.sizes.extents(),
+                         .allocator = &take,
+                         .seed = run.seed};
+  if (run.takesBlocks)
+    arguments.allocate = [](void *allocator, auto... rest) {
+      return (*static_cast<decltype(take) *>(allocator))(rest...);
+    };
+  if (const char *problem =
+          launcher.launch(call, arguments, stream, slot.stream))
+    requests.explain(call.fail(requests.status()), problem);
   call(cuEventRecord, slot.computed, stream);
+}
+
+/// Takes in the outputs' true sizes, and gives them room in pinned memory.
+void Engine::placeOutputs(Calls &call, const Run &run) {
+  Slot &slot = slots[run.slot];
   Shapes::settle(run.outputs);
+  // A run that a kernel's failure has stopped leaves bounds behind.
   for (size_t index = 0; Transfer &output : outputsOf(slot))
-    output.size = run.outputs[index++].size;
+    output.size = std::min(output.size, run.outputs[index++].size);
+  if (run.takesBlocks) {
+    size_t end =
+        layOut(outputsOf(slot), layOut(inputsOf(slot), sizeof(int64_t)));
+    // The inputs must have left it first.
+    if (end > slot.pinned.size && call(cuStreamSynchronize, slot.stream))
+      reserve(call, slot.pinned, end, /*pinned=*/true,
+              spareBytes(slot.pinned.size, end));
+  }
+  if (!call.ok())
+    return;
+  for (size_t index = 0; FusecOutput &output : run.outputs) {
+    size_t offset = outputsOf(slot)[index++].offset;
+    output.tensor.data = output.buffer ? output.buffer : slot.pinned.at(offset);
+  }
 }
 
 void Engine::copyOut(Calls &call, const Slot &slot, Handle stream) const {
   for (const Transfer &output : outputsOf(slot)) {
-    const std::byte *staged = slot.staging.at(output.offset);
     if (output.size == 0)
       continue;
     if (output.route == Transfer::Realigned)
-      call(cuMemcpyDtoDAsync, output.callers, staged, output.size, stream);
+      call(cuMemcpyDtoDAsync, output.callers, output.onCard, output.size,
+           stream);
     if (output.route == Transfer::Pinned)
-      call(cuMemcpyDtoHAsync, slot.pinned.at(output.offset), staged,
+      call(cuMemcpyDtoHAsync, slot.pinned.at(output.offset), output.onCard,
            output.size, stream);
   }
   if (program->variant->failure_count)

@@ -1,8 +1,8 @@
 #ifndef FUSEC_RUNTIME_CUDAENGINE_H
 #define FUSEC_RUNTIME_CUDAENGINE_H
 
+#include "Blocks.h"
 #include "CudaLauncher.h"
-#include "Run.h"
 
 namespace fusec::cuda {
 
@@ -10,7 +10,7 @@ namespace fusec::cuda {
 ///
 /// A run is copies in, kernels, copies out. Each slot has its own stream and
 /// staging memory, so its copies overlap the other slot's kernels. The kernels
-/// take turns, since they share the workspace.
+/// take turns, since they share the workspace or the blocks.
 class Engine {
 public:
   ~Engine();
@@ -40,7 +40,8 @@ private:
     enum { InPlace, Pinned, Realigned } route;
     void *callers; ///< Null for an output that the context holds.
     size_t size;
-    size_t offset; ///< In the slot's `staging` and `pinned` alike.
+    size_t offset; ///< In the slot's `pinned`, and in `staging` if it is there.
+    void *onCard;  ///< Where the kernels find it.
   };
 
   struct Slot {
@@ -56,7 +57,14 @@ private:
   std::span<Transfer> outputsOf(const Slot &slot) const;
   bool isOnCard(Calls &call, const void *address, const char *name) const;
   bool plan(Calls &call, const Run &run);
-  void reserve(Calls &call, Block &block, size_t size, bool pinned);
+  static size_t layOut(std::span<Transfer> transfers, size_t end);
+  static Result grow(Calls &call, Block &block, size_t size, size_t spare,
+                     bool pinned);
+  static void reserve(Calls &call, Block &block, size_t size, bool pinned,
+                      size_t spare = 0);
+  void *allocate(Calls &call, const Run &run, Requests &requests, Handle stream,
+                 int64_t block, int64_t bytes);
+  void placeOutputs(Calls &call, const Run &run);
   void copyIn(Calls &call, const Slot &slot, Handle stream) const;
   void compute(Calls &call, const Run &run, Handle stream);
   void copyOut(Calls &call, const Slot &slot, Handle stream) const;
@@ -66,8 +74,10 @@ private:
   const Program *program = nullptr;
   Launcher launcher;
   Block workspace;
+  Array<Block> blocks;
+  size_t keptCount = 0;
   Slot slots[SlotCount];
-  Array<void *> addresses; ///< Where the kernels find each tensor.
+  Array<void *> addresses; ///< Each transfer's `onCard`.
 };
 
 } // namespace fusec::cuda

@@ -1,5 +1,6 @@
 #include "CudaLauncher.h"
 
+#include "Model.h"
 #include "Processor.h"
 
 #include <bit>
@@ -49,17 +50,21 @@ bool Launcher::init(const FusecArtifact &artifact, const Program &program) {
   return keys.allocate((Capacity + 1) * keySize);
 }
 
-void Launcher::launch(Calls &call, const FusecCall &arguments, Handle stream,
-                      Handle spare) {
+const char *Launcher::launch(Calls &call, const FusecCall &arguments,
+                             Handle stream, Handle spare) {
+  const FusecVariant &variant = *program->variant;
+  if (bool ignored = false;
+      arguments.allocate ||
+      (reaches(variant, variant.is_random) && variant.is_random))
+    return launchEach(call, arguments, stream, ignored);
   Entry &entry = find(call, arguments);
   entry.lastUse = ++clock;
-  if (!entry.isRepeatable) {
-    entry.isRepeatable = launchEach(call, arguments, stream);
-    return;
-  }
+  if (!entry.isRepeatable)
+    return launchEach(call, arguments, stream, entry.isRepeatable);
   if (!entry.graph)
     record(call, arguments, spare, entry);
   call(cuGraphLaunch, entry.graph, stream);
+  return nullptr;
 }
 
 void Launcher::release(Calls &call) {
@@ -91,9 +96,9 @@ Launcher::Entry &Launcher::find(Calls &call, const FusecCall &arguments) {
   return *oldest;
 }
 
-/// Runs the variant's host code. Returns whether a graph could do the same.
-bool Launcher::launchEach(Calls &call, FusecCall arguments,
-                          Handle stream) const {
+/// Runs the variant's host code, and tells whether a graph could do the same.
+const char *Launcher::launchEach(Calls &call, FusecCall arguments,
+                                 Handle stream, bool &isRepeatable) const {
   Queue queue = {call, *program, stream, arguments.failure};
   arguments.launcher = &queue;
   arguments.launch = [](void *queue, auto... rest) {
@@ -104,10 +109,9 @@ bool Launcher::launchEach(Calls &call, FusecCall arguments,
   };
   FloatMode mode;
   const char *problem = program->variant->run(&arguments, program->weights);
+  isRepeatable = queue.hasLaunched && !queue.hasRead && !problem;
   // A kernel's failure is reported with its own message, when the run ends.
-  if (problem && !queue.failure)
-    call.fail(FUSEC_RUN_FAILED) << problem;
-  return queue.hasLaunched && !queue.hasRead && !problem;
+  return queue.failure ? nullptr : problem;
 }
 
 void Launcher::record(Calls &call, const FusecCall &arguments, Handle stream,
@@ -115,7 +119,9 @@ void Launcher::record(Calls &call, const FusecCall &arguments, Handle stream,
   // In the stricter modes, other threads may not allocate meanwhile.
   if (!call(cuStreamBeginCapture, stream, CaptureRelaxed))
     return;
-  launchEach(call, arguments, stream);
+  if (bool ignored = false;
+      const char *problem = launchEach(call, arguments, stream, ignored))
+    call.fail(FUSEC_RUN_FAILED) << problem;
   Handle recording = nullptr;
   call.always(cuStreamEndCapture, stream, &recording);
   call(cuGraphInstantiateWithFlags, &entry.graph, recording, 0);

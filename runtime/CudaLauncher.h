@@ -10,15 +10,17 @@ namespace fusec::cuda {
 /// A graph fixes its shapes and addresses, and costs several runs' launches to
 /// make. So the first run of its kind is launched kernel by kernel, the second
 /// is recorded, and a caller whose shapes never repeat never pays. Nor is a
-/// run recorded whose launches depend on what it reads back from the GPU.
+/// run recorded whose launches depend on what it reads back from the GPU, on
+/// its blocks or on its seed.
 class Launcher {
 public:
   [[nodiscard]] bool init(const FusecArtifact &artifact,
                           const Program &program);
 
   /// `spare` is a stream to record on, since not every `stream` allows it.
-  void launch(Calls &call, const FusecCall &arguments, Handle stream,
-              Handle spare);
+  /// Returns why the variant's host code stopped, unless a kernel is to blame.
+  const char *launch(Calls &call, const FusecCall &arguments, Handle stream,
+                     Handle spare);
 
   void release(Calls &call);
 
@@ -33,7 +35,8 @@ private:
 
   uint64_t *keyOf(size_t entry) const { return &keys[entry * keySize]; }
   Entry &find(Calls &call, const FusecCall &arguments);
-  bool launchEach(Calls &call, FusecCall arguments, Handle stream) const;
+  const char *launchEach(Calls &call, FusecCall arguments, Handle stream,
+                         bool &isRepeatable) const;
   void record(Calls &call, const FusecCall &arguments, Handle stream,
               Entry &entry) const;
 

@@ -32,6 +32,10 @@ bool reaches(const S &record, const F &field) {
                                    reinterpret_cast<const char *>(&record);
 }
 
+inline int64_t blockCount(const FusecVariant &variant) {
+  return reaches(variant, variant.block_count) ? variant.block_count : 0;
+}
+
 inline int64_t totalRank(const FusecTensorInfo *const *tensors, int64_t count) {
   int64_t total = 0;
   for (int64_t index = 0; index < count; ++index)

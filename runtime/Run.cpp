@@ -25,16 +25,13 @@ FusecStatus checkRegion(const char *role, const FusecTensorInfo &info,
 
 } // namespace
 
-FusecStatus checkBuffers(const FusecArtifact &artifact, const Run &run,
-                         std::span<const Region> own, FusecError *error) {
+FusecStatus checkBuffers(const Run &run, std::span<const Region> own,
+                         FusecError *error) {
+  const FusecArtifact &artifact = run.artifact;
   const auto &inputs = run.inputs;
   const auto &outputs = run.outputs;
   auto inputAt = [&](size_t index) {
     return Region{inputs[index].data, run.sizes.inputBytes(index)};
-  };
-  auto outputAt = [&](size_t index) {
-    const FusecOutput &output = outputs[index];
-    return Region{output.buffer, output.buffer ? output.size : 0};
   };
   for (size_t index = 0; index < inputs.size(); ++index)
     if (FusecStatus failed = checkRegion("input", *artifact.inputs[index],
@@ -42,15 +39,15 @@ FusecStatus checkBuffers(const FusecArtifact &artifact, const Run &run,
       return failed;
   for (size_t index = 0; index < outputs.size(); ++index) {
     const FusecTensorInfo &info = *artifact.outputs[index];
-    Region bytes = outputAt(index);
+    const FusecOutput &output = outputs[index];
+    Region bytes = run.room(index);
     auto refuse = [&] {
       return Failure(error, FUSEC_BAD_ARGUMENT)
              << "output '" << info.name << "' ";
     };
-    if (bytes.size > outputs[index].buffer_size)
-      return refuse() << "is " << outputs[index].tensor << " and needs "
-                      << bytes.size << " bytes, but its buffer has "
-                      << outputs[index].buffer_size;
+    if (!run.takesBlocks && output.buffer && output.size > output.buffer_size)
+      return refuse() << "is " << output.tensor << " and needs " << output.size
+                      << " bytes, but its buffer has " << output.buffer_size;
     if (FusecStatus failed = checkRegion("output", info, bytes, own, error))
       return failed;
     for (size_t other = 0; other < inputs.size(); ++other)
@@ -58,7 +55,7 @@ FusecStatus checkBuffers(const FusecArtifact &artifact, const Run &run,
         return refuse() << "overlaps input '" << artifact.inputs[other]->name
                         << "'";
     for (size_t other = 0; other < index; ++other)
-      if (bytes.overlaps(outputAt(other)))
+      if (bytes.overlaps(run.room(other)))
         return refuse() << "overlaps output '" << artifact.outputs[other]->name
                         << "'";
   }

@@ -23,16 +23,27 @@ struct Region {
 
 /// A run whose shapes have been accepted.
 struct Run {
+  const FusecArtifact &artifact;
   size_t slot;
   const Shapes &sizes;
   std::span<const FusecTensor> inputs;
   std::span<FusecOutput> outputs;
   void *stream;
+  uint64_t seed;
+  /// Whether it takes memory as it goes. An output's `size` is then a bound.
+  bool takesBlocks;
+
+  /// The part of the caller's buffer that the run may write.
+  Region room(size_t index) const {
+    const FusecOutput &output = outputs[index];
+    return {output.buffer,
+            output.buffer ? std::min(output.size, output.buffer_size) : 0};
+  }
 };
 
 /// Checks the caller's memory, none of which may lie in the context's `own`.
-FusecStatus checkBuffers(const FusecArtifact &artifact, const Run &run,
-                         std::span<const Region> own, FusecError *error);
+FusecStatus checkBuffers(const Run &run, std::span<const Region> own,
+                         FusecError *error);
 
 } // namespace fusec
 

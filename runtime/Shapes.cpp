@@ -6,9 +6,9 @@
 namespace fusec {
 namespace {
 
-/// The limit on a tensor and on the workspace, 1 TiB. It leaves the artifact's
-/// size arithmetic a factor of 2^23 before that overflows.
-constexpr int64_t MaxBytes = int64_t{1} << 40;
+constexpr const char *HowToBound =
+    "; bound each size that depends on data with --dim NAME=LOW..HIGH, under "
+    "the name that the compiler's summary prints";
 
 /// The tensor's size, or -1 if it is absurd. An empty axis does not excuse the
 /// others, since strides multiply them without it.
@@ -51,7 +51,8 @@ bool Shapes::init(const FusecModel &model, const FusecVariant &variant,
 }
 
 FusecStatus Shapes::infer(std::span<const FusecTensor> inputs,
-                          std::span<FusecOutput> outputs, FusecError *error) {
+                          std::span<FusecOutput> outputs, bool takesBlocks,
+                          FusecError *error) {
   if (FusecStatus failed = checkCounts(inputs.size(), outputs.size(), error))
     return failed;
   for (size_t index = 0; index < inputs.size(); ++index)
@@ -59,7 +60,21 @@ FusecStatus Shapes::infer(std::span<const FusecTensor> inputs,
       return failed;
   if (FusecStatus failed = bindSymbols(inputs, error))
     return failed;
-  return prepare(inputs, outputs, error);
+  return prepare(inputs, outputs, takesBlocks, error);
+}
+
+void Shapes::markUnbounded(std::span<FusecOutput> outputs) {
+  int64_t *dims = outputDims.data();
+  for (size_t index = 0; index < outputs.size(); ++index) {
+    const FusecTensorInfo &info = *model->artifact->outputs[index];
+    if (outputs[index].size == SIZE_MAX) {
+      outputs[index].size = 0;
+      // A bound that no buffer can meet is as good as none.
+      if (!std::count(dims, dims + info.rank, -1))
+        std::copy_n(info.dims, info.rank, dims);
+    }
+    dims += info.rank;
+  }
 }
 
 void Shapes::settle(std::span<FusecOutput> outputs) {
@@ -114,31 +129,65 @@ FusecStatus Shapes::bindSymbols(std::span<const FusecTensor> inputs,
   std::fill_n(symbolValues.data(), artifact.symbol_count, -1);
   const int64_t *nextAxis = model->axisSymbols.data();
   for (size_t index = 0; index < inputs.size(); ++index)
-    for (int64_t extent : std::span(inputs[index].dims, inputs[index].rank)) {
-      int64_t symbol = *nextAxis++;
+    for (int64_t axis = 0; axis < inputs[index].rank; ++axis) {
+      int64_t extent = inputs[index].dims[axis], symbol = *nextAxis++;
       if (symbol < 0 || symbolValues[symbol] == extent)
         continue;
       if (symbolValues[symbol] >= 0)
-        return Failure(error, FUSEC_BAD_INPUT)
-               << "dimension '" << artifact.symbols[symbol] << "' is "
-               << symbolValues[symbol] << " in input '"
-               << artifact.inputs[symbolSources[symbol]]->name << "', but "
-               << extent << " in input '" << artifact.inputs[index]->name
-               << "'";
+        return explainConflict(index, axis, extent, symbol, error);
       symbolValues[symbol] = extent;
       symbolSources[symbol] = index;
     }
   return FUSEC_OK;
 }
 
+/// Models often put one name on axes that need not agree.
+FusecStatus Shapes::explainConflict(size_t index, int64_t axis, int64_t extent,
+                                    int64_t symbol, FusecError *error) const {
+  const FusecArtifact &artifact = *model->artifact;
+  const FusecTensorInfo &info = *artifact.inputs[index];
+  Failure message(error, FUSEC_BAD_INPUT);
+  message << "dimension '" << artifact.symbols[symbol] << "' is "
+          << symbolValues[symbol] << " in input '"
+          << artifact.inputs[symbolSources[symbol]]->name << "', but "
+          << extent;
+  if (symbolSources[symbol] == index)
+    message << " on its axis " << axis;
+  else
+    message << " in input '" << info.name << "'";
+  message << "; if they may differ, compile with --shape " << info.name;
+  for (int64_t each = 0; each < info.rank; ++each) {
+    message << (each ? "," : "=");
+    if (info.dims[each] >= 0)
+      message << info.dims[each];
+    else
+      message << info.dim_names[each];
+    // Each renaming adds a symbol, so the next hint has another name.
+    if (each == axis)
+      message << "_" << artifact.symbol_count + 1;
+  }
+  return message;
+}
+
 FusecStatus Shapes::prepare(std::span<const FusecTensor> inputs,
-                            std::span<FusecOutput> outputs, FusecError *error) {
+                            std::span<FusecOutput> outputs, bool takesBlocks,
+                            FusecError *error) {
   const FusecArtifact &artifact = *model->artifact;
   auto withInputs = [&](Failure message) -> FusecStatus {
     for (size_t index = 0; index < inputs.size(); ++index)
       message << (index ? ", '" : "; input '") << artifact.inputs[index]->name
               << "' is " << inputs[index];
     return message;
+  };
+
+  auto tooLarge = [&](Failure message) {
+    message << "over the limit of 1 TiB";
+    return withInputs(blockCount(*variant) ? message << HowToBound : message);
+  };
+  auto unbounded = [&] {
+    return Failure(error, FUSEC_BAD_ARGUMENT)
+           << "a workspace of yours can't hold a size that has no bound"
+           << HowToBound;
   };
 
   // An extent may be a rounded product, which the kernels compute again.
@@ -151,17 +200,24 @@ FusecStatus Shapes::prepare(std::span<const FusecTensor> inputs,
     const FusecTensorInfo &info = *artifact.outputs[index];
     FusecTensor tensor = {info.type, info.rank, dims, nullptr};
     int64_t bytes = byteSize(tensor);
-    if (bytes < 0)
-      return withInputs(Failure(error, FUSEC_BAD_INPUT)
-                        << "output '" << info.name << "' would be " << tensor
-                        << ", over the limit of 1 TiB");
+    if (bytes < 0 && !takesBlocks) {
+      if (blockCount(*variant) && std::count(dims, dims + info.rank, -1))
+        return unbounded() << "; output '" << info.name << "' is " << info;
+      return tooLarge(Failure(error, FUSEC_BAD_INPUT)
+                      << "output '" << info.name << "' would be " << tensor
+                      << ", ");
+    }
     outputs[index].tensor = tensor;
     outputs[index].size = bytes;
     dims += info.rank;
   }
+  if (takesBlocks)
+    workspaceSize = 0;
+  if (workspaceSize < 0 && blockCount(*variant))
+    return unbounded();
   if (workspaceSize < 0 || workspaceSize > MaxBytes)
-    return withInputs(Failure(error, FUSEC_BAD_INPUT)
-                      << "the workspace would be over the limit of 1 TiB");
+    return tooLarge(Failure(error, FUSEC_BAD_INPUT)
+                    << "the workspace would be ");
   return FUSEC_OK;
 }
 

@@ -7,6 +7,10 @@
 
 namespace fusec {
 
+/// The limit on a tensor, the workspace and a block, 1 TiB. It leaves the
+/// artifact's size arithmetic a factor of 2^23 before that overflows.
+constexpr int64_t MaxBytes = int64_t{1} << 40;
+
 /// All sizes of one run, worked out from the shapes of its inputs.
 class Shapes {
 public:
@@ -14,9 +18,15 @@ public:
   [[nodiscard]] bool init(const FusecModel &model, const FusecVariant &variant,
                           int64_t threads);
 
-  /// Checks the inputs against the model, and describes the outputs.
+  /// Checks the inputs against the model, and describes the outputs. A size
+  /// with no bound within the limit is refused, unless the run `takesBlocks`:
+  /// such an output's `size` is then SIZE_MAX.
   FusecStatus infer(std::span<const FusecTensor> inputs,
-                    std::span<FusecOutput> outputs, FusecError *error);
+                    std::span<FusecOutput> outputs, bool takesBlocks,
+                    FusecError *error);
+
+  /// Describes those outputs as fusec_infer_outputs does.
+  void markUnbounded(std::span<FusecOutput> outputs);
 
   /// Takes in the extents that a run has written to `extents()`.
   static void settle(std::span<FusecOutput> outputs);
@@ -33,8 +43,11 @@ private:
                          FusecError *error);
   FusecStatus bindSymbols(std::span<const FusecTensor> inputs,
                           FusecError *error);
+  FusecStatus explainConflict(size_t index, int64_t axis, int64_t extent,
+                              int64_t symbol, FusecError *error) const;
   FusecStatus prepare(std::span<const FusecTensor> inputs,
-                      std::span<FusecOutput> outputs, FusecError *error);
+                      std::span<FusecOutput> outputs, bool takesBlocks,
+                      FusecError *error);
 
   const FusecModel *model = nullptr;
   const FusecVariant *variant = nullptr;

@@ -8,6 +8,7 @@
 #include <optional>
 #include <span>
 #include <string>
+#include <utility>
 #include <vector>
 
 namespace fusec {
@@ -72,11 +73,12 @@ inline std::optional<Mistake> readOptions(std::span<const char *const> words,
   return std::nullopt;
 }
 
-inline bool parseNatural(std::string_view text, int64_t &value) {
+template <typename Integer>
+bool parseNatural(std::string_view text, Integer &value) {
   const char *end = std::to_address(text.end());
   auto [stop, code] =
       std::from_chars(std::to_address(text.begin()), end, value);
-  return code == std::errc() && stop == end && value >= 0;
+  return code == std::errc() && stop == end && std::cmp_greater_equal(value, 0);
 }
 
 /// `INPUT=1x3x8`. A name may hold any character, so this splits at the last

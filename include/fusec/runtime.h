@@ -69,7 +69,8 @@ typedef struct FusecTensor {
  * being reset. */
 typedef struct FusecOutput {
   /* Set by the caller: memory that the kernels write straight into, or NULL. It
-   * is aligned for the elements, and overlaps no input and no other output. */
+   * is aligned for the elements, and overlaps no input and no other output. A
+   * run fails if the output turns out not to fit. */
   void *buffer;
   size_t buffer_size;
   /* Set by the runtime. What `tensor` points to, other than `buffer`, lasts
@@ -184,6 +185,12 @@ FUSEC_API int64_t fusec_context_threads(const FusecContext *context);
 FUSEC_API const FusecPlacement *
 fusec_context_placement(const FusecContext *context);
 
+/* Has the next run draw its random numbers from `seed`, and each later run from
+ * the next of a fixed series. The same seed gives the same series on any device
+ * and number of threads. A new context's seed is 0. */
+FUSEC_API FusecStatus fusec_context_set_seed(FusecContext *context,
+                                             uint64_t seed, FusecError *error);
+
 /* The compute capability of cuda:`index`, such as 86, or why there is none. */
 FUSEC_API FusecStatus fusec_cuda_capability(int64_t index, int64_t *capability,
                                             FusecError *error);
@@ -224,8 +231,10 @@ FUSEC_API FusecStatus fusec_wait(FusecContext *context, FusecError *error);
  * `buffer`, and never allocates. The shapes last until its next call.
  *
  * For a shape that depends on the inputs' elements, as after NonZero, it gives
- * the largest possible. A buffer must hold that much, and the run then reports
- * the true shape and size. */
+ * the largest possible. A buffer of that size is always enough, and the run
+ * reports the true shape and size. An extent that has no bound is -1, and
+ * `size` is then 0. If the bound is over 1 TiB, so is each that is not fixed.
+ */
 FUSEC_API FusecStatus fusec_infer_outputs(
     FusecContext *context, const FusecTensor *inputs, size_t input_count,
     FusecOutput *outputs, size_t output_count, FusecError *error);
@@ -234,7 +243,9 @@ FUSEC_API FusecStatus fusec_infer_outputs(
 
 /* Does what fusec_infer_outputs does, and gives the bytes of workspace that
  * this run needs: for the kernels, and for each output whose `buffer` is NULL.
- * It depends on the context's number of threads. */
+ * It depends on the context's number of threads. It counts each size that
+ * depends on the inputs' elements at its bound, and fails if one has none:
+ * compile with --dim NAME=LOW..HIGH to give it one. */
 FUSEC_API FusecStatus fusec_workspace_size(
     FusecContext *context, const FusecTensor *inputs, size_t input_count,
     FusecOutput *outputs, size_t output_count, size_t *size, FusecError *error);

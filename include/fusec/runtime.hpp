@@ -261,6 +261,9 @@ public:
     call(fusec_context_set_workspace, get(), memory.data(), memory.size());
   }
 
+  /// See fusec_context_set_seed.
+  void setSeed(uint64_t seed) { call(fusec_context_set_seed, get(), seed); }
+
   const FusecPlacement &placement() const noexcept {
     return *fusec_context_placement(get());
   }

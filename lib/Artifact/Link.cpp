@@ -86,7 +86,8 @@ private:
         {"wasm-ld", "--threads=1", "-o", path("linked"), "--no-entry",
          "--strip-debug", "--keep-section=name", "--compress-relocations",
          "--export=" + artifact.signature.querySymbol(), "--export=__heap_base",
-         "--export-table", "--stack-first", "-zstack-size=262144"},
+         "--export-table", "--growable-table", "--stack-first",
+         "-zstack-size=262144"},
         appendToWasm);
   }
 

@@ -62,6 +62,8 @@ llvm::Expected<std::vector<FusecOutput>>
 Trial::run(ArrayRef<FusecTensor> inputs) {
   FusecError error;
   std::vector<FusecOutput> outputs(artifact().output_count);
+  if (FusecStatus status = fusec_context_set_seed(context.get(), 0, &error))
+    return toError(status, error);
   if (FusecStatus status =
           fusec_run(context.get(), inputs.data(), inputs.size(), outputs.data(),
                     outputs.size(), &error))

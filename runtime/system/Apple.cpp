@@ -65,8 +65,9 @@ void *loadCudaDriver(FusecError *why) {
   return nullptr;
 }
 
-std::span<std::byte> mapPages(size_t bytes) {
-  size_t size = alignUp(std::max<size_t>(bytes, 1), sysconf(_SC_PAGESIZE));
+std::span<std::byte> mapPages(size_t bytes, size_t spare) {
+  size_t size =
+      alignUp(std::max<size_t>(bytes + spare, 1), sysconf(_SC_PAGESIZE));
   void *mapping = mmap(nullptr, size, PROT_READ | PROT_WRITE,
                        MAP_PRIVATE | MAP_ANON, -1, 0);
   if (mapping == MAP_FAILED)

@@ -73,13 +73,14 @@ void *loadCudaDriver(FusecError *why) {
   return library;
 }
 
-std::span<std::byte> mapPages(size_t bytes) {
+std::span<std::byte> mapPages(size_t bytes, size_t spare) {
   // Huge pages spare the TLB, but only whole, aligned ones are used, and each
   // is cleared in full. So an end that would fill under half of one gets small
   // pages.
   size_t hugeBytes = (bytes + HugePage / 2) / HugePage * HugePage;
   size_t page = sysconf(_SC_PAGESIZE);
-  size_t size = std::max({hugeBytes, alignUp(bytes, page), page});
+  size_t used = std::max({hugeBytes, alignUp(bytes, page), page});
+  size_t size = std::max(used, alignUp(bytes + spare, page));
   size_t slack = hugeBytes ? HugePage : 0;
   void *mapping = mmap(nullptr, size + slack, PROT_READ | PROT_WRITE,
                        MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
@@ -93,7 +94,7 @@ std::span<std::byte> mapPages(size_t bytes) {
   unmapPages({start + size, slack - before});
   if (hugeBytes)
     madvise(start, hugeBytes, MADV_HUGEPAGE);
-  madvise(start, std::min(size, MostPopulated), PopulateWrite);
+  madvise(start, std::min(used, MostPopulated), PopulateWrite);
   return {start, size};
 }
 

@@ -53,8 +53,9 @@ void unloadLibrary(void *library);
 void *allocate(size_t bytes, size_t alignment);
 void deallocate(void *memory);
 
-/// At least one page and at least `bytes`, or nothing.
-std::span<std::byte> mapPages(size_t bytes);
+/// At least one page and at least `bytes + spare`, or nothing. The spare part
+/// takes no memory until it is touched.
+std::span<std::byte> mapPages(size_t bytes, size_t spare = 0);
 void unmapPages(std::span<std::byte> pages);
 
 /// A hint to map pages in one call, which costs less than a fault on each.

@@ -142,9 +142,9 @@ void *allocate(size_t bytes, size_t alignment) {
 
 void deallocate(void *memory) { _aligned_free(memory); }
 
-std::span<std::byte> mapPages(size_t bytes) {
+std::span<std::byte> mapPages(size_t bytes, size_t spare) {
   constexpr size_t Page = 4096;
-  size_t size = alignUp(bytes ? bytes : 1, Page);
+  size_t size = alignUp((bytes ? bytes : 1) + spare, Page);
   void *pages =
       VirtualAlloc(nullptr, size, MEM_RESERVE | MEM_COMMIT, PAGE_READWRITE);
   return {static_cast<std::byte *>(pages), pages ? size : 0};

@@ -61,13 +61,24 @@ export interface Options {
   files?: { [cpu in Cpu]?: Source };
 }
 
+export interface RunOptions {
+  /**
+   * From 0 to 2^64 - 1. This run draws its random numbers from it, and each later one from the
+   * next of a fixed series. A new model's seed is 0.
+   */
+  seed?: number | bigint;
+}
+
 export interface Model {
   /** The kind of code that was loaded. */
   readonly cpu: Cpu;
   readonly inputs: readonly TensorInfo[];
   readonly outputs: readonly TensorInfo[];
   /** Computes on the calling thread. It keeps no input, and the outputs are the caller's. */
-  run(inputs: { [Name in keyof Inputs]: Given<Inputs[Name]> }): Promise<Outputs>;
+  run(
+    inputs: { [Name in keyof Inputs]: Given<Inputs[Name]> },
+    options?: RunOptions,
+  ): Promise<Outputs>;
 }
 
 /** Fetches one .wasm file. Each call gives a model with a memory of its own. */

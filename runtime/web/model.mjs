@@ -41,17 +41,37 @@ const FORMAT_VERSION = 2;
 const ALIGNMENT = 64;
 const ARTIFACT = { formatVersion: 0, symbols: 24, inputs: 40, outputs: 56, variants: 72 };
 const TENSOR_INFO = { name: 8, type: 16, rank: 24, dims: 32, dimNames: 36 };
-const VARIANT = { structSize: 0, prepare: 12, run: 16, pack: 84, packedSize: 88, scratchSize: 96 };
-const CALL = { symbols: 8, inputs: 12, outputs: 16, workspace: 20, threads: 24, outputDims: 60 };
-const CALL_SIZE = 72;
+const VARIANT = {
+  structSize: 0,
+  prepare: 12,
+  run: 16,
+  pack: 84,
+  packedSize: 88,
+  scratchSize: 96,
+  blockCount: 104,
+};
+const CALL = {
+  symbols: 8,
+  inputs: 12,
+  outputs: 16,
+  workspace: 20,
+  threads: 24,
+  outputDims: 60,
+  allocate: 72,
+  seed: 80,
+};
+const CALL_SIZE = 88;
 
+/** Added to the seed for each run, as in runtime/Context.cpp. */
+const SEED_STEP = 0xd1b54a32d192ed03n;
+
+const WASM_HEADER = [0, 97, 115, 109, 1, 0, 0, 0];
 const PAGE_BYTES = 2 ** 16;
 const MOST_BYTES = 2 ** 32;
 
 /** @param {{ cpu?: string, files?: Record<string, Source> }} options */
 export async function load({ cpu, files: sources = files, ...others } = {}) {
-  const [unknown] = Object.keys(others);
-  if (unknown) throw new TypeError(`there is no option '${unknown}'; expected 'cpu', 'files'`);
+  refuseOptions(others, ["cpu", "files"]);
   const offered = Object.entries(CPUS).filter(([name]) => sources[name]);
   const wanted = offered.filter(([name]) => name === (cpu ?? name));
   if (!wanted.length) {
@@ -78,10 +98,24 @@ export async function load({ cpu, files: sources = files, ...others } = {}) {
 
 /** @param {number[]} opcode Two bytes, for an instruction from one vector to another. */
 function engineHas(opcode) {
-  const header = [0, 97, 115, 109, 1, 0, 0, 0];
   const oneFunction = [1, 6, 1, 96, 1, 123, 1, 123, 3, 2, 1, 0]; // From v128 to v128.
   const itsCode = [10, 9, 1, 7, 0, 32, 0, 253, ...opcode, 11];
-  return WebAssembly.validate(Uint8Array.of(...header, ...oneFunction, ...itsCode));
+  return WebAssembly.validate(Uint8Array.of(...WASM_HEADER, ...oneFunction, ...itsCode));
+}
+
+/**
+ * Gives `allocate` an address. A table takes only a module's exports, so it passes through a
+ * module that imports it and exports it again.
+ * @param {WebAssembly.Table} table
+ * @param {(allocator: number, block: bigint, bytes: bigint) => number} allocate
+ */
+function addressOf(table, allocate) {
+  const itsType = [1, 8, 1, 96, 3, 127, 126, 126, 1, 127]; // From i32, i64 and i64 to i32.
+  const passOn = [2, 7, 1, 1, 97, 1, 98, 0, 0, 7, 5, 1, 1, 99, 0, 0]; // From a.b to c.
+  const module = new WebAssembly.Module(Uint8Array.of(...WASM_HEADER, ...itsType, ...passOn));
+  const address = table.grow(1);
+  table.set(address, new WebAssembly.Instance(module, { a: { b: allocate } }).exports.c);
+  return address;
 }
 
 /**
@@ -168,6 +202,41 @@ class Memory {
   }
 }
 
+/** The memory of one run whose sizes depend on its data: see FusecCall::allocate. */
+class Blocks {
+  #memory;
+  /** @type {{ address: number, size: number }[]} */
+  taken = [];
+  /** @type {{ bytes: bigint, cause: unknown } | undefined} */
+  refused;
+
+  /** @param {Memory} memory */
+  constructor(memory) {
+    this.#memory = memory;
+  }
+
+  /**
+   * @param {number} block
+   * @param {bigint} bytes
+   */
+  allocate(block, bytes) {
+    const needed = Number(BigInt.asUintN(64, bytes));
+    const old = this.taken[block];
+    if (old && needed <= old.size) return old.address;
+    // Its old place is lost until the next run, so a size that creeps upward must seldom move.
+    const size = Math.max(needed, Math.ceil(1.5 * (old?.size ?? 0)));
+    const address = this.#memory.take(size);
+    try {
+      this.#memory.grow("a run");
+    } catch (cause) {
+      this.refused = { bytes, cause };
+      return 0;
+    }
+    this.taken[block] = { address, size };
+    return address;
+  }
+}
+
 class Model {
   #memory;
   #symbols;
@@ -176,6 +245,11 @@ class Model {
   #weights;
   /** The address after the weights, where each run starts to take memory. */
   #free;
+  /** FusecCall::allocate, or 0 if all sizes follow from the inputs' shapes. */
+  #allocate = 0;
+  #blocks;
+  /** The next run's. */
+  #seed = 0n;
 
   /**
    * @param {string} cpu
@@ -207,8 +281,16 @@ class Model {
     const method = (/** @type {number} */ field) => table.get(memory.pointer(variant + field));
     this.#prepare = method(VARIANT.prepare);
     this.#run = method(VARIANT.run);
-    const pack = memory.integer(variant + VARIANT.structSize) > VARIANT.pack &&
-      method(VARIANT.pack);
+    const has = (/** @type {number} */ field) =>
+      memory.integer(variant + VARIANT.structSize) > field;
+    const pack = has(VARIANT.pack) && method(VARIANT.pack);
+    this.#blocks = new Blocks(memory);
+    if (has(VARIANT.blockCount) && memory.integer(variant + VARIANT.blockCount)) {
+      this.#allocate = addressOf(
+        table,
+        (_, block, bytes) => this.#blocks.allocate(Number(block), bytes),
+      );
+    }
 
     const size = pack ? memory.integer(variant + VARIANT.packedSize) : stored.byteLength;
     this.#weights = memory.take(size);
@@ -220,9 +302,14 @@ class Model {
     if (pack) pack(original, this.#weights, scratch);
   }
 
-  /** @param {Record<string, Tensor>} given */
+  /**
+   * @param {Record<string, Tensor>} given
+   * @param {{ seed?: number | bigint }} options
+   */
   // deno-lint-ignore require-await -- An error must reject the promise.
-  async run(given) {
+  async run(given, { seed = this.#seed, ...others } = {}) {
+    refuseOptions(others, ["seed"]);
+    const firstSeed = checkSeed(seed);
     const inputs = checkInputs(given, this.inputs);
     const symbols = BigInt64Array.from(this.#symbols, (s) => extentOf(s, inputs, this.inputs));
     const shapes = () => inputs.map((input) => `'${input.name}' is ${describe(input)}`).join(", ");
@@ -244,18 +331,21 @@ class Model {
     const refusal = this.#prepare(fields.symbols, 1n, fields.outputDims, workspaceSize);
     if (refusal) throw new TypeError(withInputs(memory.text(refusal)));
 
-    const bounds = this.#shapedOutputs(fields.outputDims);
+    // A run that has blocks takes what it turns out to need, whatever the bounds.
+    const allocate = this.#allocate;
+    const bounds = allocate ? [] : this.#shapedOutputs(fields.outputDims);
+    const workspaceBytes = allocate ? 0 : memory.integer(workspaceSize);
     for (const output of bounds) {
       if (fits(output)) continue;
       const problem = `would be ${describe(output)}, over the limit of 4 GiB`;
       throw new RangeError(withInputs(`output '${output.name}' ${problem}`));
     }
-    if (memory.integer(workspaceSize) < 0) {
+    if (workspaceBytes < 0) {
       throw new RangeError(withInputs("the workspace would be over the limit of 4 GiB"));
     }
     const inputsAt = inputs.map((input) => memory.take(byteSize(input)));
     const outputsAt = bounds.map((output) => memory.take(byteSize(output)));
-    const workspace = memory.take(memory.integer(workspaceSize));
+    const workspace = memory.take(workspaceBytes);
     memory.grow("a run with these shapes");
 
     inputs.forEach(({ data }, index) => memory.write(inputsAt[index], data));
@@ -263,16 +353,25 @@ class Model {
     memory.write(fields.outputs, Uint32Array.from(outputsAt));
     const words = new Uint32Array(memory.buffer, call, CALL_SIZE / 4).fill(0);
     words[0] = CALL_SIZE;
-    for (const [field, value] of Object.entries({ ...fields, workspace, threads: 1 })) {
+    for (const [field, value] of Object.entries({ ...fields, workspace, allocate, threads: 1 })) {
       words[CALL[/** @type {keyof typeof CALL} */ (field)] / 4] = value;
     }
+    memory.write(call + CALL.seed, BigUint64Array.of(firstSeed));
+    this.#seed = BigInt.asUintN(64, firstSeed + SEED_STEP);
+    const blocks = this.#blocks = new Blocks(memory);
     const failure = this.#run(call, this.#weights);
+    if (blocks.refused) {
+      const { bytes, cause } = blocks.refused;
+      const needs = bytes < 0 ? "more than the limit of 4 GiB" : `${bytes} bytes`;
+      throw new RangeError(`${memory.text(failure)}; it needs ${needs}`, { cause });
+    }
     if (failure) throw new Error(memory.text(failure));
 
     // The run has replaced each bound with the true extent. The copies outlive the next run.
     return Object.fromEntries(
       this.#shapedOutputs(fields.outputDims).map((output, index) => {
-        const bytes = memory.buffer.slice(outputsAt[index], outputsAt[index] + byteSize(output));
+        const address = allocate ? blocks.taken[index].address : outputsAt[index];
+        const bytes = memory.buffer.slice(address, address + byteSize(output));
         return [output.name, { data: new TYPES[output.type].Array(bytes), dims: output.dims }];
       }),
     );
@@ -308,6 +407,22 @@ function readInfo(memory, address) {
     type,
     dims: Object.freeze(dims),
   });
+}
+
+/**
+ * @param {object} others
+ * @param {string[]} expected
+ */
+function refuseOptions(others, expected) {
+  const [unknown] = Object.keys(others);
+  if (unknown) throw new TypeError(`there is no option '${unknown}'; expected ${quote(expected)}`);
+}
+
+/** @param {number | bigint} seed */
+function checkSeed(seed) {
+  const isWhole = typeof seed === "bigint" || Number.isInteger(seed);
+  if (isWhole && seed >= 0 && seed < 2 ** 64) return BigInt(seed);
+  throw new TypeError(`the seed must be a whole number from 0 to 2^64 - 1, not ${String(seed)}`);
 }
 
 /**
@@ -373,14 +488,19 @@ function checkInput(tensor, info) {
  * @param {readonly Info[]} infos
  */
 function extentOf(symbol, inputs, infos) {
-  const [first, ...rest] = inputs.flatMap(({ name, dims }, index) =>
-    dims.filter((_, axis) => infos[index].dims[axis] === symbol).map((extent) => ({ name, extent }))
-  );
+  const [first, ...rest] = infos.flatMap((info, index) =>
+    inputs[index].dims.map((extent, axis) => ({ info, axis, extent }))
+  ).filter(({ info, axis }) => info.dims[axis] === symbol);
   const other = rest.find(({ extent }) => extent !== first.extent);
   if (!other) return BigInt(first.extent);
+  const { info, axis, extent } = other;
+  const where = info === first.info ? `on its axis ${axis}` : `in input '${info.name}'`;
+  // Each renaming adds a symbol, so the next hint has another name.
+  const symbols = new Set(infos.flatMap(({ dims }) => dims).filter((d) => typeof d === "string"));
+  const renamed = info.dims.map((dim, at) => at === axis ? `${dim}_${symbols.size + 1}` : dim);
   throw new TypeError(
-    `dimension '${symbol}' is ${first.extent} in input '${first.name}', ` +
-      `but ${other.extent} in input '${other.name}'`,
+    `dimension '${symbol}' is ${first.extent} in input '${first.info.name}', but ${extent} ` +
+      `${where}; if they may differ, compile with --shape ${info.name}=${renamed}`,
   );
 }
 

@@ -157,7 +157,7 @@ test("bad inputs are refused, and leave the model usable", async () => {
       ...[-1, 0.5, NaN, "1", 1n, undefined].map((n) => [withDims(n, 2), /must be a whole number/]),
       [withDims(2 ** 29, 2), /over the limit of 4 GiB$/],
       [withDims(2 ** 64, 2), /over the limit of 4 GiB$/],
-      [withX(zeros(2, 2)), /^dimension 'N' is 2 in input 'x', but 1 in input 'bias'$/],
+      [withX(zeros(2, 2)), /^dimension 'N' is 2 in input 'x', but 1 in input 'bias'; if they /],
     ]
   ) {
     await assert.rejects(model.run(inputs), { message });

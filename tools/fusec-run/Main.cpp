@@ -142,6 +142,7 @@ void reportKernels(std::span<const Timeline> runs, const std::string &hardware,
 void run(const RunOptions &options) {
   auto model = loadModel(options);
   auto context = createContext(model.get(), options);
+  checked(fusec_context_set_seed, context.get(), options.seed);
   const FusecPlacement &where = *fusec_context_placement(context.get());
   reportPlacement(where, options.verbose);
   if (options.timesKernels() && std::string_view(where.device) != "cpu")

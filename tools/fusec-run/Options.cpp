@@ -18,6 +18,7 @@ that was given to `fusec -o`, or the library in it.
   --threads N                default: one for each CPU
   --device auto|cpu|cuda[:N] default: auto, which is cuda:0 if it is there and
                              the artifact has code for it, and otherwise cpu
+  --seed N                   for the model's random operators; default: 0
   -v, --verbose              say which device was chosen, and why
   --bench                    time the model
   --profile                  time each kernel, on the CPU, and print a table
@@ -70,6 +71,8 @@ RunOptions parseOptions(std::span<char *const> arguments) {
          return parseNatural(text, options.threads) && options.threads >= 1 &&
                 options.threads <= FUSEC_MAX_THREADS;
        }},
+      {"--seed", "a number from 0 to " + std::to_string(UINT64_MAX),
+       [&](auto text) { return parseNatural(text, options.seed); }},
       {"--device", "auto, cpu, cuda or cuda:N",
        [&](auto name) {
          return DeviceName::parse(options.device = name).has_value();

@@ -29,6 +29,8 @@ struct RunOptions {
   std::string device = "auto";
   /// Zero means one for each CPU.
   int64_t threads = 0;
+  /// For the model's random operators.
+  uint64_t seed = 0;
   /// Time the whole model.
   bool bench = false;
   /// Print a table of the kernels' times.

@@ -19,7 +19,8 @@ public:
     return *fusec_model_artifact(model.get());
   }
   llvm::Error observe(FusecObserver observer, void *user);
-  /// The outputs last until the next run.
+  /// The outputs last until the next run. Each run draws the random numbers of
+  /// seed 0, as the interpreter does.
   llvm::Expected<std::vector<FusecOutput>> run(ArrayRef<FusecTensor> inputs);
 
 private:

@@ -1,0 +1,33 @@
+#include "Blocks.h"
+
+namespace fusec {
+
+bool Requests::fits(size_t block, size_t bytes) const {
+  const FusecOutput *output = outputOf(block);
+  return !output || !output->buffer || bytes <= output->buffer_size;
+}
+
+FusecStatus Requests::status() const {
+  if (refusedBlock < 0)
+    return FUSEC_RUN_FAILED;
+  return fits(refusedBlock, refusedBytes) ? FUSEC_NO_RESOURCES
+                                          : FUSEC_BAD_ARGUMENT;
+}
+
+FusecStatus Requests::explain(Failure message, const char *problem) const {
+  if (refusedBlock < 0)
+    return message << problem;
+  if (!fits(refusedBlock, refusedBytes))
+    return message << "output '" << run.artifact.outputs[refusedBlock]->name
+                   << "' needs " << refusedBytes
+                   << " bytes, but its buffer has "
+                   << run.outputs[refusedBlock].buffer_size;
+  message << problem << "; it needs ";
+  if (refusedBytes >= 0)
+    message << refusedBytes << " bytes";
+  if (refusedBytes < 0 || refusedBytes > MaxBytes)
+    message << (refusedBytes < 0 ? "" : ", ") << "more than the limit of 1 TiB";
+  return message;
+}
+
+} // namespace fusec
