@@ -37,6 +37,10 @@ public:
       options.model = "call";
     if (options.model.empty())
       return "no model given";
+    if (wantsDescription)
+      return words.size() - jsonMessages == 2
+                 ? ""
+                 : "--describe takes only a model and --messages=json";
     options.import.weightsAreInputs = options.gradientOrder > 0;
     bool onlyChecks =
         explain || wantsVerify || !options.requiredFusions.empty();
@@ -127,6 +131,7 @@ private:
         {"--no-fuse", options.pipeline.level, Optimization::Unfused},
         {"--no-winograd", options.pipeline.winograd, false},
         {"--explain", explain, std::optional(ExplainFormat::Text)},
+        {"--describe", wantsDescription, true},
         {"--grad", options.gradientOrder, 1},
         {"-o", "a folder", options.folder},
         {"--tuning", "a file", tuningFile},

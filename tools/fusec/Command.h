@@ -18,7 +18,7 @@ struct Command {
   std::map<std::string, std::string> constantFiles;
   std::string tuningFile;
   std::map<std::string, int64_t> tuningSizes;
-  bool wantsVerify = false;
+  bool wantsDescription = false, wantsVerify = false;
   /// Its inputs are still these files, each with a name or "".
   VerifyOptions verify;
   std::vector<std::pair<std::string, std::string>> inputFiles;

@@ -62,6 +62,8 @@ Speed on a CPU:
                        (default: OUT/NAME.tuning.json, if it exists)
 
 Checks, which need no -o; if one fails, nothing is written:
+  --describe           only print the inputs, outputs and metadata that the file
+                       declares, as JSON
   --explain[=FORMAT]   print each kernel with its ONNX nodes, and why a fusion
                        was refused: as text (default), json, or dot for Graphviz
   --require-fused=OPS  fail if a node of these operators, such as PRelu, is in a

@@ -48,6 +48,14 @@ llvm::Error flushOutput() {
               : llvm::Error::success();
 }
 
+llvm::Error printDescription(StringRef path) {
+  llvm::Expected<llvm::json::Value> description = describeModel(path);
+  if (!description)
+    return description.takeError();
+  llvm::outs() << llvm::formatv("{0:2}\n", *description);
+  return flushOutput();
+}
+
 /// The steps of one command, in order. Each check comes before any file is
 /// written.
 class Job {
@@ -173,7 +181,9 @@ int run(const Command &command) {
     return 0;
   }
   Console console(command);
-  if (llvm::Error error = Job(command, console).run()) {
+  if (llvm::Error error = command.wantsDescription
+                              ? printDescription(command.options.model)
+                              : Job(command, console).run()) {
     console.fail(std::move(error));
     return 1;
   }

@@ -5,6 +5,7 @@
 #include "fusec/Import/HostArray.h"
 
 #include "llvm/Support/Error.h"
+#include "llvm/Support/JSON.h"
 
 #include <map>
 
@@ -53,6 +54,9 @@ importModel(MLIRContext &context, StringRef path, const ImportOptions &options);
 constexpr llvm::StringLiteral NodeCountAttrName = "fc.nodes",
                               OperatorsAttrName = "fc.operators",
                               DataFilesAttrName = "fc.files";
+
+/// What an ONNX file says of itself, whether or not it can be imported.
+llvm::Expected<llvm::json::Value> describeModel(StringRef path);
 
 // Both copy the elements.
 HostTensor toTensor(MLIRContext &context, const HostArray &array);
