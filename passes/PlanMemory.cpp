@@ -94,7 +94,7 @@ struct Area {
 void numberBlocks(SmallVector<Area *> areas, const Sizes &sizes) {
   auto rank = [&](const Area *area) {
     return std::tuple(-sizes.of(area->places.back()), area->birth(),
- cast<OpResult>(area->first).getResultNumber());
+                      cast<OpResult>(area->first).getResultNumber());
   };
   std::ranges::sort(areas, {}, rank);
   for (auto [count, area] : llvm::enumerate(areas)) {
@@ -162,8 +162,8 @@ private:
 
   Dim roomFor(Value buffer) const {
     // It may be negative where a guard that waits for a symbol will fail.
-    Dim bytes = bounds.symbols().empty() ? byteSize(buffer)
-                                         : max(byteSize(buffer), 0);
+    Dim bytes =
+        bounds.symbols().empty() ? byteSize(buffer) : max(byteSize(buffer), 0);
     return isCarried(buffer) ? 2 * roundUp(bytes, FUSEC_WORKSPACE_ALIGNMENT)
                              : bytes;
   }
@@ -174,9 +174,9 @@ private:
     if (!kernel || buffer != kernel.getResult(0))
       return {};
     for (auto [number, input] : llvm::enumerate(kernel.getInputs()))
-      if (Value old = bufferOf(input);
-          homes.contains(old) && !isCarried(old) &&
-          lastReader.at(old) == kernel && canUpdate(kernel, number)) {
+      if (Value old = bufferOf(input); homes.contains(old) && !isCarried(old) &&
+                                       lastReader.at(old) == kernel &&
+                                       canUpdate(kernel, number)) {
         kernel.setUpdates(number);
         return old;
       }

@@ -210,7 +210,10 @@ llvm::Error VariantCompiler::internalError() {
   return llvm::createStringError(
       "internal fault: " + diagnostics +
       "  note: this is a bug in fusec, not in the model" +
-      (options.pipeline.level == Optimization::Reference ? "" : "\n  help: --reference builds without the optimizations, and may avoid it"));
+      (options.pipeline.level == Optimization::Reference
+           ? ""
+           : "\n  help: --reference builds without the optimizations, and may "
+             "avoid it"));
 }
 
 } // namespace fusec

@@ -68,7 +68,10 @@ Bounds::Range Bounds::rangeOf(const Atom *atom) const {
   }
   Range a = rangeOf(atom->lhs), b = rangeOf(atom->rhs);
   if (atom->kind == Atom::Min)
-    return {min(a.low, b.low), varies(a.high) == varies(b.high) ? min(a.high, b.high) : varies(a.high) ? b.high : a.high};
+    return {min(a.low, b.low), varies(a.high) == varies(b.high)
+                                   ? min(a.high, b.high)
+                               : varies(a.high) ? b.high
+                                                : a.high};
   if (atom->kind == Atom::Max)
     return {max(a.low, b.low), max(a.high, b.high)};
   if (atom->kind == Atom::Broadcast)

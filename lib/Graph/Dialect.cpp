@@ -72,14 +72,17 @@ private:
       result = name == "floor" ? floor(value) : trunc(value);
       return success();
     }
-    if (!llvm::is_contained({"min", "max", "broadcast"}, name) || parser.parseOptionalLParen()) {
+    if (!llvm::is_contained({"min", "max", "broadcast"}, name) ||
+        parser.parseOptionalLParen()) {
       result = Dim::symbol(name);
       return success();
     }
     Dim a, b;
     if (sum(a) || parser.parseComma() || sum(b) || parser.parseRParen())
       return failure();
-    result = name == "min" ? min(a, b) : name == "max" ? max(a, b) : broadcastOf(a, b);
+    result = name == "min"   ? min(a, b)
+             : name == "max" ? max(a, b)
+                             : broadcastOf(a, b);
     return success();
   }
 

@@ -282,8 +282,9 @@ Dim Dim::substitute(llvm::function_ref<Dim(llvm::StringRef)> lookup) const {
       return atom.round(
           atom.real->transform([&](Dim x) { return x.substitute(lookup); }));
     Dim a = atom.lhs.substitute(lookup), b = atom.rhs.substitute(lookup);
-    return atom.kind == Atom::FloorDiv ? floorDiv(a, b) : atom.kind == Atom::Broadcast ? broadcastOf(a, b)
-                                       : extremum(atom.kind, a, b);
+    return atom.kind == Atom::FloorDiv    ? floorDiv(a, b)
+           : atom.kind == Atom::Broadcast ? broadcastOf(a, b)
+                                          : extremum(atom.kind, a, b);
   };
   Dim total = offset;
   for (const Term &term : terms()) {

@@ -185,7 +185,9 @@ bool ViewOp::isTranspose() {
                       [&](int64_t axis) { return keepsAxis(axis); });
 }
 
-MapOp DeriveOp::getMap() { return dyn_cast<MapOp>(getRegion().front().front()); }
+MapOp DeriveOp::getMap() {
+  return dyn_cast<MapOp>(getRegion().front().front());
+}
 
 AnchorOp FusedOp::getAnchor() {
   auto anchors = getBody().getOps<AnchorOp>();

@@ -18,7 +18,9 @@ Interval Ranges::of(Dim dim) const {
 
 Interval Ranges::ofSymbol(StringRef name) const {
   if (auto limit = limits ? limits.getAs<DimsAttr>(name) : nullptr)
-    return {0, limit.getValue().empty() ? INFINITY : std::max(of(limit.getValue()[0]).high, 0.0)};
+    return {0, limit.getValue().empty()
+                   ? INFINITY
+                   : std::max(of(limit.getValue()[0]).high, 0.0)};
   if (auto range = given ? given.getAs<DenseI64ArrayAttr>(name) : nullptr)
     return {double(range[0]), double(range[1])};
   return {0, INFINITY};

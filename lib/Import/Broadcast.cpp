@@ -41,7 +41,8 @@ bool mayStretch(Dim from, Dim to, const Guards &guards) {
   auto isPartOfFrom = [&](Dim part) {
     return llvm::is_contained(broadcastParts(from), part);
   };
-  return !from.isConstant() && !guards.atMost(2, from) && !isMultiple(from, 2) &&
+  return !from.isConstant() && !guards.atMost(2, from) &&
+         !isMultiple(from, 2) &&
          !llvm::all_of(broadcastParts(to), isPartOfFrom) &&
          !(guards.atMost(from, to) && guards.atMost(to, from)) &&
          !areAlike(from, to);
@@ -56,13 +57,14 @@ void Node::requireBroadcast(Dim from, Dim to,
   if (!mayStretch(from, to, guards())) {
     // With fixed sizes, the 1 would be seen.
     bool isSpared = !from.isConstant() && areAlike(from, to);
-    return require(from, to, true, message,
-                   isSpared ? "; if one is 1, compile for this size with --shape" : "");
+    return require(
+        from, to, true, message,
+        isSpared ? "; if one is 1, compile for this size with --shape" : "");
   }
   auto distance = [&](Dim other) { return max(from - other, other - from); };
-  GuardOp::create(*this, ArrayRef(-min(distance(to), distance(1))),
-                  phrase("{}: {} unless {} is 1 or {}", call.label(), message(),
-                         from, to));
+  GuardOp::create(
+      *this, ArrayRef(-min(distance(to), distance(1))),
+      phrase("{}: {} unless {} is 1 or {}", call.label(), message(), from, to));
 }
 
 Shape Node::broadcastShapes(ArrayRef<Shape> shapes) {
@@ -89,7 +91,8 @@ Shape Node::broadcastShapes(ArrayRef<Shape> shapes) {
 
 Value Node::conform(Value value, ArrayRef<Dim> shape) {
   Shape own = shapeOf(value);
-  for (auto [axis, from, to] : llvm::enumerate(own, shape.take_back(own.size()))) {
+  for (auto [axis, from, to] :
+       llvm::enumerate(own, shape.take_back(own.size()))) {
     if (from == 1)
       continue;
     if (mayStretch(from, to, guards())) {

@@ -60,8 +60,12 @@ private:
     for (Operation &op : map.getBody().without_terminator()) {
       Value result = op.getResult(0);
       if (auto index = dyn_cast<IndexOp>(op))
-        values.map(result, n.extent(coordinatesOf(element.tensor, element.index)[index.getAxis()]).value());
-      else if (isa<math::MathDialect>(op.getDialect()) && result.getType().isF32())
+        values.map(result,
+                   n.extent(coordinatesOf(element.tensor,
+                                          element.index)[index.getAxis()])
+                       .value());
+      else if (isa<math::MathDialect>(op.getDialect()) &&
+               result.getType().isF32())
         values.map(result, exactly(op, values));
       else
         n.clone(op, values);
@@ -74,7 +78,8 @@ private:
     Type single = n.getF32Type(), wide = n.getF64Type();
     IRMapping widened;
     for (Value operand : function.getOperands())
-      widened.map(operand, Scalar(n, values.lookup(operand), single).to(wide).value());
+      widened.map(operand,
+                  Scalar(n, values.lookup(operand), single).to(wide).value());
     Value result = n.clone(function, widened)->getResult(0);
     result.setType(wide);
     return Scalar(n, result, wide).to(single).value();

@@ -21,7 +21,8 @@ public:
   bool isLocal(Dim dim) const;
   /// Whether `dim` mentions any symbol that a run sets.
   bool varies(Dim dim) const { return Bounds(bounds()).varies(dim); }
-  /// At least `size`, whatever the draft's symbols are, if there is such a bound.
+  /// At least `size`, whatever the draft's symbols are, if there is such a
+  /// bound.
   std::optional<Dim> largest(Dim size) const;
   void close();
 

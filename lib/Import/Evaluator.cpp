@@ -28,7 +28,8 @@ bool isSmall(Value tensor, int64_t most = MaxFormulas) {
 
 /// Whether each element of `op`'s result can be traced to its operands'.
 bool isTraceable(Operation *op) {
-  return isa_and_present<MapOp, ReduceOp, ReshapeOp, ViewOp, ConcatOp, GatherOp>(op) &&
+  return isa_and_present<MapOp, ReduceOp, ReshapeOp, ViewOp, ConcatOp,
+                         GatherOp>(op) &&
          llvm::all_of(tensorsOf(op), [](Value x) { return isSmall(x); });
 }
 
@@ -87,8 +88,9 @@ std::optional<Real> applyMap(MapOp map, int64_t index, const Elements &inputs,
   for (Operation &op : map.getBody().without_terminator()) {
     auto position = dyn_cast<IndexOp>(op);
     std::optional<Real> result =
-        position ? Real(coordinatesOf(map.getResult(0), index)[position.getAxis()])
-                 : formulaOf(&op, scalars, guards);
+        position
+            ? Real(coordinatesOf(map.getResult(0), index)[position.getAxis()])
+            : formulaOf(&op, scalars, guards);
     if (!result)
       return std::nullopt;
     scalars[op.getResult(0)] = *result;
@@ -174,7 +176,8 @@ Element Evaluator::elementAt(Value tensor, int64_t index) {
   if (const HostTensor &values = knowledge.constant) {
     if (!values.element().isFloat())
       element.formula = Dim(values.values<int64_t>()[index]);
-    else if (double value = values.values<double>()[index]; std::isfinite(value))
+    else if (double value = values.values<double>()[index];
+             std::isfinite(value))
       element.formula = Real::literal(value);
   }
   if (const auto *entry = assigned.find({element.tensor, element.index});
@@ -213,14 +216,16 @@ std::optional<Elements> Evaluator::inputsOf(const Element &element) {
       inputs.push_back(elementAt(input, positionOf(input, at)));
     else
       for (int64_t term : llvm::seq(countOf(input)))
-        if (positionOf(element.tensor, coordinatesOf(input, term)) == element.index)
+        if (positionOf(element.tensor, coordinatesOf(input, term)) ==
+            element.index)
           inputs.push_back(elementAt(input, term));
   return inputs;
 }
 
 bool Evaluator::hasFormulas(Value tensor) const {
   const auto *entry = known.find(tensor);
-  return entry != known.end() && llvm::any_of(entry->second.elements, hasFormula);
+  return entry != known.end() &&
+         llvm::any_of(entry->second.elements, hasFormula);
 }
 
 void Evaluator::assign(const Element &element, Dim value) {
@@ -240,8 +245,9 @@ Element Evaluator::evaluateElement(Value tensor, int64_t index) {
   if (std::optional<Elements> inputs = inputsOf(element)) {
     auto map = dyn_cast<MapOp>(op);
     if (llvm::all_of(*inputs, hasFormula))
-      element.formula = map ? applyMap(map, index, *inputs, guards)
-                            : applyReduction(cast<ReduceOp>(op), *inputs, guards);
+      element.formula =
+          map ? applyMap(map, index, *inputs, guards)
+              : applyReduction(cast<ReduceOp>(op), *inputs, guards);
     return element;
   }
   auto source = sourceOf(op, index, [&](int64_t position) {

@@ -48,8 +48,8 @@ std::optional<Dim> derive(Node &n, const Element &element, int sign) {
   if (!map)
     return std::nullopt;
   for (OwningOpRef<DeriveOp> &other : n.state.derived)
-    if (OperationEquivalence::isEquivalentTo(*map, other->getMap(),
-                                             OperationEquivalence::IgnoreLocations))
+    if (OperationEquivalence::isEquivalentTo(
+            *map, other->getMap(), OperationEquivalence::IgnoreLocations))
       return Dim::symbol(other->getSymbol());
 
   std::string name = unusedName(n, sign < 0 ? "deficit" : "derived");
@@ -118,7 +118,9 @@ Dim declareSize(Node &n, StringRef stem, std::optional<Dim> bound) {
   n.state.sizeNames.insert(name.str());
   if (const auto *range = rangeOf(n, name)) {
     Bounds bounds(boundsAt(n));
-    addBound(n, name, bounds.isBounded(size) ? min(bounds.largest(size), range->second) : range->second);
+    addBound(n, name,
+             bounds.isBounded(size) ? min(bounds.largest(size), range->second)
+                                    : range->second);
   }
   return size;
 }

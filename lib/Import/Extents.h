@@ -44,7 +44,8 @@ Dim toExtent(Node &n, Value tensor, StringRef stem, std::optional<Dim> bound);
 /// The reverse: an i64 scalar.
 Value toScalar(Node &n, Dim extent);
 
-/// The lines that tell the user how to make `dims` constant, or why nothing can.
+/// The lines that tell the user how to make `dims` constant, or why nothing
+/// can.
 std::string howToFix(Node &n, ArrayRef<Dim> dims);
 
 /// What tells one draw of a random operator from another: the parts of the

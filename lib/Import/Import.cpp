@@ -10,13 +10,14 @@ namespace fusec {
 namespace importer {
 namespace {
 
-/// Adds the value of each of the program's inputs to `inputs`: an argument,
+/// Adds the value of each of the program's inputs to `state`: an argument,
 /// unless `--const` binds it.
 func::FuncOp declareModel(ModuleOp module, const Program &program,
-                          const ImportOptions &options,
-                          std::vector<Value> &inputs) {
+                          const ImportOptions &options, ModelState &state) {
   MLIRContext *context = module.getContext();
-  SmallVector<Type> types = inputTypes(context, program, options);
+  SmallVector<Type> types =
+      inputTypes(context, program, options, state.earlySymbols);
+  std::vector<Value> &inputs = state.values;
   auto builder = OpBuilder::atBlockEnd(module.getBody());
   auto model = func::FuncOp::create(builder, module.getLoc(), ModelName,
                                     builder.getFunctionType({}, {}));
@@ -60,6 +61,20 @@ void declareRanges(func::FuncOp model, const ImportOptions &options,
                                   builder.getDictionaryAttr(ranges));
 }
 
+/// Clears the entry of each slot that anything but a Reshape's `data` reads.
+void markRankReaders(ArrayRef<Call> calls, ArrayRef<Slot> outputs,
+                     std::vector<bool> &isOnlyReshaped) {
+  for (Slot slot : outputs)
+    isOnlyReshaped[slot] = false;
+  for (const Call &call : calls) {
+    for (auto [index, slot] : llvm::enumerate(call.inputs))
+      if (slot != Omitted && (index || call.type != "Reshape"))
+        isOnlyReshaped[slot] = false;
+    for (const Subgraph &graph : call.subgraphs)
+      markRankReaders(graph.calls, graph.outputs, isOnlyReshaped);
+  }
+}
+
 /// Adds the value of each other slot to `state`, which holds the inputs'.
 void importNodes(func::FuncOp model, const Program &program,
                  ModelState &state) {
@@ -99,16 +114,21 @@ OwningOpRef<ModuleOp> importFile(MLIRContext &context, StringRef path,
   Program program = flatten(proto);
   context.loadDialect<FcDialect>();
   OwningOpRef<ModuleOp> module = ModuleOp::create(UnknownLoc::get(&context));
-  std::vector<Value> values;
-  func::FuncOp model = declareModel(*module, program, options, values);
   ModelState state{.tensors = TensorReader(&context, path),
                    .slopesAreChannels = options.slopesAreChannels,
                    .maxIterations = options.maxIterations,
-                   .values = std::move(values),
-                   .isRead = program.isRead};
+                   .dims = options.dims,
+                   .isRead = program.isRead,
+                   .isOnlyReshaped = program.isRead};
+  markRankReaders(program.calls, program.outputs, state.isOnlyReshaped);
+  func::FuncOp model = declareModel(*module, program, options, state);
+  state.sizeNames = state.earlySymbols;
   declareRanges(model, options, state.guards);
   NamedSlots initializers = initializersOf(program);
   importNodes(model, program, state);
+  checkDims(options, state.sizeNames);
+  for (OwningOpRef<DeriveOp> &derive : llvm::reverse(state.derived))
+    model.front().push_front(derive.release());
   addReturn(model, proto.graph(),
             llvm::map_to_vector(program.outputs,
                                 [&](Slot slot) { return state.values[slot]; }));

@@ -102,8 +102,8 @@ void replaceDefaults(MLIRContext *context, onnx::GraphProto &graph,
 }
 
 SmallVector<Type> inputTypes(MLIRContext *context, const Program &program,
-                             const ImportOptions &options) {
-  Names names, symbols;
+                             const ImportOptions &options, Names &symbols) {
+  Names names;
   for (const onnx::ValueInfoProto *input : program.inputs) {
     names.insert(input->name());
     for (const auto &dim : input->type().tensor_type().shape().dim())
@@ -150,11 +150,6 @@ SmallVector<Type> inputTypes(MLIRContext *context, const Program &program,
              "  help: give its shape, as in --shape {}=1x3x224x224",
              printable(input->name()));
     });
-  for (const auto &[name, range] : options.dims)
-    if (!symbols.contains(name))
-      fail("--dim names {}, which is not a symbol of the inputs\n"
-           "  note: the model has {}",
-           quote(name), list(symbols));
 
   SmallVector<Type> types;
   for (auto [input, shape] : llvm::zip(program.inputs, shapes))
@@ -168,6 +163,15 @@ SmallVector<Type> inputTypes(MLIRContext *context, const Program &program,
       types.push_back(tensorType(shape, element));
     });
   return types;
+}
+
+void checkDims(const ImportOptions &options, const Names &symbols) {
+  for (const auto &[name, range] : options.dims)
+    if (!symbols.contains(name))
+      fail("--dim names {}, which is not a symbol of the inputs, nor a size "
+           "from the data\n"
+           "  note: the model has {}",
+           quote(name), list(symbols));
 }
 
 } // namespace fusec::importer

@@ -59,19 +59,22 @@ public:
     RaggedAxes found;
     forEachAxis([&](size_t index, int64_t axis, Dim from, Dim to) {
       if (differs(to, from))
-        found.push_back({index, axis, provablyAtMost(to, from) ? std::optional(from) : std::nullopt});
+        found.push_back(
+            {index, axis,
+             provablyAtMost(to, from) ? std::optional(from) : std::nullopt});
     });
     return found;
   }
 
-  /// Whether only the first iteration can tell a rank, or a scan output's shape.
+  /// Whether only the first iteration can tell a rank, or a scan output's
+  /// shape.
   bool needsFirstIteration() const {
     auto isLocal = [&](Dim extent) { return draft->isLocal(extent); };
-    return !llvm::equal(loop.initial, iteration.carried,
-                        [](Value a, Value b) { return rankOf(a) == rankOf(b); }) ||
-           llvm::any_of(iteration.stacked, [&](Value slice) {
-             return llvm::any_of(shapeOf(slice), isLocal);
-           });
+    return !llvm::equal(loop.initial, iteration.carried, [](Value a, Value b) {
+      return rankOf(a) == rankOf(b);
+    }) || llvm::any_of(iteration.stacked, [&](Value slice) {
+      return llvm::any_of(shapeOf(slice), isLocal);
+    });
   }
 
   SmallVector<Type> sliceTypes() const {
@@ -99,10 +102,12 @@ public:
       Dim symbol = starts[index][axis];
       Dim next = shapeOf(iteration.carried[index])[axis];
       if (bound)
-        n.requireAtMost(next, *bound, "carried value {} grows ever faster", index);
+        n.requireAtMost(next, *bound, "carried value {} grows ever faster",
+                        index);
       guardRange(n, symbol, next, /*isFinal=*/false);
       sets.set(*symbol.symbolName(),
-               DimsAttr::get(n.getContext(), Shape{shapeOf(loop.initial[index])[axis], next}));
+               DimsAttr::get(n.getContext(),
+                             Shape{shapeOf(loop.initial[index])[axis], next}));
     }
     for (size_t index : llvm::seq(loop.initial.size()))
       results.push_back(padToRoom(index, nextValue(index)));
@@ -125,7 +130,8 @@ public:
 
     declareRaggedAxes();
     for (auto [index, axis, bound] : ragged)
-      guardRange(n, starts[index][axis], shapeOf(loop.initial[index])[axis], /*isFinal=*/false);
+      guardRange(n, starts[index][axis], shapeOf(loop.initial[index])[axis],
+                 /*isFinal=*/false);
     if (conditional)
       inputs.push_back(orTrue(n, loop.starts));
     if (counts)
@@ -167,7 +173,8 @@ private:
 
   /// They get the same names in the body as after the loop.
   void declareRaggedAxes() {
-    starts = llvm::map_to_vector(loop.initial, [](Value x) { return shapeOf(x); });
+    starts =
+        llvm::map_to_vector(loop.initial, [](Value x) { return shapeOf(x); });
     for (auto [index, axis, bound] : ragged)
       starts[index][axis] = declareSize(n, "length", bound);
   }
@@ -175,7 +182,9 @@ private:
   void draftBody() {
     draft.emplace(n);
     declareRaggedAxes();
-    step = declareSymbol(n, "step", loop.limit == Endless ? std::nullopt : std::optional(loop.limit - 1));
+    step = declareSymbol(n, "step",
+                         loop.limit == Endless ? std::nullopt
+                                               : std::optional(loop.limit - 1));
     parameters.clear();
     SmallVector<Value> carried;
     for (auto [index, value] : llvm::enumerate(loop.initial)) {
@@ -184,14 +193,17 @@ private:
       carried.push_back(cropTo(n, parameters.back(), shapeAfter(index, step)));
     }
     iteration = body(step, carried);
-    for (auto [index, first, next] : llvm::enumerate(loop.initial, iteration.carried))
+    for (auto [index, first, next] :
+         llvm::enumerate(loop.initial, iteration.carried))
       if (elementOf(next) != elementOf(first))
         fail(Changes, index, elementOf(first), elementOf(next));
   }
 
   /// Those that are not ragged, with their extents before and after the draft.
-  void forEachAxis(function_ref<void(size_t, int64_t, Dim from, Dim to)> visit) const {
-    for (auto [index, first, next] : llvm::enumerate(loop.initial, iteration.carried))
+  void forEachAxis(
+      function_ref<void(size_t, int64_t, Dim from, Dim to)> visit) const {
+    for (auto [index, first, next] :
+         llvm::enumerate(loop.initial, iteration.carried))
       if (rankOf(first) == rankOf(next))
         for (auto [axis, start, from, to] :
              llvm::enumerate(starts[index], shapeOf(first), shapeOf(next)))
@@ -202,7 +214,8 @@ private:
   /// Other extents may well be equal, which a guard then checks.
   static bool differs(Dim got, Dim expected) {
     return got != expected &&
-           (expected == 1 || provablyAtMost(expected, got) || provablyAtMost(got, expected) ||
+           (expected == 1 || provablyAtMost(expected, got) ||
+            provablyAtMost(got, expected) ||
             llvm::is_contained(broadcastParts(got), expected));
   }
 
@@ -221,7 +234,9 @@ private:
     bool keeps = !needsFirstIteration();
     forEachAxis([&](size_t index, int64_t axis, Dim, Dim got) {
       Dim expected = shapeAfter(index, step + 1)[axis];
-      keeps &= got == expected || (growth[index][axis] == 0 && !draft->isLocal(got) && !differs(got, expected));
+      keeps &=
+          got == expected || (growth[index][axis] == 0 &&
+                              !draft->isLocal(got) && !differs(got, expected));
     });
     return keeps;
   }
@@ -259,7 +274,8 @@ private:
         draft->outline("body", parameters, captures.getArrayRef());
     llvm::append_range(inputs, captures);
     return LoopOp::create(n, types, *step.symbolName(), loop.limit,
-                          callee.getValue(), inputs, carried, conditional, nullptr, DimsAttr());
+                          callee.getValue(), inputs, carried, conditional,
+                          nullptr, DimsAttr());
   }
 
   /// Cuts the loop's results down to what `steps` iterations have written.
@@ -306,8 +322,10 @@ Iteration buildAny(Node &n, const Loop &loop, LoopBody body, bool mayPeel);
 
 /// Runs `build` on the loop that is left after the `first` iteration.
 template <typename Build>
-auto afterFirst(Node &n, const Loop &loop, LoopBody body, const Iteration &first, Build build) {
-  Loop rest{loop.limit == Endless ? Endless : loop.limit - 1, first.goesOn, first.carried};
+auto afterFirst(Node &n, const Loop &loop, LoopBody body,
+                const Iteration &first, Build build) {
+  Loop rest{loop.limit == Endless ? Endless : loop.limit - 1, first.goesOn,
+            first.carried};
   return build(rest, [&](Dim step, ArrayRef<Value> carried) {
     Iteration next = body(step + 1, carried);
     for (auto [head, slice] : llvm::zip(first.stacked, next.stacked)) {
@@ -329,18 +347,22 @@ bool settlesAfterFirst(Node &n, const Loop &loop, LoopBody body) {
   return afterFirst(n, loop, body, firstIteration(n, loop, body),
                     [&](const Loop &rest, LoopBody later) {
                       LoopBuilder builder(n, rest, later);
-                      return builder.findRaggedAxes().empty() && builder.settle();
+                      return builder.findRaggedAxes().empty() &&
+                             builder.settle();
                     });
 }
 
 Iteration peel(Node &n, const Loop &loop, LoopBody body) {
   Dim runs = loop.starts ? toExtent(n, loop.starts, "condition", 1) : 1;
   for (Dim count : {runs, loop.limit})
-    n.requireAtMost(1, count, "its values have their shapes only after an iteration, so it needs an iteration");
+    n.requireAtMost(1, count,
+                    "its values have their shapes only after an iteration, so "
+                    "it needs an iteration");
   Iteration first = firstIteration(n, loop, body);
-  Iteration last = afterFirst(n, loop, body, first, [&](const Loop &rest, LoopBody later) {
-    return buildAny(n, rest, later, /*mayPeel=*/false);
-  });
+  Iteration last =
+      afterFirst(n, loop, body, first, [&](const Loop &rest, LoopBody later) {
+        return buildAny(n, rest, later, /*mayPeel=*/false);
+      });
   for (auto [head, stack] : llvm::zip(first.stacked, last.stacked))
     stack = n.concat({head, stack}, 0);
   return last;
@@ -348,7 +370,8 @@ Iteration peel(Node &n, const Loop &loop, LoopBody body) {
 
 /// For stacks whose length has no bound. An inner loop fills a chunk as long as
 /// all those before it, so joining them takes linear time.
-Iteration buildInChunks(Node &n, Loop loop, LoopBody body, ArrayRef<Type> slices) {
+Iteration buildInChunks(Node &n, Loop loop, LoopBody body,
+                        ArrayRef<Type> slices) {
   constexpr int64_t FirstChunk = 16;
   size_t count = loop.initial.size();
   for (Type slice : slices)
@@ -356,7 +379,8 @@ Iteration buildInChunks(Node &n, Loop loop, LoopBody body, ArrayRef<Type> slices
                                   cast<ShapedType>(slice).getElementType()));
   auto fillChunk = [&](Dim, ArrayRef<Value> carried) {
     Dim done = shapeOf(carried.back())[0];
-    Loop chunk{.limit = done + FirstChunk, .initial = SmallVector<Value>(carried.take_front(count))};
+    Loop chunk{.limit = done + FirstChunk,
+               .initial = SmallVector<Value>(carried.take_front(count))};
     chunk.initial.push_back(orTrue(n, {}));
     auto iterate = [&](Dim step, ArrayRef<Value> values) {
       Iteration next = body(done + step, values.drop_back());
@@ -365,7 +389,8 @@ Iteration buildInChunks(Node &n, Loop loop, LoopBody body, ArrayRef<Type> slices
     };
     Iteration next = buildAny(n, chunk, iterate, /*mayPeel=*/false);
     next.goesOn = next.carried.pop_back_val();
-    for (auto [all, more] : llvm::zip(carried.drop_front(count), std::exchange(next.stacked, {})))
+    for (auto [all, more] :
+         llvm::zip(carried.drop_front(count), std::exchange(next.stacked, {})))
       next.carried.push_back(n.concat({all, more}, 0));
     return next;
   };
@@ -383,7 +408,8 @@ Iteration buildAny(Node &n, const Loop &loop, LoopBody body, bool mayPeel) {
   for (RaggedAxes ragged;;) {
     std::optional<LoopBuilder> builder(std::in_place, n, loop, body, ragged);
     bool needsFirst = builder->needsFirstIteration();
-    if (RaggedAxes more = builder->findRaggedAxes(); !needsFirst && !more.empty()) {
+    if (RaggedAxes more = builder->findRaggedAxes();
+        !needsFirst && !more.empty()) {
       ragged.append(more);
       continue;
     }
@@ -399,7 +425,8 @@ Iteration buildAny(Node &n, const Loop &loop, LoopBody body, bool mayPeel) {
     if (mayPeel && (needsFirst || settlesAfterFirst(n, loop, body)))
       return peel(n, loop, body);
     if (needsFirst || changing.empty())
-      fail("a carried value still changes its number of axes after the first iteration");
+      fail("a carried value still changes its number of axes after the first "
+           "iteration");
     ragged.append(changing);
   }
 }

@@ -150,7 +150,8 @@ std::optional<StringRef> Node::settingBehind(Value value) {
       });
   fail("'{}' must be constant, but the result of {} is not{}", name,
        describeNodes(obstacle.getLoc()),
-       needsOnlyShapes ? "\n  help: fix the inputs' sizes with --dim or --shape" : "");
+       needsOnlyShapes ? "\n  help: fix the inputs' sizes with --dim or --shape"
+                       : "");
 }
 
 HostTensor Node::knownConstant(StringRef name, bool floats) {

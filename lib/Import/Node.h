@@ -29,7 +29,7 @@ struct ModelState {
   /// The names of the inputs' symbols, fixed ones too, and of the derived ones.
   std::set<std::string> earlySymbols;
   std::vector<OwningOpRef<DeriveOp>> derived;
-  /// The names of the sizes from data, and which node's number each plain one is.
+  /// The names that `--dim` may give, and the node behind each plain size.
   std::set<std::string> sizeNames;
   llvm::UniqueVector<std::pair<const Call *, int64_t>> sizes;
   /// Of the loops around the node that is being imported.
@@ -119,11 +119,11 @@ public:
   }
   void requireRank(StringRef input, int64_t least, int64_t most = MaxRank);
 
-  /// The shape to which all of `shapes` broadcast. A symbolic extent may turn out
-  /// to be 1.
+  /// The shape to which all of `shapes` broadcast. A symbolic extent may turn
+  /// out to be 1.
   Shape broadcastShapes(ArrayRef<Shape> shapes);
-  /// Gives `value` the last extents of `shape`, but for a constant 1. The caller
-  /// has required them to broadcast.
+  /// Gives `value` the last extents of `shape`, but for a constant 1. The
+  /// caller has required them to broadcast.
   Value conform(Value value, ArrayRef<Dim> shape);
   /// The input `name`, conformed to `shape`, which it must not enlarge.
   Value broadcastable(StringRef name, ArrayRef<Dim> shape);
@@ -148,7 +148,7 @@ public:
   Value generate(ArrayRef<Dim> shape, function_ref<Scalar()> body);
   /// A map over inputs that already broadcast to `shape`.
   Value generate(ArrayRef<Dim> shape, ArrayRef<Value> inputs,
- function_ref<Scalar(ArrayRef<Scalar>)> body);
+                 function_ref<Scalar(ArrayRef<Scalar>)> body);
   /// In a map's body: the position along `axis`, and an extent, both as i64.
   Scalar index(int64_t axis);
   Scalar extent(Dim dim);
@@ -171,7 +171,8 @@ public:
   int64_t sizeCount = 0;
 
 private:
-  void require(Dim a, Dim b, bool equal, function_ref<std::string()> message, StringRef hint = "");
+  void require(Dim a, Dim b, bool equal, function_ref<std::string()> message,
+               StringRef hint = "");
   void requireBroadcast(Dim from, Dim to, function_ref<std::string()> message);
   onnx::AttributeProto *attribute(StringRef name);
   HostTensor knownConstant(StringRef name, bool floats);

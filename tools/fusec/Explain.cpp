@@ -260,8 +260,9 @@ std::string summarize(const Report &report, StringRef folder) {
   size_t bounded = 0;
   for (const auto &[name, nodes, needsRange] : report.sizes)
     if (needsRange || ++bounded <= MostListed)
-      text += "\n" + wrap(llvm::formatv("  size    {0}: from the data, in {1}{2}", name,
-                                        nodes, needsRange ? "; no bound" : ""));
+      text += "\n" +
+              wrap(llvm::formatv("  size    {0}: from the data, in {1}{2}",
+                                 name, nodes, needsRange ? "; no bound" : ""));
   if (bounded > MostListed)
     text += llvm::formatv("\n  {0,-6}  and {1} more", "", bounded - MostListed);
   for (const VariantReport &variant : report.variants) {

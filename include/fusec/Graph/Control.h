@@ -17,8 +17,8 @@ constexpr int64_t LargestExtent = int64_t(1) << 40;
 
 /// A random model reads FusecCall::seed as these symbols, the lowest bits
 /// first. Each fits a GPU's indices.
-constexpr std::array<llvm::StringLiteral, 3> SeedSymbols{
-    "fc.seed0", "fc.seed1", "fc.seed2"};
+constexpr std::array<llvm::StringLiteral, 3> SeedSymbols{"fc.seed0", "fc.seed1",
+                                                         "fc.seed2"};
 constexpr int64_t SeedSymbolBits = 22;
 
 /// What is known, before a run, of the symbols that a function sets during it.
@@ -60,7 +60,8 @@ bool isSizedByCallee(Value value);
 /// Whether `value` is a result of a loop, which its iterations pass on.
 bool isCarried(Value value);
 /// The guards of `function` that wait for no symbol of its own.
-/// They are checked on entry, since its memory is laid out for sizes that pass them.
+/// They are checked on entry, since its memory is laid out for sizes that pass
+/// them.
 SmallVector<GuardOp> entryGuardsOf(func::FuncOp function);
 
 /// The model, then its branches and loop bodies.

@@ -53,16 +53,17 @@ void HostEmitter::emitTake() {
   Emitter e(*program.host, Take, {pointer, pointer, integer, integer}, pointer);
   e.leaveUnoptimized();
   Value null = LLVM::ZeroOp::create(e, pointer);
-  Value allocate =
-      e.choose(hasField(e, CallField::Allocator),
-               [&] { return loadField(e, CallField::Allocate); }, null);
+  Value allocate = e.choose(
+      hasField(e, CallField::Allocator),
+      [&] { return loadField(e, CallField::Allocate); }, null);
   Block *ask = addBlock(e), *rest = addBlock(e);
   LLVM::CondBrOp::create(e, e.condition(isNotNull(e, allocate)), ask, rest);
   e.setInsertionPointToEnd(ask);
   Values operands{allocate, loadField(e, CallField::Allocator), e.argument(2),
                   e.argument(3)};
   auto type = LLVM::LLVMFunctionType::get(pointer, {pointer, integer, integer});
-  func::ReturnOp::create(e, LLVM::CallOp::create(e, type, operands).getResult());
+  func::ReturnOp::create(e,
+                         LLVM::CallOp::create(e, type, operands).getResult());
 
   e.setInsertionPointToEnd(rest);
   if (!program.isBounded) {
@@ -81,9 +82,10 @@ void HostEmitter::emitTake() {
   Pointer workspace =
       e.pointer(loadField(e, CallField::Workspace), e.getI8Type());
   Pointer outputs = e.pointer(loadField(e, CallField::Outputs), pointer);
-  func::ReturnOp::create(
-      e, e.choose(wanted < arenaBlock(), [&] { return e.load(outputs + wanted); },
-                  (workspace + offset).address));
+  func::ReturnOp::create(e, e.choose(
+                                wanted < arenaBlock(),
+                                [&] { return e.load(outputs + wanted); },
+                                (workspace + offset).address));
 }
 
 } // namespace fusec::codegen

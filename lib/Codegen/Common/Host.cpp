@@ -125,9 +125,10 @@ void HostEmitter::emitPrepare() {
     return select(max(e.overflowed(), TooLarge < amount), -1, amount);
   };
   for (auto [position, extent] : llvm::enumerate(extents))
-    e.store(e.value(!bounds.varies(extent)     ? e.index(extent)
-                    : bounds.isBounded(extent) ? counted(e.index(bounds.largest(extent)))
-                                               : -1),
+    e.store(e.value(!bounds.varies(extent) ? e.index(extent)
+                    : bounds.isBounded(extent)
+                        ? counted(e.index(bounds.largest(extent)))
+                        : -1),
             e.pointer(e.argument(2), integer) + int64_t(position));
   if (!program.isBounded) {
     bytes = -1;

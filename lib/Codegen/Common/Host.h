@@ -64,7 +64,8 @@ private:
   /// the blocks' addresses. It computes the derived ones, and binds them all.
   Pointer completeSymbols(Emitter &e, Value given);
   Index scratchCopies(Emitter &e);
-  /// What each block has of a workspace and of outputs that are at their bounds.
+  /// What each block has of a workspace and of outputs that are at their
+  /// bounds.
   Indices roomsOfBlocks(Emitter &e, Index copies);
   void emitPrepare();
   void emitTake();

@@ -146,8 +146,8 @@ private:
     Index isAbsurd = max(e.overflowed(), LargestExtent < each);
     rereadSymbols();
     std::string nodes = describeNodes(where);
-    std::string message = nodes + (nodes.empty() ? "" : ": ") +
-                          "no memory for " + subject.str();
+    std::string message =
+        nodes + (nodes.empty() ? "" : ": ") + "no memory for " + subject.str();
     returnIf(e, isAbsurd, host.text(e, message + ", which is over 1 TiB"));
     return take(e.index(block), copies * max(each, 0), message);
   }

@@ -52,7 +52,8 @@ SmallVector<Value> chooseInRun(Node &n, Value condition,
         return symbol;
     std::optional<Dim> a = branches[0]->draft.largest(values[0]),
                        b = branches[1]->draft.largest(values[1]);
-    Dim symbol = declareSize(n, "extent", a && b ? std::optional(max(*a, *b)) : std::nullopt);
+    Dim symbol = declareSize(
+        n, "extent", a && b ? std::optional(max(*a, *b)) : std::nullopt);
     return unsettled.emplace_back(values, symbol).second;
   };
   SmallVector<Type> types;
@@ -79,14 +80,19 @@ SmallVector<Value> chooseInRun(Node &n, Value condition,
   FlatSymbolRefAttr onTrue = branches[0]->draft.outline("then", {}, inputs);
   FlatSymbolRefAttr onFalse = branches[1]->draft.outline("else", {}, inputs);
   return IfOp::create(n, types, condition, onTrue, onFalse, inputs,
-                      sets.empty() ? nullptr : sets.getDictionary(n.getContext()), DimsAttr())
+                      sets.empty() ? nullptr
+                                   : sets.getDictionary(n.getContext()),
+                      DimsAttr())
       .getOutputs();
 }
 
 /// Only a setting can be bound, not what the model is run on.
 std::string howToBind(Node &n, Value condition) {
   std::optional<StringRef> input = n.settingBehind(condition);
-  return input ? phrase("\n  help: give the condition's input with --const {}=FILE.npy", printable(*input)) : "";
+  return input ? phrase("\n  help: give the condition's input with --const "
+                        "{}=FILE.npy",
+                        printable(*input))
+               : "";
 }
 
 SmallVector<Value> merge(Node &n, Value condition, Branch &yes, Branch &no) {
@@ -107,7 +113,8 @@ SmallVector<Value> merge(Node &n, Value condition, Branch &yes, Branch &no) {
         phrase("an output is {} in one branch, but {} in the other", a, b);
     std::optional<Dim> known = knownBeforeRun(n, condition);
     if (!known || yes.draft.varies(*known))
-      fail("{}\n  note: a tensor's number of axes must be known at compile time{}",
+      fail("{}\n  note: a tensor's number of axes must be known at compile "
+           "time{}",
            ranks, howToBind(n, condition));
     // Exporters write `squeeze` so, with the case that they traced first.
     return insistOn(n, condition, true, yes,

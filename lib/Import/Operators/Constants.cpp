@@ -70,19 +70,22 @@ Dim lengthOfRange(Node &n, Value start, Value limit, Value delta) {
   if (known.size() == 3 && known[2].constant() == 0)
     fail("'delta' is 0");
   if (known.size() < 3 || !known[2].constant()) {
-    Value count = n.apply({start, limit, delta}, [&](Scalar a, Scalar b, Scalar d) {
-      Type wide = n.getF64Type();
-      Scalar steps = ceil((b.to(wide) - a.to(wide)) / d.to(wide));
-      return select(equal(d, 0), -1, maximum(steps, 0)).to(n.getI64Type());
-    });
-    return n.guards().max(toExtents(n, count, {"its step is 0, or its length"})[0], 0);
+    Value count =
+        n.apply({start, limit, delta}, [&](Scalar a, Scalar b, Scalar d) {
+          Type wide = n.getF64Type();
+          Scalar steps = ceil((b.to(wide) - a.to(wide)) / d.to(wide));
+          return select(equal(d, 0), -1, maximum(steps, 0)).to(n.getI64Type());
+        });
+    return n.guards().max(
+        toExtents(n, count, {"its step is 0, or its length"})[0], 0);
   }
   auto step = [&](Real::Kind kind, const Real &a, const Real &b) {
     return calculate(kind, a, b, false, n.guards());
   };
   Real span = step(Real::Add, known[1], step(Real::Mul, known[0], Dim(-1)));
   // Extents would saturate on the way.
-  if (!elementOf(start).isFloat() && std::abs(span.constant().value_or(0)) > 0x1p62)
+  if (!elementOf(start).isFloat() &&
+      std::abs(span.constant().value_or(0)) > 0x1p62)
     fail("the range is too large");
   return n.guards().max(ceilOf(step(Real::Div, span, known[2])), 0);
 }

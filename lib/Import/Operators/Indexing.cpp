@@ -16,7 +16,8 @@ Dim fromFront(Node &n, Dim bound, Dim extent) {
   known.assume(extent - 1);
   if (known.atMost(0, bound))
     return bound;
-  return bound + extent * (known.atMost(bound, -1) ? 1 : min(max(-bound, 0), 1));
+  return bound +
+         extent * (known.atMost(bound, -1) ? 1 : min(max(-bound, 0), 1));
 }
 
 /// The same in a run, and clamped between `low` and the extent plus `low`.
@@ -39,15 +40,19 @@ Value sliceByGather(Node &n, Value x, int64_t axis, size_t index) {
     });
   };
   Value start = clamped("starts");
-  Value count = n.apply({start, clamped("ends"), step}, [&](Scalar a, Scalar b, Scalar by) {
+  Value count = n.apply({start, clamped("ends"), step}, [&](Scalar a, Scalar b,
+                                                            Scalar by) {
     Scalar length = clamp(select(by < 0, a - b, b - a), 0, n.extent(extent));
     return select(equal(by, 0), -1, (length + abs(by) - 1) / abs(by));
   });
-  Dim kept = toExtents(n, count, {"its step is 0, or its length", "kept", extent})[0];
+  Dim kept =
+      toExtents(n, count, {"its step is 0, or its length", "kept", extent})[0];
   n.requireAtMost(0, kept, "its step is 0");
-  return n.gather(x, n.apply({positions(n, kept), start, step},
-                             [](Scalar i, Scalar a, Scalar by) { return a + i * by; }),
-                  axis);
+  return n.gather(
+      x,
+      n.apply({positions(n, kept), start, step},
+              [](Scalar i, Scalar a, Scalar by) { return a + i * by; }),
+      axis);
 }
 
 Results slice(Node &n) {
@@ -56,7 +61,8 @@ Results slice(Node &n) {
   Integers axes = n.has("axes")
                       ? n.axes("axes", rankOf(x))
                       : llvm::to_vector(llvm::seq<int64_t>(starts.size()));
-  Elements steps = n.has("steps") ? n.elements("steps") : Elements(axes.size(), {Dim(1)});
+  Elements steps =
+      n.has("steps") ? n.elements("steps") : Elements(axes.size(), {Dim(1)});
   if (!llvm::all_equal(
           {starts.size(), ends.size(), axes.size(), steps.size()}) ||
       std::ssize(axes) > rankOf(x))
@@ -86,7 +92,8 @@ Results slice(Node &n) {
       return toExtent(n, at, name.drop_back(), extent);
     };
     int64_t step = std::clamp(by.constant(), -MaxTensorBytes, MaxTensorBytes);
-    Dim start = known.max(boundOf("starts", first), 0), end = boundOf("ends", last);
+    Dim start = known.max(boundOf("starts", first), 0),
+        end = boundOf("ends", last);
     // The other clamps of the standard only matter where nothing is left.
     if (step < 0)
       start = known.min(start, extent - 1);
@@ -225,7 +232,8 @@ Results pad(Node &n) {
   Integers axes = n.has("axes") ? n.axes("axes", rankOf(x)) : axesFrom(0, x);
   Elements pads = n.elements("pads");
   if (pads.size() != 2 * axes.size())
-    failToFit("pads has {} values, but must have {}", pads.size(), 2 * axes.size());
+    failToFit("pads has {} values, but must have {}", pads.size(),
+              2 * axes.size());
   SmallVector<ViewAxis> view = Node::wholeAxes(x);
   for (auto [index, axis] : llvm::enumerate(axes)) {
     Dim extent = view[axis].extent;

@@ -21,7 +21,8 @@ Value multiply(Node &n, Value a, Value b) {
     depth = leftDepth;
   Shape batch = n.broadcastShapes({left, right});
   auto operand = [&](Value value, Dim height, Dim width) {
-    Shape shape = join({extentsOf(value, 0, rankOf(value) - 2), {height, width}});
+    Shape shape =
+        join({extentsOf(value, 0, rankOf(value) - 2), {height, width}});
     if (shape != shapeOf(value))
       value = n.reshape(value, shape);
     shape = join({batch, {height, width}});
@@ -99,8 +100,8 @@ Results det(Node &n) {
   Dim rows = shapeOf(x)[down];
   n.requireEqual(rows, shapeOf(x)[across], "the matrices {} are not square", x);
   if (!provablyAtMost(rows, MaxRows) || !rows.isConstant())
-    fail("the matrices {} must have a fixed size of at most {}{}",
-         x, MaxRows, rows.isConstant() ? "" : howToFix(n, rows));
+    fail("the matrices {} must have a fixed size of at most {}{}", x, MaxRows,
+         rows.isConstant() ? "" : howToFix(n, rows));
   x = n.reshape(x, join({batch, {rows, rows}}));
   Value result = filled(n, join({batch, {1, 1}}), 1, elementOf(x));
   for (int64_t rest = rows.constant() - 1; rest >= 0; --rest) {

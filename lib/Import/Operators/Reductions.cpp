@@ -131,9 +131,9 @@ Results topK(Node &n) {
   n.ignore({"sorted"}); // Any order will do if it is 0.
   Value x = n["X"];
   int64_t axis = n.axis(rankOf(x), -1);
-  Dim count =
-      n["K"] ? toExtents(n, scalarInput(n, "K"), {"K", "top", shapeOf(x)[axis]})[0]
-             : scalarDim(n, n.opset() < 10 ? "k" : "K");
+  Dim count = n["K"] ? toExtents(n, scalarInput(n, "K"),
+                                 {"K", "top", shapeOf(x)[axis]})[0]
+                     : scalarDim(n, n.opset() < 10 ? "k" : "K");
   n.requireAtMost(0, count, "K is {}, which is negative", count);
   n.requireAtMost(count, shapeOf(x)[axis],
                   "axis {} of {} has fewer than {} elements", axis, x, count);

@@ -14,10 +14,13 @@ void requireNotOne(Node &n, ArrayRef<Dim> shape) {
       continue;
     GuardOp::create(
         n, ArrayRef(margin),
-        phrase("{}: {} is 1, so a Squeeze without axes would remove it from {}, "
-               "and that rank is not the one compiled for{}",
-               n.call.label(), extent, shape,
-               Bounds(boundsAt(n)).varies(extent) ? "" : "; compile for this size with --shape"));
+        phrase(
+            "{}: {} is 1, so a Squeeze without axes would remove it from {}, "
+            "and that rank is not the one compiled for{}",
+            n.call.label(), extent, shape,
+            Bounds(boundsAt(n)).varies(extent)
+                ? ""
+                : "; compile for this size with --shape"));
   }
 }
 
@@ -28,32 +31,40 @@ Shape targetOf(Node &n, ArrayRef<Dim> from, bool keepsZero) {
     return n.dims("shape");
   Elements elements = n.elements("shape");
   if (llvm::all_of(elements, [&](const Element &element) {
-        return element.formula || computeFromShapes(n, element, std::identity());
+        return element.formula ||
+               computeFromShapes(n, element, std::identity());
       }))
     return n.dims("shape");
 
-  Value given = n.convert(n.reshape(n["shape"], {std::ssize(elements)}), n.getI64Type());
+  Value given =
+      n.convert(n.reshape(n["shape"], {std::ssize(elements)}), n.getI64Type());
   Value copied = n.apply({given}, [&](Scalar value) {
-    for (auto [axis, extent] : llvm::enumerate(from.take_front(keepsZero ? 0 : elements.size())))
-      value = select(equal(value, 0) & equal(n.index(0), double(axis)), n.extent(extent), value);
+    for (auto [axis, extent] :
+         llvm::enumerate(from.take_front(keepsZero ? 0 : elements.size())))
+      value = select(equal(value, 0) & equal(n.index(0), double(axis)),
+                     n.extent(extent), value);
     return value;
   });
   Value others = n.reduce(Combiner::Mul, copied, {0});
   Value extents = n.apply({copied, others}, [&](Scalar value, Scalar all) {
-    return select(equal(value, -1) & (all < 0), n.extent(product(from)) / -all, value);
+    return select(equal(value, -1) & (all < 0), n.extent(product(from)) / -all,
+                  value);
   });
   Shape shape;
   for (auto [axis, element] : llvm::enumerate(elements))
-    shape.push_back(element.formula ? floorOf(*element.formula)
-                                    : toExtents(n, sliceAlong(n, extents, 0, int64_t(axis), 1),
-                                                {"a value of 'shape'"})[0]);
+    shape.push_back(element.formula
+                        ? floorOf(*element.formula)
+                        : toExtents(n,
+                                    sliceAlong(n, extents, 0, int64_t(axis), 1),
+                                    {"a value of 'shape'"})[0]);
   return shape;
 }
 
 Results reshape(Node &n) {
   Value x = n["data"];
   bool keepsZero = n.flag("allowzero");
-  Shape from = shapeOf(x), written = targetOf(n, from, keepsZero), shape = written;
+  Shape from = shapeOf(x), written = targetOf(n, from, keepsZero),
+        shape = written;
   if (n.state.looseRanks.contains(n.call.inputs[0]) && !keepsZero &&
       llvm::is_contained(written, 0))
     requireNotOne(n, from);
@@ -101,7 +112,8 @@ Results squeeze(Node &n) {
     shape.push_back(extent);
   }
   // To a Reshape, an axis of extent 1 makes no difference.
-  if (Slot result = n.call.outputs[0]; axes.empty() && n.state.isOnlyReshaped[result])
+  if (Slot result = n.call.outputs[0];
+      axes.empty() && n.state.isOnlyReshaped[result])
     n.state.looseRanks.insert(result);
   else if (axes.empty())
     requireNotOne(n, shape);

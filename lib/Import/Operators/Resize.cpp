@@ -16,7 +16,8 @@ struct ResizedAxis {
   std::array<Value, 3> settings = {};
 
   bool isCropped() const {
-    return settings[CropStart] || settings[CropEnd] || crop[0].constant() != 0 || crop[1].constant() != 1;
+    return settings[CropStart] || settings[CropEnd] ||
+           crop[0].constant() != 0 || crop[1].constant() != 1;
   }
 };
 
@@ -103,7 +104,8 @@ private:
           if (size_t at = index + end * axes.size(); roi[at].formula)
             axis.crop[end] = *roi[at].formula;
           else
-            axis.settings[ResizedAxis::CropStart + end] = scalarAt(n, "roi", at);
+            axis.settings[ResizedAxis::CropStart + end] =
+                scalarAt(n, "roi", at);
     }
     for (const ResizedAxis &axis : axes)
       shape[axis.axis] = axis.to;
@@ -125,7 +127,9 @@ private:
     if (!scalesImage())
       return n.elements("scales");
     n.requireRank("X", 4, 4);
-    return {{Dim(1)}, {Dim(1)}, {Real::literal(n.real("height_scale"))},
+    return {{Dim(1)},
+            {Dim(1)},
+            {Real::literal(n.real("height_scale"))},
             {Real::literal(n.real("width_scale"))}};
   }
 
@@ -139,8 +143,8 @@ private:
         continue;
       }
       axis.scale = *scale.formula;
-      n.requireAtMost(1, ceilOf(axis.scale), "the scale of axis {} is not positive",
-                      axis.axis);
+      n.requireAtMost(1, ceilOf(axis.scale),
+                      "the scale of axis {} is not positive", axis.axis);
       axis.to = floorOf(calculate(Real::Mul, axis.from, axis.scale,
                                   /*isSingle=*/true, n.guards()));
     }
@@ -153,7 +157,8 @@ private:
       return select(given > 0, scaled, -1).to(n.getI64Type());
     });
     axis.settings[ResizedAxis::Scale] = scale;
-    axis.to = toExtents(n, extent, {"a scale is not positive, or an extent"})[0];
+    axis.to =
+        toExtents(n, extent, {"a scale is not positive, or an extent"})[0];
     // It is no more than the true one, so a filter gets enough taps.
     axis.scale = quotient(axis.to, axis.from);
   }
@@ -193,8 +198,9 @@ private:
   /// How often each element comes, if the axis is only repeated. Otherwise 0.
   Dim repeatFactor(const ResizedAxis &axis) const {
     Dim factor = floorOf(axis.scale);
-    if (!factor.isConstant() || axis.isCropped() || axis.settings[ResizedAxis::Scale] ||
-        axis.to != axis.from * factor || ceilOf(axis.scale) != factor)
+    if (!factor.isConstant() || axis.isCropped() ||
+        axis.settings[ResizedAxis::Scale] || axis.to != axis.from * factor ||
+        ceilOf(axis.scale) != factor)
       return 0;
     bool repeats =
         transform == "asymmetric" || transform.starts_with("tf_half")
@@ -208,7 +214,8 @@ private:
   /// A map whose body may ask for the settings of `axis`.
   Value generate(ArrayRef<Dim> shape, const ResizedAxis &axis,
                  function_ref<Scalar()> body) {
-    return n.generate(shape, llvm::filter_to_vector(axis.settings, std::identity()),
+    return n.generate(shape,
+                      llvm::filter_to_vector(axis.settings, std::identity()),
                       [&](ArrayRef<Scalar> given) {
                         settings = given;
                         return body();
@@ -217,8 +224,12 @@ private:
 
   Scalar setting(const ResizedAxis &axis, ResizedAxis::Setting which) {
     if (!axis.settings[which])
-      return real(which == ResizedAxis::Scale ? axis.scale : axis.crop[which - ResizedAxis::CropStart]);
-    return settings[llvm::count_if(ArrayRef(axis.settings).take_front(which), std::identity())].to(precision);
+      return real(which == ResizedAxis::Scale
+                      ? axis.scale
+                      : axis.crop[which - ResizedAxis::CropStart]);
+    return settings[llvm::count_if(ArrayRef(axis.settings).take_front(which),
+                                   std::identity())]
+        .to(precision);
   }
 
   /// A tensor of `body(position in the source)` for each position of the
@@ -241,8 +252,10 @@ private:
     }
     if (transform == "tf_crop_and_resize") {
       Scalar last = from - 1, isSingle = to <= 1;
-      Scalar start = setting(axis, ResizedAxis::CropStart), end = setting(axis, ResizedAxis::CropEnd);
-      Scalar middle = (start + end) * 0.5 * last, first = start * last, steps = to - 1;
+      Scalar start = setting(axis, ResizedAxis::CropStart),
+             end = setting(axis, ResizedAxis::CropEnd);
+      Scalar middle = (start + end) * 0.5 * last, first = start * last,
+             steps = to - 1;
       return select(isSingle, middle, first + x * (end - start) * last / steps);
     }
     Scalar scale = setting(axis, ResizedAxis::Scale);
