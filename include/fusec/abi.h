@@ -125,7 +125,8 @@ typedef struct FusecCall {
   /* If not NULL, a variant that has blocks takes all its memory from this, at
    * the sizes that the run turns out to need, and uses neither `outputs` nor
    * `workspace`. It returns at least `bytes` for the block of that number, or
-   * NULL, which ends the run with a message that names the tensor. While a
+   * NULL, which ends the run with a message that names the tensor. `bytes` is
+   * -1 if there are too many to count. While a
    * block is large enough it keeps its place and its contents; one that grows
    * may lose both. The first blocks are the outputs, each of which is asked for
    * once, even if it is empty. The others are aligned like a workspace. */

@@ -10,15 +10,17 @@
 namespace fusec::importer {
 namespace {
 
-constexpr StringRef Changes =
-    "carried value {} starts as {}, but the body makes it {}";
-
 bool isTrue(Node &n, Value flag) {
   return !flag || knownValue(n, flag) == Dim(1);
 }
 
 Value orTrue(Node &n, Value flag) {
   return flag ? flag : n.scalar(1, n.getI1Type());
+}
+
+/// A guess, at a size that is neither small nor special.
+bool seemsToGrow(Dim from, Dim to) {
+  return (to - from).substitute([](StringRef) { return 1000; }).constant() > 0;
 }
 
 /// An axis of a carried value whose extent only a run reveals.
@@ -40,28 +42,33 @@ public:
     draftBody();
   }
 
-  /// Those whose next extents come from the data, or from the counter.
+  /// Those that neither steady growth nor a first iteration could settle.
   RaggedAxes findRaggedAxes() const {
     RaggedAxes found;
-    forEachAxis([&](size_t index, int64_t axis, Dim from, Dim to) {
-      if (!draft->isLocal(to))
+    forEachChange([&](size_t index, int64_t axis, Dim from, Dim to) {
+      std::optional<Dim> bound;
+      if (draft->isLocal(to)) {
+        std::optional<Dim> more = draft->largest(to - from);
+        if (more && (*more == 0 || loop.limit != Endless))
+          bound = from + *more * loop.limit;
+      } else if (from == 1 || (to - from).isConstant() ||
+                 provablyAtMost(from, to)) {
         return;
-      std::optional<Dim> more = draft->largest(to - from), bound;
-      if (more && (*more == 0 || loop.limit != Endless))
-        bound = from + *more * loop.limit;
+      } else if (!seemsToGrow(from, to)) {
+        bound = max(from, to);
+      }
       found.push_back({index, axis, bound});
     });
     return found;
   }
 
-  /// Those that change in any other way. Only before `settle`.
+  /// The others that change. Only before `settle`.
   RaggedAxes findChangingAxes() const {
     RaggedAxes found;
-    forEachAxis([&](size_t index, int64_t axis, Dim from, Dim to) {
-      if (differs(to, from))
-        found.push_back(
-            {index, axis,
-             provablyAtMost(to, from) ? std::optional(from) : std::nullopt});
+    forEachChange([&](size_t index, int64_t axis, Dim from, Dim to) {
+      found.push_back(
+          {index, axis,
+           provablyAtMost(to, from) ? std::optional(from) : std::nullopt});
     });
     return found;
   }
@@ -91,7 +98,9 @@ public:
         throw;
       return false;
     }
-    return keepsItsShapes();
+    bool changes = needsFirstIteration();
+    forEachChange([&](auto...) { changes = true; }, step + 1);
+    return !changes;
   }
 
   /// Only after `settle` has succeeded.
@@ -196,33 +205,31 @@ private:
     for (auto [index, first, next] :
          llvm::enumerate(loop.initial, iteration.carried))
       if (elementOf(next) != elementOf(first))
-        fail(Changes, index, elementOf(first), elementOf(next));
+        fail("carried value {} starts as {}, but the body makes it {}", index,
+             elementOf(first), elementOf(next));
   }
 
-  /// Those that are not ragged, with their extents before and after the draft.
-  void forEachAxis(
-      function_ref<void(size_t, int64_t, Dim from, Dim to)> visit) const {
+  /// The axes that are not ragged, and that the draft leaves with another
+  /// extent than `steps` iterations should.
+  void
+  forEachChange(function_ref<void(size_t, int64_t, Dim from, Dim to)> visit,
+                Dim steps = 0) const {
+    const Guards &known = n.guards();
     for (auto [index, first, next] :
          llvm::enumerate(loop.initial, iteration.carried))
       if (rankOf(first) == rankOf(next))
-        for (auto [axis, start, from, to] :
-             llvm::enumerate(starts[index], shapeOf(first), shapeOf(next)))
-          if (start == from)
+        for (auto [axis, start, own, from, to] :
+             llvm::enumerate(starts[index], shapeOf(first),
+                             shapeAfter(index, steps), shapeOf(next)))
+          if (start == own &&
+              !(known.atMost(from, to) && known.atMost(to, from)))
             visit(index, int64_t(axis), from, to);
-  }
-
-  /// Other extents may well be equal, which a guard then checks.
-  static bool differs(Dim got, Dim expected) {
-    return got != expected &&
-           (expected == 1 || provablyAtMost(expected, got) ||
-            provablyAtMost(got, expected) ||
-            llvm::is_contained(broadcastParts(got), expected));
   }
 
   /// Only a loop with a limit has room for that.
   bool findGrowth() {
-    forEachAxis([&](size_t index, int64_t axis, Dim from, Dim to) {
-      if (loop.limit != Endless && to != from && provablyAtMost(from, to)) {
+    forEachChange([&](size_t index, int64_t axis, Dim from, Dim to) {
+      if (loop.limit != Endless && provablyAtMost(from, to)) {
         growth[index][axis] = to - from;
         grows = true;
       }
@@ -230,23 +237,10 @@ private:
     return grows;
   }
 
-  bool keepsItsShapes() const {
-    bool keeps = !needsFirstIteration();
-    forEachAxis([&](size_t index, int64_t axis, Dim, Dim got) {
-      Dim expected = shapeAfter(index, step + 1)[axis];
-      keeps &=
-          got == expected || (growth[index][axis] == 0 &&
-                              !draft->isLocal(got) && !differs(got, expected));
-    });
-    return keeps;
-  }
-
-  /// What the body gives for the carried value `index`.
+  /// What the body gives for the carried value `index`, spelled as expected.
   Value nextValue(size_t index) {
     Value next = iteration.carried[index];
     Shape wanted = shapeAfter(index, step + 1, next);
-    for (auto [got, expected] : llvm::zip(shapeOf(next), wanted))
-      n.requireEqual(got, expected, Changes, index, loop.initial[index], next);
     return shapeOf(next) == wanted ? next : n.reshape(next, wanted);
   }
 

@@ -139,17 +139,18 @@ std::optional<StringRef> Node::settingBehind(Value value) {
   if (std::optional<StringRef> input = n.settingBehind(n[name]))
     failUnbound(name, *input);
   if (isa<BlockArgument>(obstacle))
-    fail("'{}' must be constant, but depends on the data", name);
+    fail("'{}' must be known at compile time, but depends on the data", name);
   if (obstacle.getDefiningOp<UnrealizedConversionCastOp>())
-    fail("'{}' must be constant, but depends on a value that a loop carries",
+    fail("'{}' must be known at compile time, but depends on a value that a "
+         "loop carries",
          name);
   std::optional<Elements> elements = n.state.evaluator.elementsOf(n[name]);
   bool needsOnlyShapes =
       elements && llvm::all_of(*elements, [&](const Element &element) {
         return bool(computeFromShapes(n, element, std::identity()));
       });
-  fail("'{}' must be constant, but the result of {} is not{}", name,
-       describeNodes(obstacle.getLoc()),
+  fail("'{}' must be known at compile time, but the result of {} is not{}",
+       name, describeNodes(obstacle.getLoc()),
        needsOnlyShapes ? "\n  help: fix the inputs' sizes with --dim or --shape"
                        : "");
 }

@@ -1,5 +1,7 @@
 #include "Subgraphs.h"
 
+#include "fusec/Graph/Control.h"
+
 namespace fusec::importer {
 
 void importCalls(ArrayRef<Call> calls, ModelState &state, Block *end) {
@@ -48,7 +50,7 @@ SmallVector<Value> importGraph(Node &n, const Subgraph &graph,
 
 void eraseUnused(Block &body) {
   for (Operation &op : llvm::make_early_inc_range(llvm::reverse(body)))
-    if (op.getNumResults() && op.use_empty())
+    if (isDead(&op))
       op.erase();
 }
 

@@ -1,5 +1,6 @@
 #include "ConstantFolder.h"
 
+#include "fusec/Graph/Control.h"
 #include "fusec/Reference/Interpreter.h"
 
 #include "mlir/IR/DialectResourceBlobManager.h"
@@ -75,7 +76,7 @@ void ConstantFolder::eraseIfDead(Operation *op) {
   llvm::SmallSetVector<Operation *, 8> pending;
   for (pending.insert(op); !pending.empty();) {
     Operation *next = pending.pop_back_val();
-    if (!next || !next->use_empty())
+    if (!next || !isDead(next))
       continue;
     for (Value operand : next->getOperands())
       pending.insert(operand.getDefiningOp());
@@ -85,7 +86,7 @@ void ConstantFolder::eraseIfDead(Operation *op) {
 
 void ConstantFolder::eraseDeadOps() {
   for (Operation &op : llvm::make_early_inc_range(llvm::reverse(model.front())))
-    if (op.getNumResults() && op.use_empty())
+    if (isDead(&op))
       erase(&op);
 }
 

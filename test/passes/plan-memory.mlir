@@ -142,15 +142,14 @@ func.func private @first(%x: tensor<4xf32>, %all: tensor<20x4xf32>) -> tensor<4x
   return %x : tensor<4xf32>
 }
 
-// Sizes that a run reveals get room for their largest, whether they rise or
-// fall with the symbol.
-// CHECK-LABEL: @bounded(
-// CHECK-SAME: fc.arena = #fc.dims<128*N + 64>
-// CHECK: offsets = #fc.dims<64*N + 64>
-// CHECK: offsets = #fc.dims<0>
-func.func @bounded(%n: tensor<i64>, %x: tensor<?x16xf32, #fc.dims<N>>) -> tensor<?x16xf32, #fc.dims<N + 1>>
+// Sizes that a run reveals lie in a block, at their true size.
+// CHECK-LABEL: @late(
+// CHECK-SAME: fc.arena = #fc.dims<0>
+// CHECK: fc.blocks = [#fc.dims<0, 64*K + 64*((max(0, -64*K + 64*N + 64) + 63)/64)>]
+// CHECK: fc.blocks = [#fc.dims<0>]
+func.func @late(%n: tensor<i64>, %x: tensor<?x16xf32, #fc.dims<N>>) -> tensor<?x16xf32, #fc.dims<N + 1>>
     attributes {fc.bounds = {K = #fc.dims<N>}} {
-  fc.bind "K" = %n
+  fc.bind "K" = %n or "too many"
   %head = fc.view %x {axes = array<i64: 0, 1>, starts = #fc.dims<0, 0>, steps = array<i64: 1, 1>}
     : (tensor<?x16xf32, #fc.dims<N>>) -> tensor<?x16xf32, #fc.dims<K>>
   %tail = fc.view %x {axes = array<i64: 0, 1>, starts = #fc.dims<K - 1, 0>, steps = array<i64: 1, 1>}
@@ -207,4 +206,27 @@ func.func @placed_by_age(%x: tensor<1x48xf32>, %down: tensor<48x32xf32>, %up: te
   %d = fc.contract %c, %up : (tensor<1x32xf32>, tensor<32x48xf32>) -> tensor<1x48xf32>
   %y = fc.contract %d, %wide : (tensor<1x48xf32>, tensor<48x48xf32>) -> tensor<1x48xf32>
   return %y : tensor<1x48xf32>
+}
+
+// A block is taken again once all that it held is dead, but not before.
+// CHECK-LABEL: @blocks_are_shared(
+// CHECK: fc.bind "A"
+// CHECK: fc.blocks = [#fc.dims<0, 128*A>]
+// CHECK: fc.bind "B"
+// CHECK: fc.blocks = [#fc.dims<1, 64*B>]
+// CHECK: fc.bind "C"
+// CHECK: fc.blocks = [#fc.dims<0, 128*C>]
+func.func @blocks_are_shared(%n: tensor<i64>, %x: tensor<?x32xf32, #fc.dims<N>>) -> tensor<1x32xf32>
+    attributes {fc.bounds = {A = #fc.dims<>, B = #fc.dims<>, C = #fc.dims<>}} {
+  fc.bind "A" = %n or "A"
+  %a = fc.view %x {axes = array<i64: 0, 1>, starts = #fc.dims<0, 0>, steps = array<i64: 1, 1>}
+    : (tensor<?x32xf32, #fc.dims<N>>) -> tensor<?x32xf32, #fc.dims<A>>
+  fc.bind "B" = %n or "B"
+  %b = fc.view %a {axes = array<i64: 0, 1>, starts = #fc.dims<0, 0>, steps = array<i64: 1, 1>}
+    : (tensor<?x32xf32, #fc.dims<A>>) -> tensor<?x16xf32, #fc.dims<B>>
+  fc.bind "C" = %n or "C"
+  %c = fc.view %b {axes = array<i64: 0, 1>, starts = #fc.dims<0, 0>, steps = array<i64: 1, 0>}
+    : (tensor<?x16xf32, #fc.dims<B>>) -> tensor<?x32xf32, #fc.dims<C>>
+  %y = fc.reduce add %c {axes = array<i64: 0>} : (tensor<?x32xf32, #fc.dims<C>>) -> tensor<1x32xf32>
+  return %y : tensor<1x32xf32>
 }

@@ -34,7 +34,7 @@ BAD_NODES = {
     "is longer than the cache": node("TensorScatter", In(1, 2, 3), In(1, 4, 3), opset=24),
     "one must be 0 and the other 1": node("ReverseSequence", IMAGE, indices(4), time_axis=1),
     "has fewer than 7 elements": node("TopK", IMAGE, ints(7), outputs=2),
-    "'K' must be known at compile time": node("TopK", IMAGE, indices(1), outputs=2),
+    "'axis' must be known at compile time": node("CumSum", IMAGE, indices(1)),
     "'depth' is 0": node("OneHot", indices(2), ints(0), In(2)),
     "has 1 terms for 2 inputs": node("Einsum", In(2), In(2), equation="i->i"),
     "meets an extent of 2 where it has 3": node("Einsum", In(2), In(3), equation="i,i"),

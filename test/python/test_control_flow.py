@@ -241,8 +241,7 @@ def test_a_conditional_squeeze_is_compiled_as_traced(tools, engine):
         single = Equal(last, one)
         y = If(single) <then_branch = t () => (u) { u = Squeeze(x, one) },
                         else_branch = e () => (u) { u = Identity(x) }> }""")
-    warning = tools.call("fusec", tools.save(model), "--emit=graph").stderr
-    assert "only then_branch is compiled" in warning
+    assert not tools.call("fusec", tools.save(model), "--emit=graph").stderr
     run = runner(tools, engine, model)
     assert_close(run([normal(3, 1)]), [normal(3, 1)[:, 0]])
     with pytest.raises(AssertionError, match=r"status 1(.|\n)*compile with --shape"):
@@ -280,35 +279,19 @@ REFUSALS = {
         branches("u = Neg(x)", "u = Flatten(x)"),
         "an output is [N] in one branch, but [N,1] in the other",
     ),
-    "unbounded_scan_output": (
-        loop("(c, v, shown) { shown = Neg(v) }", '""', "y, all"),
-        "node 'y' (Loop): nothing bounds the length of its scan outputs",
-    ),
-    "trip_count_from_an_input": (
-        loop("(c, v, shown) { shown = Neg(v) }", "count", "y, all"),
-        "--const count=",
-    ),
-    "carried_value_doubles": (
-        loop("(c, w) { w = Concat<axis = 0>(v, v) }"),
-        "carried value 0 starts as [2]",
-    ),
-    "shape_from_a_carried_value": (
-        loop("(c, w) { size = Cast<to = 7>(v)  w = Reshape(x, size) }"),
+    "axis_from_a_carried_value": (
+        loop("(c, w) { axes = Cast<to = 7>(v)  w = ReduceSum(x, axes) }"),
         "depends on a value that a loop carries",
     ),
-    "size_from_an_unbounded_counter": (
-        loop("(c, w) { r = Range(trips, i, trips)  n = ReduceSum(r)  w = Pow(v, n) }", '""'),
-        "grows with the iteration's number",
+    "rank_keeps_changing": (
+        loop("(c, w) { first = Constant<value_ints = [0]>()  w = Unsqueeze(v, first) }"),
+        "still changes its number of axes after the first iteration",
     ),
     "ranks_differ_with_the_data": (
         parse("""g (float[N] x) => (y) { k = NonZero(x)  n = Size(k)  a = Cast<to = 9>(n)
             y = If(a) <then_branch = t () => (u) { u = Flatten(x) },
                        else_branch = e () => (u) { u = Neg(x) }> }"""),
         "number of axes must be known at compile time",
-    ),
-    "scan_output_varies": (
-        loop("(c, v, found) { found = NonZero(v) }", outputs="y, all"),
-        "may differ between iterations",
     ),
     "too_few_outputs": (loop("(more) { more = Not(c) }"), "its body has 1 outputs"),
     "condition_is_no_bool": (loop("(w, v) { w = Neg(v) }"), "must be one bool"),
@@ -329,7 +312,6 @@ def test_max_iterations_bound_a_while_loop(tools, device):
             longer = Concat<axis = 0>(v, sum)
             peak = ReduceMax<keepdims = 0>(longer)
             more = Less(peak, top) }> }""")
-    assert "help: pass --max-iterations" in refusal(tools, model)
     artifact = tools.compile(model, "--max-iterations=4", "--target=cpu,cuda", "--arch=sm_80")
     run = getattr(tools, device)
     for x in (np.float32([9, 9]), np.float32([1.5])):

@@ -114,7 +114,7 @@ BAD_NODES = {
     "must have at least 3 axes": node("MaxPool", In(2, 2), kernel_shape=[1]),
     "the model uses output 2": node("Relu", IMAGE, outputs=2),
     "training mode": node("BatchNormalization", IMAGE, *[In(4)] * 4, training_mode=1),
-    "with --const x1=FILE.npy": node("Reshape", IMAGE, In(2, dtype=np.int64)),
+    "with --const x1=FILE.npy": node("ReduceSum", IMAGE, In(2, dtype=np.int64)),
     "[1,4,6,6] don't fit the shape [5,-1]": node("Reshape", IMAGE, ints(5, -1)),
     "[-1,-1] has a negative extent": node("Reshape", IMAGE, ints(-1, -1)),
     "axis 4 is out of range": node("ReduceSum", IMAGE, ints(4)),
@@ -145,7 +145,7 @@ def test_bad_node(refusal, cause):
 
 TWO_INPUTS = node("Add", In("N", 3), In("N", None))
 BAD_OPTIONS = {
-    "'M', which is not a symbol of the inputs\n  note: the model has 'N', 'x1_1'": "--dim M=1",
+    "nor a size from the data\n  note: the model has 'N', 'x1_1'": "--dim M=1",
     "names 'y', which is not an input": "--shape y=1x3",
     "--shape gives it [2,4], but the model declares [N,3]": "--shape x0=2x4",
     "--shape gives it [2], but": "--shape x0=2",
@@ -199,7 +199,7 @@ def test_shape_arithmetic_leaves_nothing_to_run(tools):
 
 GUARDED = {
     "too small for a kernel that spans [3] unless A >= 3": node("Conv", In(1, 1, "A"), In(1, 1, 3)),
-    "shapes [A] and [B] do not broadcast unless A = B": node("Add", In("A"), In("B")),
+    "shapes [A] and [B] do not broadcast unless A is 1 or broadcast(A, B)": node("Add", In("A"), In("B")),
     "index 2 is out of range for axis 0 of [A] unless A >= 3": node("Gather", In("A"), ints(2)),
     "the elements of [A] don't fit the shape [-1,4]": node("Reshape", In("A"), ints(-1, 4)),
 }

@@ -36,12 +36,15 @@ def test_a_bound_input_is_no_longer_an_input(tools, declared):
 
 
 def test_the_error_gives_the_exact_name_to_bind(tools):
-    model, name = reshape(), 'a=b\n"权' + "x" * 200
+    g = GraphBuilder()
+    axes = g.op("Abs", g.input([1], np.int64))
+    model = g.model(g.op("Unsqueeze", g.input([24]), axes))
+    name = 'a=b\n"权' + "x" * 200
     model.graph.input[0].name = model.graph.node[0].input[0] = name
     (message,) = messages(tools, model, status=1)
     assert (message["severity"], message["needs_const"]) == ("error", name)
-    artifact = tools.compile(model, bind(tools, name, np.int64([3, 8])))
-    assert tools.run(artifact, [X])[0].shape == (3, 8)
+    artifact = tools.compile(model, bind(tools, name, np.int64([-1])))
+    assert tools.run(artifact, [X])[0].shape == (24, 1)
 
 
 def test_a_bound_input_fixes_its_symbols(tools):

@@ -67,13 +67,14 @@ class RandomGraph:
 
     def grow(self):
         graph, names = self.builder.graph, list(self.shapes)
-        nodes, constants = len(graph.node), len(graph.initializer)
+        nodes, constants, inputs = len(graph.node), len(graph.initializer), len(graph.input)
         x = self.pick(names[-1], names[-1], self.pick(*names))
         step = self.pick(
             *[self.conv, self.conv, self.conv, self.matmul, self.pool, self.activation],
             *[self.activation, self.scale, self.binary, self.binary, self.concat, self.slice],
             *[self.transpose, self.reshape, self.pad, self.upsample, self.reduce, self.reduce],
             *[self.normalize, self.normalize, self.order, self.index, self.einsum],
+            *[self.stretch, self.stretch, self.sized, self.sized, self.sized],
         )
         try:
             name = step(x, self.shapes[x][0])
@@ -83,7 +84,9 @@ class RandomGraph:
                 return
         except Exception:  # The step does not suit this rank or these sizes.
             pass
-        del graph.node[nodes:], graph.initializer[constants:]
+        del graph.node[nodes:], graph.initializer[constants:], graph.input[inputs:]
+        for run in self.runs:
+            del run[inputs:]
 
     def conv(self, x, shape):
         _, channels, _, _ = shape
@@ -131,9 +134,6 @@ class RandomGraph:
     def binary(self, x, shape):
         alike = [name for name, shapes in self.shapes.items() if shapes == self.shapes[x]]
         other = self.pick(*self.pick(alike, list(self.shapes)))
-        pairs = zip(self.extents(x)[::-1], self.extents(other)[::-1], strict=False)
-        if any(a != b and max(a) > 1 and max(b) > 1 for a, b in pairs):
-            raise ValueError("a symbolic extent never broadcasts")
         return self.op(self.pick("Add", "Add", "Mul", "Sub", "Max"), x, other)
 
     def concat(self, x, shape):
@@ -180,10 +180,64 @@ class RandomGraph:
             return self.op(kind, x, "", scales, mode=self.pick("nearest", "linear"))
         if kind == "DepthToSpace":
             return self.op(kind, x, blocksize=2, mode=self.pick("DCR", "CRD"))
-        # A symbolic extent never broadcasts, even if it is 1 in every run.
-        (output,) = onnx.shape_inference.infer_shapes(self.builder.model(x)).graph.output
-        dims = output.type.tensor_type.shape.dim
-        return self.op(kind, x, self.ints(*(3 if dim.dim_value == 1 else 1 for dim in dims)))
+        ones = [max(extents) == 1 for extents in self.extents(x)]
+        return self.op(kind, x, self.ints(*(3 if is_one else 1 for is_one in ones)))
+
+    def stretch(self, x, shape):
+        """Meets a new input, each of whose symbols is 1 in some runs."""
+        symbols = [self.pick(1, f"s{len(self.shapes)}_{axis}") for axis in range(len(shape))]
+        for run, size in zip(self.runs, self.shapes[x], strict=True):
+            extents = [self.pick(1, extent if extent > 1 else 3) for extent in size]
+            extents = [1 if name == 1 else n for name, n in zip(symbols, extents, strict=True)]
+            run.append(self.rng.standard_normal(extents, np.float32))
+        other, kind = self.builder.input(symbols), self.pick("Add", "Mul", "Expand", "MatMul")
+        if kind == "MatMul":
+            rows = self.op("ReduceMean", other, axes=[-2, -1])
+            row = self.op("Mul", rows, self.weights(2, shape[-2], fan_in=shape[-2]))
+            return self.op(kind, row, x)
+        return self.op(kind, x, self.op("Shape", other) if kind == "Expand" else other)
+
+    def drawn(self, low, high):
+        """An integer of shape [1] that is computed from a new input, and differs by run."""
+        for run in self.runs:
+            run.append(self.rng.integers(low, high + 1, 1))
+        return self.op("Neg", self.op("Neg", self.builder.input([1], np.int64)))
+
+    def sized(self, x, shape):
+        """An operator that takes a size from the data."""
+        rank, axis = len(shape), int(self.rng.integers(len(shape)))
+
+        def among(usual, value):
+            parts = [value if a == axis else self.ints(usual) for a in range(rank)]
+            return self.op("Concat", *parts, axis=0)
+
+        kind = self.pick("Tile", "Pad", "Slice", "Reshape", "Resize", "Range", "Fill", "TopK")
+        if kind == "Tile":
+            return self.op(kind, x, among(1, self.drawn(1, 3)))
+        if kind == "Pad":
+            pads = [among(0, self.drawn(-1, 2)) for _ in range(2)]
+            return self.op(kind, x, self.op("Concat", *pads, axis=0))
+        if kind == "Slice":
+            step = self.pick(self.ints(1), self.ints(-1), self.drawn(1, 2))
+            ends = self.pick(self.ints(END), self.ints(-END), self.drawn(-3, 5))
+            return self.op(kind, x, self.drawn(-3, 1), ends, self.ints(axis), step)
+        if kind == "Reshape":
+            target = self.op("Concat", self.drawn(0, 1), self.drawn(-1, -1), axis=0)
+            return self.op(kind, x, target)
+        if kind == "Resize":
+            halves = self.op("Cast", among(2, self.drawn(2, 5)), to=onnx.TensorProto.FLOAT)
+            return self.op(kind, x, "", self.op("Div", halves, self.builder.constant(2)))
+        if kind == "TopK":
+            name = self.op(kind, x, self.drawn(1, 2), axis=axis)
+            self.builder.graph.node[-1].output.append(f"{name}_positions")
+            return name
+        if kind == "Range":
+            least = min(self.extents(x)[axis])
+            start, step = (self.builder.constant(value, np.int64) for value in (0, 1))
+            limit = self.op("Squeeze", self.drawn(1, least))
+            return self.op("Gather", x, self.op(kind, start, limit, step), axis=axis)
+        extents = self.op("Mul", self.op("Shape", x), among(1, self.drawn(0, 2)))
+        return self.op("Concat", x, self.op("ConstantOfShape", extents), axis=axis)
 
     def reduce(self, x, shape):
         axes = self.pick([1], [2, 3], [-1], list(range(max(len(shape), 1))))

@@ -53,6 +53,10 @@ private:
 bool mentions(Dim dim, function_ref<bool(StringRef)> test);
 /// Those that `op` sets for the ops after it.
 SmallVector<StringRef> symbolsSetBy(Operation *op);
+/// Whether `op` has results, and neither those nor a symbol of its own matter.
+inline bool isDead(Operation *op) {
+  return op->getNumResults() && op->use_empty() && symbolsSetBy(op).empty();
+}
 /// For a branch or a loop: each of those with its first or its second value.
 SmallVector<std::pair<StringRef, Dim>> valuesSetBy(Operation *op, size_t which);
 /// Whether `value` is a result of a branch or a loop, and mentions one of them.

@@ -78,7 +78,8 @@ void HostEmitter::emitTake() {
     if (block >= arenaBlock())
       offset = offset + select(block < wanted, rooms[block], 0);
   }
-  returnIf(e, room < e.index(e.argument(3)), null);
+  Index bytes = e.index(e.argument(3));
+  returnIf(e, room < select(bytes < 0, INT64_MAX, bytes), null);
   Pointer workspace =
       e.pointer(loadField(e, CallField::Workspace), e.getI8Type());
   Pointer outputs = e.pointer(loadField(e, CallField::Outputs), pointer);

@@ -53,7 +53,9 @@ public:
         if (auto [block, bytes] = needOf(result); bytes) {
           // The kernels so far may use what the block held.
           flush();
-          Value address = take(block, *bytes, op.getLoc(), describe(result));
+          Value culprit = largestInBlock(result);
+          Value address =
+              take(block, *bytes, culprit.getLoc(), describe(culprit));
           if (!lateResultOf(result))
             addresses[bufferOf(result)] = address;
         }
@@ -126,6 +128,28 @@ private:
     return "a tensor of " + toString(shapeOf(bufferOf(tensor)));
   }
 
+  /// Of the tensors that lie with `first`, the one that grows fastest.
+  static Value largestInBlock(OpResult first) {
+    auto weigh = [](Value tensor) {
+      return byteSize(tensor)
+          .substitute([](StringRef) { return 1 << 12; })
+          .constant();
+    };
+    std::optional<LateResult> home = lateResultOf(first);
+    Value largest = first;
+    for (Operation *op = first.getOwner(); op && home; op = op->getNextNode())
+      for (OpResult result : op->getResults()) {
+        std::optional<LateResult> late = lateResultOf(result);
+        if (!late || late->block != home->block || result == first)
+          continue;
+        if (late->taken || isSizedByCallee(result))
+          return largest;
+        if (weigh(result) > weigh(largest))
+          largest = result;
+      }
+    return largest;
+  }
+
   /// The block to take before `result` is written, and its bytes, if any.
   std::pair<Dim, std::optional<Dim>> needOf(OpResult result) {
     if (std::optional<LateResult> late = lateResultOf(result))
@@ -143,13 +167,14 @@ private:
     rereadSymbols();
     e.watchOverflow();
     Index each = e.index(size);
-    Index isAbsurd = max(e.overflowed(), LargestExtent < each);
+    Index most = INT64_MAX / copies;
+    Index all =
+        select(max(e.overflowed(), most < each), -1, copies * max(each, 0));
     rereadSymbols();
     std::string nodes = describeNodes(where);
-    std::string message =
-        nodes + (nodes.empty() ? "" : ": ") + "no memory for " + subject.str();
-    returnIf(e, isAbsurd, host.text(e, message + ", which is over 1 TiB"));
-    return take(e.index(block), copies * max(each, 0), message);
+    return take(e.index(block), all,
+                nodes + (nodes.empty() ? "" : ": ") + "no memory for " +
+                    subject.str());
   }
 
   Value take(Index block, Index size, StringRef message) {
@@ -157,7 +182,9 @@ private:
                      e.value(size)};
     Value address =
         func::CallOp::create(e, Take, host.pointer, arguments).getResult(0);
-    returnIf(e, isNotNull(e, address) < (0 < size), host.text(e, message));
+    Index isWanted = size < 0;
+    isWanted = max(isWanted, 0 < size);
+    returnIf(e, isNotNull(e, address) < isWanted, host.text(e, message));
     e.store(address, entryOfBlock(block));
     return address;
   }
