@@ -40,22 +40,18 @@ Shape declaredShape(const onnx::ValueInfoProto &input, Names &symbols) {
   return shape;
 }
 
-/// Adds the values that `fixed` gives to the symbols of `declared`.
-void bindShape(StringRef option, ArrayRef<Dim> declared,
-               ArrayRef<int64_t> fixed,
-               std::map<std::string, int64_t> &values) {
-  auto fits = [](Dim dim, int64_t extent) {
-    return !dim.isConstant() || dim == extent;
+/// The exporter may have built the rank and the fixed extents into the graph,
+/// so no option changes those.
+void checkFit(StringRef option, const onnx::ValueInfoProto &input,
+              ArrayRef<Dim> given) {
+  Names symbols;
+  Shape declared = declaredShape(input, symbols);
+  auto fits = [](Dim dim, Dim other) {
+    return !dim.isConstant() || dim == other;
   };
-  if (!llvm::equal(declared, fixed, fits))
-    fail("{} gives it {}, but the model declares {}", option, fixed, declared);
-  for (auto [dim, extent] : llvm::zip(declared, fixed))
-    if (std::optional<StringRef> name = dim.symbolName()) {
-      int64_t value = values.try_emplace(name->str(), extent).first->second;
-      if (value != extent)
-        fail("{} makes {} {}, but it is already fixed at {}", option,
-             quote(*name), extent, value);
-    }
+  if (input.type().tensor_type().has_shape() &&
+      !llvm::equal(declared, given, fits))
+    fail("{} gives it {}, but the model declares {}", option, given, declared);
 }
 
 void checkElements(MLIRContext *context, const onnx::ValueInfoProto &input,
@@ -66,6 +62,71 @@ void checkElements(MLIRContext *context, const onnx::ValueInfoProto &input,
     fail("--const gives it {}, but the model declares {}\n"
          "  help: convert the array with .astype('{}') before saving it",
          given, wanted, wanted);
+}
+
+/// `input`, as `options` declare it.
+onnx::ValueInfoProto redeclare(const onnx::ValueInfoProto &input,
+                               const ImportOptions &options) {
+  if (!input.type().has_tensor_type())
+    fail("it is not a tensor; sequences, maps, optionals and sparse "
+         "inputs are not supported");
+  onnx::ValueInfoProto result = input;
+  if (!options.declarations.contains(input.name()))
+    return result;
+  auto *shape = result.mutable_type()->mutable_tensor_type()->mutable_shape();
+  shape->clear_dim();
+  for (const auto &extent : options.declarations.at(input.name()))
+    if (const auto *name = std::get_if<std::string>(&extent))
+      shape->add_dim()->set_dim_param(*name);
+    else
+      shape->add_dim()->set_dim_value(std::get<int64_t>(extent));
+  Names symbols;
+  checkFit("--shape", input, declaredShape(result, symbols));
+  return result;
+}
+
+/// For each symbol, the values that options give it.
+using Values = std::map<std::string, std::set<int64_t>>;
+
+/// Notes that `option` makes the symbol `name` that `value`.
+void bindSymbol(StringRef option, const std::string &name, int64_t value,
+                const ImportOptions &options, Values &values) {
+  values[name].insert(value);
+  if (!options.dims.contains(name))
+    return;
+  auto [low, high] = options.dims.at(name);
+  if (value < low || value > high)
+    fail("{} makes {} {}, but {}", option, quote(name), value,
+         low == high ? phrase("it is already fixed at {}", low)
+                     : phrase("--dim gives it the range {}..{}", low, high));
+}
+
+/// The shape of `input`, after --shape or --const has fixed it, if one does.
+Shape fixedShape(MLIRContext *context, const onnx::ValueInfoProto &input,
+                 const ImportOptions &options, Names &symbols, Values &values) {
+  Shape declared = declaredShape(input, symbols);
+  std::optional<Shape> fixed;
+  auto fix = [&](StringRef option, ArrayRef<int64_t> extents) {
+    Shape given(extents);
+    checkFit(option, input, given);
+    if (fixed && *fixed != given)
+      fail("{} gives it {}, but --shape gives it {}", option, given, *fixed);
+    fixed = given;
+    for (auto [dim, extent] : llvm::zip(declared, extents))
+      if (std::optional<StringRef> name = dim.symbolName())
+        bindSymbol(option, name->str(), extent, options, values);
+  };
+  if (options.shapes.contains(input.name()))
+    fix("--shape", options.shapes.at(input.name()));
+  if (options.constants.contains(input.name())) {
+    checkElements(context, input, options.constants.at(input.name()));
+    fix("--const", options.constants.at(input.name()).shape);
+  }
+  if (!fixed && !input.type().tensor_type().has_shape())
+    fail("the model does not say how many axes it has\n"
+         "  help: give its shape, as in --shape {}=1x3x224x224",
+         printable(input.name()));
+  return fixed.value_or(declared);
 }
 
 } // namespace
@@ -87,11 +148,7 @@ void replaceDefaults(MLIRContext *context, onnx::GraphProto &graph,
       continue;
     about("input " + quote(name), [&] {
       checkElements(context, *input, array);
-      Names symbols;
-      std::map<std::string, int64_t> values;
-      if (input->type().tensor_type().has_shape())
-        bindShape("--const", declaredShape(*input, symbols), array.shape,
-                  values);
+      checkFit("--const", *input, Shape(ArrayRef(array.shape)));
     });
     stored->Clear();
     stored->set_name(name);
@@ -104,51 +161,30 @@ void replaceDefaults(MLIRContext *context, onnx::GraphProto &graph,
 SmallVector<Type> inputTypes(MLIRContext *context, const Program &program,
                              const ImportOptions &options) {
   Names names, symbols;
+  std::vector<onnx::ValueInfoProto> inputs;
   for (const onnx::ValueInfoProto *input : program.inputs) {
     names.insert(input->name());
-    for (const auto &dim : input->type().tensor_type().shape().dim())
+    inputs.push_back(about("input " + quote(input->name()),
+                           [&] { return redeclare(*input, options); }));
+    for (const auto &dim : inputs.back().type().tensor_type().shape().dim())
       if (isNamed(dim))
         symbols.insert(dim.dim_param());
   }
-  for (const auto &[name, shape] : options.shapes)
+  for (const std::string &name : llvm::concat<const std::string>(
+           llvm::make_first_range(options.declarations),
+           llvm::make_first_range(options.shapes)))
     if (!names.contains(name))
       fail("--shape names {}, which is not an input\n  note: the model has {}",
            quote(name), list(names));
 
-  std::map<std::string, int64_t> values;
+  Values values;
   for (const auto &[name, range] : options.dims)
     if (range.first == range.second)
-      values[name] = range.first;
+      values[name] = {range.first};
   SmallVector<Shape> shapes;
-  for (const onnx::ValueInfoProto *input : program.inputs)
-    about("input " + quote(input->name()), [&] {
-      if (!input->type().has_tensor_type())
-        fail("it is not a tensor; sequences, maps, optionals and sparse "
-             "inputs are not supported");
-      Shape &shape = shapes.emplace_back(declaredShape(*input, symbols));
-      bool ranked = input->type().tensor_type().has_shape();
-      auto fix = [&](StringRef option, ArrayRef<int64_t> extents) {
-        if (std::exchange(ranked, true))
-          bindShape(option, shape, extents, values);
-        else
-          shape.assign(extents.begin(), extents.end());
-        for (const auto &[name, range] : options.dims)
-          if (auto [low, high] = range;
-              values.contains(name) &&
-              (values[name] < low || values[name] > high))
-            fail("{} makes {} {}, but --dim gives it the range {}..{}", option,
-                 quote(name), values[name], low, high);
-      };
-      if (options.shapes.contains(input->name()))
-        fix("--shape", options.shapes.at(input->name()));
-      if (options.constants.contains(input->name())) {
-        checkElements(context, *input, options.constants.at(input->name()));
-        fix("--const", options.constants.at(input->name()).shape);
-      }
-      if (!ranked)
-        fail("the model does not say how many axes it has\n"
-             "  help: give its shape, as in --shape {}=1x3x224x224",
-             printable(input->name()));
+  for (const onnx::ValueInfoProto &input : inputs)
+    about("input " + quote(input.name()), [&] {
+      shapes.push_back(fixedShape(context, input, options, symbols, values));
     });
   for (const auto &[name, range] : options.dims)
     if (!symbols.contains(name))
@@ -159,9 +195,10 @@ SmallVector<Type> inputTypes(MLIRContext *context, const Program &program,
   SmallVector<Type> types;
   for (auto [input, shape] : llvm::zip(program.inputs, shapes))
     about("input " + quote(input->name()), [&] {
+      // Options that disagree show that the file misuses the symbol.
       for (Dim &dim : shape)
-        if (dim.symbolName() && values.contains(dim.symbolName()->str()))
-          dim = values[dim.symbolName()->str()];
+        if (dim.symbolName() && values[dim.symbolName()->str()].size() == 1)
+          dim = *values[dim.symbolName()->str()].begin();
       Type element =
           elementType(context, input->type().tensor_type().elem_type());
       checkSize(shape, element);

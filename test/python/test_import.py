@@ -150,7 +150,7 @@ BAD_OPTIONS = {
     "--shape gives it [2,4], but the model declares [N,3]": "--shape x0=2x4",
     "--shape gives it [2], but": "--shape x0=2",
     "makes 'N' 2, but it is already fixed at 5": "--dim N=5 --shape x0=2x3",
-    "makes 'N' 4, but it is already fixed at 2": "--shape x0=2x3 --shape x1=4x3",
+    "shapes [2,3] and [4,3] do not broadcast": "--shape x0=2x3 --shape x1=4x3",
     "shapes [N,3] and [N,2] do not broadcast": "--dim x1_1=2",
 }
 

@@ -1,6 +1,7 @@
-"""The options that change how a model is read: --const and --prelu-slope."""
+"""The options that change how a model is read: --shape, --const and --prelu-slope."""
 
 import json
+import re
 
 import numpy as np
 import pytest
@@ -86,6 +87,54 @@ def test_a_value_that_does_not_fit(tools, name, value, cause):
     (message,) = messages(tools, reshape(), bind(tools, name, value), status=1)
     assert cause in message["message"]
     assert "needs_const" not in message
+
+
+def joined(*shapes):
+    g = GraphBuilder()
+    return g.model(g.op("Concat", *map(g.input, shapes), axis=0))
+
+
+@pytest.mark.parametrize(
+    ("flags", "shapes"),
+    [
+        ("--shape=x0=3x4", "3x4 3x4 3x4"),
+        ("--shape=x0=3x4 --shape=x1=3x4", "3x4 3x4 3x4"),
+        ("--shape=x0=3x4 --shape=x1=5x4", "3x4 5x4 time"),
+        ("--shape=x0=3,4", "3x4 time time"),
+        ("--shape=x0=past,4 --shape=x2=?,4", "past time x2_0"),
+        ("--shape=x0=past,4 --shape=x1=past,4, --dim=past=0 --dim=time=2", "0x4 0x4 2x4"),
+        ("--shape=x0=past,4 --shape=x1=5x4", "past 5x4 5x4"),
+    ],
+)
+def test_a_symbol_that_the_file_reuses(tools, flags, shapes):
+    model = tools.save(joined(*[["time", 4]] * 3))
+    graph = tools.call("fusec", model, "--emit=graph", *flags.split()).stdout
+    found = re.findall(r"%arg\d: tensor<(?:(\dx4)xf32|\?x4xf32, #fc.dims<(\w+)>)>", graph)
+    assert [fixed or symbol for fixed, symbol in found[:3]] == shapes.split()
+
+
+def test_renamed_axes_may_differ(tools):
+    artifact = tools.compile(joined(["n"], ["n"], None), "--shape=x0=a,", "--shape=x2=b")
+    assert_close(tools.run(artifact, np.split(X, [3, 10])), [X])
+    for flag in ("--shape=x0=h,w", "--shape=x0=4x6"):
+        artifact = tools.compile(joined(["size", "size"]), flag)
+        assert_close(tools.run(artifact, [X.reshape(4, 6)]), [X.reshape(4, 6)])
+
+
+@pytest.mark.parametrize(
+    ("flags", "status", "cause"),
+    [
+        ("--shape=x0=a,5", 1, "--shape gives it [a,5], but the model declares [n,4]"),
+        ("--shape=x0=a,b", 1, "--shape gives it [a,b], but"),
+        ("--shape=x0=a,", 1, "--shape gives it [a], but"),
+        ("--shape=y=a,4", 1, "names 'y', which is not an input"),
+        ("--shape=x0=a,4 --dim=n=2", 1, "not a symbol of the inputs\n  note: the model has 'a'"),
+        *[(f"--shape={bad}", 2, "needs INPUT=") for bad in ("x0=,4", "x0=1x2,4", "x0=-1,4", "=a,")],
+    ],
+)
+def test_a_shape_that_does_not_fit(tools, flags, status, cause):
+    model = tools.save(joined(["n", 4]))
+    assert cause in tools.call("fusec", model, "--emit=graph", *flags.split(), status=status).stderr
 
 
 SLOPE = np.float32([0.5, -3])

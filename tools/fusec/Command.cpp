@@ -158,8 +158,12 @@ private:
          [&](StringRef text) { return parseDim(text, tuningSizes); }},
         {"--verify-dim", "SYMBOL=N",
          [&](StringRef text) { return parseDim(text, verify.sizes); }},
-        {"--shape", "INPUT=1x3x112x112",
+        {"--shape", "INPUT=1x3x112x112, or with commas INPUT=1,length,4",
          [&](StringRef text) {
+           StringRef shape = text.rsplit('=').second;
+           if (shape.contains(',') ||
+               !(shape.empty() || llvm::isDigit(shape[0])))
+             return parseDeclaration(text);
            return parseShape(text, options.import.shapes) &&
                   !options.import.shapes.contains("");
          }},
@@ -252,7 +256,23 @@ private:
     return llvm::all_of(llvm::split(names, ','), Processor::named);
   }
 
-  // Names may hold any character, so both split at the last `=`.
+  // Names may hold any character, so these split at the last `=`.
+  bool parseDeclaration(StringRef value) {
+    auto [input, list] = value.rsplit('=');
+    list.consume_back(","); // As in `5,`, which has one axis.
+    auto &extents = options.import.declarations[input.str()] = {};
+    for (StringRef entry : llvm::split(list, ',')) {
+      entry = entry.trim();
+      if (int64_t number = 0; parseNatural(entry, number))
+        extents.emplace_back(number);
+      else if (entry.empty() || llvm::isDigit(entry[0]) || entry[0] == '-')
+        return false;
+      else
+        extents.emplace_back(entry.str());
+    }
+    return !input.empty();
+  }
+
   static bool parseDim(StringRef value, std::map<std::string, int64_t> &sizes) {
     auto [symbol, extent] = value.rsplit('=');
     return !symbol.empty() && parseNatural(extent, sizes[symbol.str()]);

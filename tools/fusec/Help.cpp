@@ -26,6 +26,7 @@ Reading the model:
   --dim SYMBOL=LOW..HIGH
                        give it a range, ends included; other sizes are refused
   --shape INPUT=1x3x8  fix an input's shape
+  --shape INPUT=1,n,8  declare it anew, with numbers and the names of symbols
   --const INPUT=X.npy  fix an input's values; it is then no longer an input
   --max-iterations N   bound each Loop whose trip count only a run reveals
   --prelu-slope=channel

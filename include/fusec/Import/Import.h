@@ -7,12 +7,17 @@
 #include "llvm/Support/Error.h"
 
 #include <map>
+#include <variant>
 
 namespace fusec {
 
 struct ImportOptions {
   /// The least and the greatest size of symbols, by name. Equal ones fix it.
   std::map<std::string, std::pair<int64_t, int64_t>> dims;
+  /// Replaces the shapes that the file declares for inputs, by name, before the
+  /// other options apply. Each extent is a number or the name of a symbol.
+  std::map<std::string, std::vector<std::variant<int64_t, std::string>>>
+      declarations;
   /// Inputs whose whole shape is fixed, by name.
   std::map<std::string, std::vector<int64_t>> shapes;
   /// Inputs whose values are fixed, by name. They are inputs no longer.
