@@ -3,6 +3,7 @@
 
 #include "Evaluator.h"
 #include "Program.h"
+#include "Sequences.h"
 
 #include "fusec/Graph/Scalar.h"
 
@@ -19,6 +20,7 @@ struct ModelState {
   /// By slot.
   std::vector<Value> values;
   std::vector<bool> isRead;
+  Sequences sequences;
   size_t importedNodes = 0;
 };
 

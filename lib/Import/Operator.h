@@ -14,6 +14,7 @@ struct Results : SmallVector<Value, 1> {
 };
 
 struct Operator {
+  /// After its domain and a dot, unless that is ONNX's own.
   StringRef name;
   /// The inputs, as groups that share an element type:
   /// `any data constant_value?, integer axes?`. A group starts with `any`,
@@ -37,15 +38,18 @@ ArrayRef<Operator> gatherOperators();
 ArrayRef<Operator> indexingOperators();
 ArrayRef<Operator> lossOperators();
 ArrayRef<Operator> matrixOperators();
+ArrayRef<Operator> microsoftOperators();
 ArrayRef<Operator> normalizationOperators();
 ArrayRef<Operator> poolOperators();
 ArrayRef<Operator> quantizationOperators();
+ArrayRef<Operator> randomOperators();
 ArrayRef<Operator> recurrentOperators();
 ArrayRef<Operator> reductionOperators();
 ArrayRef<Operator> reshapingOperators();
 ArrayRef<Operator> resizeOperators();
 ArrayRef<Operator> samplingOperators();
 ArrayRef<Operator> selectionOperators();
+ArrayRef<Operator> sequenceOperators();
 ArrayRef<Operator> signalOperators();
 ArrayRef<Operator> textOperators();
 ArrayRef<Operator> trigonometricOperators();

@@ -1,6 +1,7 @@
 #include "Program.h"
 
 #include "ModelFile.h"
+#include "Sequences.h"
 
 #include "llvm/ADT/StringMap.h"
 
@@ -316,15 +317,16 @@ void bindOperators(std::vector<Call> &calls, CallsByOperator &unsupported) {
   for (Call &call : calls) {
     for (Subgraph &graph : call.subgraphs)
       bindOperators(graph.calls, unsupported);
+    std::string name = call.type;
     if (!call.domain.empty()) {
-      unsupported[call.domain + "." + call.type].push_back(&call);
-      continue;
+      name = call.domain + "." + call.type;
+      call.opset = NewestOpset; // That of the operators that it builds on.
     }
     if (call.opset == 0)
       fail("{}: the model imports no opset of ONNX's own domain", call.label());
-    call.definition = findOperator(call.type, call.opset);
+    call.definition = findOperator(name, call.opset);
     if (!call.definition)
-      unsupported[call.type].push_back(&call);
+      unsupported[name].push_back(&call);
   }
 }
 
@@ -354,6 +356,7 @@ Program flatten(onnx::ModelProto &model) {
   bindOperators(program.calls, unsupported);
   if (!unsupported.empty())
     refuse(unsupported);
+  traceSequences(program);
   return program;
 }
 

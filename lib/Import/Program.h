@@ -48,6 +48,9 @@ struct Call {
   std::vector<Subgraph> subgraphs;
   /// The outer tensors that those read.
   std::vector<Slot> captures;
+  /// If it builds a sequence that passes through a Loop or an If: the
+  /// ConcatFromSequence that reads it in the end.
+  const Call *join = nullptr;
 
   /// For example `node 'stem' (Conv)`.
   std::string label() const;

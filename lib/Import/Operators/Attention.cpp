@@ -9,12 +9,7 @@ Value splitHeads(Node &n, StringRef name, StringRef count) {
   n.requireRank(name, 3, 4);
   n.ignore({count});
   Value x = n[name];
-  if (rankOf(x) == 4)
-    return x;
-  int64_t heads = positiveInteger(n, count);
-  Shape shape =
-      join({extentsOf(x, 0, 2), {heads, divideEvenly(n, x, 2, heads)}});
-  return n.transpose(n.reshape(x, shape), {0, 2, 1, 3});
+  return rankOf(x) == 4 ? x : unpackHeads(n, x, positiveInteger(n, count));
 }
 
 /// Packs the heads again if they came that way in `original`.

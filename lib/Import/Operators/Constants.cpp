@@ -111,20 +111,9 @@ Results oneHot(Node &n) {
                  });
 }
 
-Results dropout(Node &n) {
-  n.ignore({"is_test", "seed", "ratio"});
-  if (n.flag("training_mode") && n.real("ratio", 0.5) != 0)
-    fail("training mode is not supported\n"
-         "  help: export the model for inference");
-  Value data = n["data"];
-  Type mask = n.opset() < 10 ? elementOf(data) : n.getI1Type();
-  return {data, filled(n, shapeOf(data), 1, mask)};
-}
-
 constexpr Operator Table[] = {
     {"Constant", "", constant},
     {"ConstantOfShape", "integer input", constantOfShape},
-    {"Dropout", "float data, float ratio?, bool training_mode?", dropout},
     {"EyeLike", "any input", eyeLike},
     {"Identity", "any input", [](Node &n) { return Results(n["input"]); }},
     {"OneHot", "number indices, number depth, any values", oneHot},

@@ -1,5 +1,7 @@
 #include "Parts.h"
 
+#include "ModelFile.h"
+
 namespace fusec::importer {
 
 int64_t positiveInteger(Node &n, StringRef name,
@@ -27,6 +29,29 @@ void requireSameType(Node &n, StringRef name, Value other) {
   if (elementOf(n[name]) != elementOf(other))
     fail("input '{}' is {}, but must be {}", name, elementOf(n[name]),
          elementOf(other));
+}
+
+Results delegate(Node &n, StringRef type, ArrayRef<Value> inputs,
+                 Attributes attributes) {
+  Call call{.name = n.call.name,
+            .type = n.call.type,
+            .opset = NewestOpset,
+            .definition = findOperator(type, NewestOpset)};
+  std::vector<onnx::AttributeProto> protos(attributes.size());
+  for (auto [attribute, proto] : llvm::zip(attributes, protos)) {
+    if (const auto *integer = std::get_if<int64_t>(&attribute.second)) {
+      proto.set_type(onnx::AttributeProto::INT);
+      proto.set_i(*integer);
+    } else if (const auto *real = std::get_if<double>(&attribute.second)) {
+      proto.set_type(onnx::AttributeProto::FLOAT);
+      proto.set_f(float(*real));
+    } else {
+      proto.set_type(onnx::AttributeProto::STRING);
+      proto.set_s(std::get<StringRef>(attribute.second).str());
+    }
+    call.attributes.emplace_back(attribute.first, &proto);
+  }
+  return Node(call, inputs, n.state, n.getInsertionBlock()).import();
 }
 
 Shape extentsOf(Value x, int64_t first, std::optional<int64_t> end) {
@@ -63,6 +88,11 @@ Value sliceAlong(Node &n, Value x, int64_t axis, Dim start, Dim extent,
   return n.view(x, axes);
 }
 
+Value itemAlong(Node &n, Value x, int64_t axis, Dim position) {
+  return n.reshape(sliceAlong(n, x, axis, position, 1),
+                   join({extentsOf(x, 0, axis), extentsOf(x, axis + 1)}));
+}
+
 Value paddedAlong(Node &n, Value x, int64_t axis, Dim start, Dim extent,
                   double fill) {
   SmallVector<ViewAxis> axes = Node::wholeAxes(x);
@@ -88,6 +118,12 @@ Value alongAxis(Node &n, Value x, int64_t axis, int64_t rank) {
   Shape shape(rank, 1);
   shape[axis] = product(shapeOf(x));
   return n.reshape(x, shape);
+}
+
+Value unpackHeads(Node &n, Value x, int64_t heads) {
+  Shape shape =
+      join({extentsOf(x, 0, 2), {heads, divideEvenly(n, x, 2, heads)}});
+  return n.transpose(n.reshape(x, shape), {0, 2, 1, 3});
 }
 
 } // namespace fusec::importer

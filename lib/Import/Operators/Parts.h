@@ -3,6 +3,8 @@
 
 #include "Node.h"
 
+#include <variant>
+
 namespace fusec::importer {
 
 /// Keeps products of two attributes, such as a window's span, from overflowing.
@@ -17,6 +19,12 @@ Dim scalarDim(Node &n, StringRef name);
 Value scalarInput(Node &n, StringRef name);
 /// For an input that its signature can't group with `other`.
 void requireSameType(Node &n, StringRef name, Value other);
+
+using Attributes =
+    ArrayRef<std::pair<StringRef, std::variant<int64_t, double, StringRef>>>;
+/// Builds what a node of one of ONNX's own operators would, in the name of `n`.
+Results delegate(Node &n, StringRef type, ArrayRef<Value> inputs,
+                 Attributes attributes = {});
 
 /// The axes of `x` from `first` on.
 inline Integers axesFrom(int64_t first, Value x) {
@@ -34,6 +42,8 @@ Value filled(Node &n, ArrayRef<Dim> shape, double value, Type element);
 
 Value sliceAlong(Node &n, Value x, int64_t axis, Dim start, Dim extent,
                  int64_t step = 1);
+/// One position of `axis`, without that axis.
+Value itemAlong(Node &n, Value x, int64_t axis, Dim position);
 /// A slice that may leave `x`, and reads `fill` there.
 Value paddedAlong(Node &n, Value x, int64_t axis, Dim start, Dim extent,
                   double fill = 0);
@@ -41,6 +51,8 @@ Value reversedAlong(Node &n, Value x, int64_t axis);
 Value withUnitAxis(Node &n, Value x, int64_t axis);
 /// Lays all of `x` along one axis of `rank`, to broadcast over the others.
 Value alongAxis(Node &n, Value x, int64_t axis, int64_t rank);
+/// From [batch, sequence, heads * size] to [batch, heads, sequence, size].
+Value unpackHeads(Node &n, Value x, int64_t heads);
 
 /// ONNX's GatherElements. Axes of `x` past those of `indices` come along whole.
 Value gatherElements(Node &n, Value x, Value indices, int64_t axis);
