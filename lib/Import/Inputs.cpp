@@ -159,8 +159,8 @@ void replaceDefaults(MLIRContext *context, onnx::GraphProto &graph,
 }
 
 SmallVector<Type> inputTypes(MLIRContext *context, const Program &program,
-                             const ImportOptions &options) {
-  Names names, symbols;
+                             const ImportOptions &options, Names &symbols) {
+  Names names;
   std::vector<onnx::ValueInfoProto> inputs;
   for (const onnx::ValueInfoProto *input : program.inputs) {
     names.insert(input->name());
@@ -186,11 +186,6 @@ SmallVector<Type> inputTypes(MLIRContext *context, const Program &program,
     about("input " + quote(input.name()), [&] {
       shapes.push_back(fixedShape(context, input, options, symbols, values));
     });
-  for (const auto &[name, range] : options.dims)
-    if (!symbols.contains(name))
-      fail("--dim names {}, which is not a symbol of the inputs\n"
-           "  note: the model has {}",
-           quote(name), list(symbols));
 
   SmallVector<Type> types;
   for (auto [input, shape] : llvm::zip(program.inputs, shapes))
@@ -205,6 +200,15 @@ SmallVector<Type> inputTypes(MLIRContext *context, const Program &program,
       types.push_back(tensorType(shape, element));
     });
   return types;
+}
+
+void checkDims(const ImportOptions &options, const Names &symbols) {
+  for (const auto &[name, range] : options.dims)
+    if (!symbols.contains(name))
+      fail("--dim names {}, which is not a symbol of the inputs, nor a size "
+           "from the data\n"
+           "  note: the model has {}",
+           quote(name), list(symbols));
 }
 
 } // namespace fusec::importer

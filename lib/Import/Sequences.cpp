@@ -1,5 +1,6 @@
 #include "Sequences.h"
 
+#include "Extents.h"
 #include "ModelFile.h"
 
 #include "llvm/ADT/EquivalenceClasses.h"
@@ -156,6 +157,15 @@ private:
 };
 
 } // namespace
+
+void Sequences::leave(Node &n, DictionaryAttr outer) {
+  auto isLocal = [&](StringRef name) {
+    return !outer.contains(name) && !n.state.earlySymbols.contains(name.str());
+  };
+  for (Row &row : llvm::make_second_range(rows))
+    for (Dim extent : row.extents)
+      row.varies |= mentions(extent, isLocal);
+}
 
 void traceSequences(Program &program) { Tracer().run(program); }
 

@@ -18,11 +18,22 @@ struct Sequence {
   std::function<Value(Node &, Dim)> at;
 };
 
+/// Of an item in a vector: its extents, but for the one along which it is
+/// joined.
+struct Row {
+  Shape extents;
+  /// Whether one of them has a value only in a loop or a branch that has ended.
+  bool varies = false;
+};
+
 struct Sequences {
+  /// Follows a node with subgraphs. `outer` has the symbols that the run had
+  /// set before it.
+  void leave(Node &n, DictionaryAttr outer);
+
   std::vector<Sequence> described;
-  /// For each call that adds to a vector: its items' extents, but for the one
-  /// along which they are joined.
-  llvm::MapVector<const Call *, Shape> rows;
+  /// For each call that adds to a vector.
+  llvm::MapVector<const Call *, Row> rows;
 };
 
 /// Checks that sequences and tensors each go where they may, and sets

@@ -1,5 +1,7 @@
 #include "Subgraphs.h"
 
+#include "Extents.h"
+
 namespace fusec::importer {
 
 void importCalls(ArrayRef<Call> calls, ModelState &state, Block *end) {
@@ -8,7 +10,11 @@ void importCalls(ArrayRef<Call> calls, ModelState &state, Block *end) {
       SmallVector<Value> inputs;
       for (Slot slot : call.inputs)
         inputs.push_back(slot == Omitted ? Value() : state.values[slot]);
-      Results results = Node(call, inputs, state, end).import();
+      Node node(call, inputs, state, end);
+      DictionaryAttr outer = boundsAt(node);
+      Results results = node.import();
+      if (!call.subgraphs.empty())
+        state.sequences.leave(node, outer);
       for (auto [index, slot] : llvm::enumerate(call.outputs)) {
         if (slot == Omitted || !state.isRead[slot])
           continue;

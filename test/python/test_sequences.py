@@ -137,8 +137,8 @@ def test_sizes_and_a_position_from_inputs(tools, engine):
         artifact = tools.compile(model)
         for lengths, at, cause in (
             ([1, 3], 0, "add up"),
-            ([7, -1], 0, "add up"),
-            ([6], 1, "outside"),
+            ([7, -1], 0, "is negative"),
+            ([6], 1, "position is negative or above"),
         ):
             with pytest.raises(AssertionError, match=cause):
                 tools.run(artifact, [x, np.int64(lengths), np.int64(at)])

@@ -1,6 +1,6 @@
 // Random numbers. Each is a hash of its position under a key, so it is the same
 // whichever thread or device computes it.
-#include "Draft.h"
+#include "Extents.h"
 #include "Reductions.h"
 
 #include <bit>
@@ -8,8 +8,6 @@
 
 namespace fusec::importer {
 namespace {
-
-Shape randomStream(Node &) { return {0, 0}; }
 
 Scalar shiftLeft(Scalar x, int bits) { return x.apply<arith::ShLIOp>(bits); }
 Scalar shiftRight(Scalar x, int bits) { return x.apply<arith::ShRUIOp>(bits); }
@@ -63,11 +61,11 @@ Value keyOf(Node &n) {
 
 /// A tensor of what `draw` makes of each element's bits.
 Value random(Node &n, ArrayRef<Dim> shape, function_ref<Scalar(Bits)> draw) {
-  return n.apply({n.broadcast(keyOf(n), shape)}, [&](Scalar key) {
+  return n.generate(shape, keyOf(n), [&](ArrayRef<Scalar> key) {
     Scalar position = n.extent(0);
     for (auto [axis, extent] : llvm::enumerate(shape))
       position = position * n.extent(extent) + n.index(int64_t(axis));
-    return draw(threefry(Bits::of(key), Bits::of(position)));
+    return draw(threefry(Bits::of(key[0]), Bits::of(position)));
   });
 }
 

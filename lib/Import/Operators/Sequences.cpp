@@ -1,5 +1,5 @@
 // The operators on sequences. ../Sequences.h tells how those are represented.
-#include "Draft.h"
+#include "Extents.h"
 #include "Reductions.h"
 
 #include "mlir/Dialect/Utils/IndexingUtils.h"
@@ -54,13 +54,19 @@ Items itemsOf(Node &n, const Sequence &sequence) {
 /// The input `position`, counted from the front. By default, and at most,
 /// `last`.
 Dim positionIn(Node &n, Dim length, Dim last) {
-  Dim given = n["position"] ? scalarDim(n, "position") : last;
-  Dim position = given + length * n.guards().min(n.guards().max(-given, 0), 1);
+  Value input = n["position"] ? scalarInput(n, "position") : toScalar(n, last);
+  std::optional<Dim> given = knownValue(n, input);
+  if (!given) {
+    Value position = n.apply({n.convert(input, n.getI64Type())}, [&](Scalar p) {
+      return select(p < 0, p + n.extent(length), p);
+    });
+    return toExtents(n, position, {"its position", "position", last})[0];
+  }
   constexpr StringRef Message = "position {} is outside a sequence of {} items";
-  for (auto [low, high] :
-       {std::pair<Dim, Dim>{0, last}, {0, position}, {position, last}})
-    n.requireAtMost(low, high, Message, given, length);
-  return position;
+  n.requireAtMost(-length, *given, Message, *given, length);
+  n.requireAtMost(*given, last, Message, *given, length);
+  n.requireAtMost(0, last, Message, *given, length);
+  return *given + length * n.guards().min(n.guards().max(-*given, 0), 1);
 }
 
 Results at(Node &n) {
@@ -112,8 +118,9 @@ Sequence splitUnevenly(Node &n, Value x, int64_t axis, Value sizes) {
   Value counted = n.apply({sizes}, [&](Scalar size) {
     return select(size < 0, n.extent(extent + 1), size);
   });
-  n.requireEqual(toExtent(n, sumOf(n, counted, 0), "total", extent + 1), extent,
-                 Message, axis, x);
+  Role total{"the sum of 'split', or a value of it,", "total", extent};
+  n.requireEqual(toExtents(n, sumOf(n, counted, 0), total)[0], extent, Message,
+                 axis, x);
   return {count, [=](Node &n, Dim position) {
             Value before = sumOf(n, sliceAlong(n, sizes, 0, 0, position), 0);
             Dim start = toExtent(n, before, "start", extent);
@@ -174,26 +181,18 @@ Value flatten(Node &n, ArrayRef<Value> items) {
     Value all = concatenate(n, parts, join.axis(rankOf(parts[0])));
     return n.transpose(all, joinedFirst(join, rankOf(all)));
   });
-  n.state.sequences.rows[&n.call] = extentsOf(part, 1);
+  n.state.sequences.rows[&n.call] = {extentsOf(part, 1)};
   return n.reshape(part, product(shapeOf(part)));
-}
-
-/// Whether every symbol of `extent` has a value where `n` builds.
-bool isInScope(Node &n, Dim extent) {
-  auto model = cast<func::FuncOp>(n.getInsertionBlock()->getParentOp());
-  SmallVector<StringRef> known = symbolsOf(model);
-  llvm::append_range(known, Bounds(model).symbols());
-  return !mentions(
-      extent, [&](StringRef name) { return !llvm::is_contained(known, name); });
 }
 
 /// The reverse, for all items at once.
 Value unflatten(Node &n, Value vector) {
   std::optional<Shape> row;
-  for (const auto &[call, shape] : n.state.sequences.rows) {
+  for (const auto &[call, added] : n.state.sequences.rows) {
     if (call->join != n.call.join)
       continue;
-    if (!llvm::all_of(shape, [&](Dim extent) { return isInScope(n, extent); }))
+    const Shape &shape = added.extents;
+    if (added.varies)
       fail("the items of {} may differ in other axes than the joined one: "
            "those are {}",
            call->label(), shape);
