@@ -50,12 +50,13 @@ REFUSALS = {
     r"equal_string": "type string",
     r"string_|strnorm|regex_": "String|RegexFullMatch",
     r"identity_(opt|sequence)": "not a tensor",
-    r"sequence_|split_to_sequence|if_seq|loop1[36]_seq": "Sequence",
-    r"optional_|if_opt": "Optional",
-    # Training and random numbers.
-    r"batchnorm_.*training_mode|training_dropout(_default)?(_mask)?$": "training mode",
+    r"sequence_map_(?!.*_expanded)": "operator: SequenceMap",
+    r"sequence_(insert|map)|loop13_seq": "sequences are not supported as the model's inputs",
+    r"split_to_sequence|if_seq": "output 0 is a sequence",
+    r"optional_|if_opt|loop16_seq": "Optional",
+    # Training.
+    r"batchnorm_.*training_mode": "training mode",
     r"adagrad|adam|(nesterov_)?momentum|gradient_": r"ai\.onnx\.preview\.training",
-    r"bernoulli": "Bernoulli|RandomUniformLike",
     # The rest.
     r"ai_onnx_ml_": r"ai\.onnx\.ml",
     r"image_decoder_": "ImageDecoder",
@@ -71,6 +72,8 @@ DISPUTES = [
     "averagepool_3d_dilations_large_count_include_pad_is_1_ceil_mode_is_True",
     "logsoftmax_small_log_probability_.*_expanded(_ver18)?",
     "attention_4d_causal_fp16_expanded",
+    "bernoulli.*",
+    "training_dropout(_default)?(_mask)?",
 ]
 DISPUTED = [name for name in CASES if re.fullmatch(f"test_({'|'.join(DISPUTES)})", name)]
 

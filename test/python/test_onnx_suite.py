@@ -74,7 +74,22 @@ ORACLES = {
 }
 
 
-@pytest.mark.parametrize("name", DISPUTED)
+RANDOM = [name for name in DISPUTED if name.startswith(("test_bernoulli", "test_training"))]
+
+
+@pytest.mark.parametrize("name", RANDOM)
+def test_a_random_result_is_a_possible_one(name):
+    """test_random_numbers.py has the distributions."""
+    _, model, inputs, outputs = CASES[name]
+    results = fusec.backend.run_model(model, inputs)
+    assert [(y.dtype, y.shape) for y in results] == [(y.dtype, y.shape) for y in outputs]
+    drawn = results[0] != 0
+    assert drawn.any() and not drawn.all()
+    value = inputs[0][drawn] / (1 - inputs[1]) if "dropout" in name else 1
+    np.testing.assert_allclose(results[0][drawn], value, rtol=1e-6)
+
+
+@pytest.mark.parametrize("name", [name for name in DISPUTED if name not in RANDOM])
 def test_disputed_values_match_another_oracle(name):
     _, model, inputs, _ = CASES[name]
     oracle = ORACLES[name.split("_")[1]]

@@ -10,8 +10,8 @@ from onnx_suite import CASES, DISPUTED, cause_of_refusal
 
 PAGE = (ROOT / "docs/operators.md").read_text()
 LEFT_OUT = (
-    "String.*|RegexFullMatch|Sequence.*|ConcatFromSequence|SplitToSequence|Optional.*|"
-    "Random.*|Bernoulli|Multinomial|ImageDecoder|LinearAttention|Pack|Unpack|DequantizePacked"
+    "String.*|RegexFullMatch|SequenceMap|Optional.*|"
+    "ImageDecoder|LinearAttention|Pack|Unpack|DequantizePacked"
 )
 
 
@@ -22,6 +22,8 @@ def test_the_table_is_the_importers(tools):
 def test_the_table_lacks_only_what_the_page_rules_out(tools):
     listed = set(re.findall(r"`(\w+)`", tools.call("fusec-operator-table").stdout))
     names = {schema.name for schema in onnx.defs.get_all_schemas() if not schema.domain}
+    # ONNX Runtime puts one of its own in the default domain.
+    names.add("SimplifiedLayerNormalization")
     assert listed == {name for name in names if not re.fullmatch(LEFT_OUT, name)}
 
 

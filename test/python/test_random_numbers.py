@@ -31,6 +31,30 @@ def assert_unrelated(rows):
     assert np.abs(np.corrcoef(rows) - np.eye(len(rows))).max() < 5 / math.sqrt(rows.shape[1])
 
 
+def threefry(key, counter):
+    """Threefry-2x32-20, on pairs of words."""
+    keys = np.uint32([*key, key[0] ^ key[1] ^ 0x1BD11BDA])
+    a, b = np.array(counter, np.uint32, ndmin=2).T + keys[:2, None]
+    for group in range(1, 6):
+        for turn in (13, 15, 26, 6) if group % 2 else (17, 29, 16, 24):
+            a = a + b
+            b = (b << turn | b >> (32 - turn)) ^ a
+        a, b = a + keys[group % 3], b + keys[(group + 1) % 3] + group
+    return np.stack([a, b], axis=1)
+
+
+def test_the_generator_is_threefry(tools):
+    # The answer that its authors publish for the digits of pi.
+    known = threefry([0x13198A2E, 0x03707344], [0x243F6A88, 0x85A308D3])
+    assert known.tolist() == [[0xC4923A9C, 0x483DF7A0]]
+    key = [0, 0]  # Of the model's first tensor, with no seed attribute.
+    for _ in range(3):  # The parts of the run's seed.
+        (key,) = threefry(key, [0, 0])
+    words = threefry(key, [[position, 0] for position in range(35)])[:, 1]
+    expected = np.float32((words >> 8) / 2**24).reshape(5, 7)
+    assert_same_bits(tools.interpret(node("RandomUniform", shape=[5, 7]), []), [expected])
+
+
 @pytest.mark.parametrize("dtype", TYPES)
 def test_uniform(tools, dtype):
     model = node("RandomUniform", shape=[256, 256], low=-2.0, high=2.0, dtype=TYPES[dtype])
@@ -96,6 +120,16 @@ def test_each_node_and_iteration_draws_its_own(tools, engine):
 def test_the_seed_attribute_changes_the_numbers(tools):
     models = [node("RandomNormal", shape=[4096], seed=seed) for seed in (0.0, 0.5, 1.0)]
     assert_unrelated([tools.interpret(model, [])[0] for model in models])
+
+
+def test_each_bit_of_a_runs_seed_counts(tools, tmp_path):
+    artifact = tools.compile(node("RandomNormal", shape=[4096]))
+
+    def draw(seed):
+        tools.call("fusec-run", artifact, "--seed", seed, "--save", tmp_path)
+        return np.load(tmp_path / "output_0.npy")
+
+    assert_unrelated([draw(seed) for seed in [0, *(1 << bit for bit in (0, 21, 22, 43, 44, 62))]])
 
 
 MIXED = parse("""g (float[N,3,W] x, float[N,W] logits) => (u, coins, picks, z) {

@@ -17,6 +17,7 @@ from onnx_cases import draw_inputs
 from random_models import draw_case
 from test_random import FAMILIES
 from test_random_graphs import RandomGraph
+from test_random_numbers import MIXED, mixed_inputs
 
 RANDOM_CASES = int(os.environ.get("FUSEC_RANDOM_CASES", "200")) // 15
 OPERATOR_SHARE = 24
@@ -47,6 +48,10 @@ def test_fault_case(tools, tmp_path, recipe):
         assert_close(actual, expected)
         for got, want in zip(actual, expected, strict=True):
             np.testing.assert_allclose(got, want, rtol=make_cases.RTOL, atol=make_cases.ATOL)
+
+
+def test_random_numbers(tools):
+    check(tools, MIXED, [mixed_inputs(37)], oracle=tools.interpret)
 
 
 @pytest.mark.slow

@@ -78,11 +78,9 @@ Results at(Node &n) {
 /// last one.
 std::pair<Items, int64_t> itemsToEdit(Node &n, int64_t beyond) {
   Items items = itemsOf(n, inputSequence(n));
-  Dim position =
-      positionIn(n, std::ssize(items), std::ssize(items) - 1 + beyond);
-  if (!position.isConstant())
-    fail("'position' must be constant, but is {}", position);
-  return {items, position.constant()};
+  int64_t length = std::ssize(items), last = length - 1 + beyond;
+  n.integer("position", last); // It must be constant.
+  return {items, positionIn(n, length, last).constant()};
 }
 
 Results erase(Node &n) {
