@@ -47,7 +47,9 @@ Bits threefry(Bits key, Bits counter) {
 
 /// An i64 scalar that differs for each node, run, and iteration of a loop.
 Value keyOf(Node &n) {
-  auto seed = std::bit_cast<uint32_t>(float(n.real("seed", 0)));
+  auto seed = n.call.type == "Dropout"
+                  ? uint32_t(n.integer("seed", 0))
+                  : std::bit_cast<uint32_t>(float(n.real("seed", 0)));
   // No other node has the same outputs.
   Slot identity = *llvm::max_element(n.call.outputs);
   Shape stream = randomStream(n);
