@@ -1,5 +1,5 @@
 // Stands in for the C library's allocators, to count calls and to fail them.
-#include "Support.h"
+#include "BlockArtifact.h"
 
 // Sanitizers have stand-ins of their own.
 #if !FUSEC_SANITIZED
@@ -9,6 +9,7 @@
 #include <dlfcn.h>
 #include <pthread.h>
 #include <sys/mman.h>
+#include <unistd.h>
 
 namespace {
 
@@ -138,6 +139,50 @@ TEST(Allocation, FailingToGrowKeepsTheArena) {
   EXPECT_EQ(small.run(context).status, FUSEC_OK);
   EXPECT_EQ(requests, before);
   EXPECT_TRUE(large.solve(context));
+}
+
+TEST(Allocation, OfBlocksIsRareWhileSizesCreepAndThenStops) {
+  BlockArtifact edited;
+  ContextPointer context = makeContext(edited.model, 1);
+  Problem call(400, 1024);
+  auto sweep = [&] {
+    int64_t before = requests;
+    for (float &bias : call.bias) {
+      bias = 0;
+      EXPECT_EQ(call.run(context).status, FUSEC_OK);
+      bias = 1;
+    }
+    return requests - before;
+  };
+  EXPECT_LE(sweep(), 20); // Each run needs another page.
+  EXPECT_EQ(sweep(), 0);
+}
+
+TEST(Allocation, LeavesABlocksSpareUntouched) {
+  BlockArtifact edited;
+  ContextPointer context = makeContext(edited.model, 1);
+  constexpr size_t RowBytes = 4096;
+  ASSERT_TRUE(Problem(192, RowBytes / 4).solve(context));
+  Problem larger(208, RowBytes / 4);
+  ASSERT_TRUE(larger.solve(context));
+  auto *y = static_cast<const std::byte *>(larger.outputs[0].tensor.data);
+  std::vector<unsigned char> resident(80 * RowBytes / getpagesize());
+  ASSERT_EQ(mincore(const_cast<std::byte *>(y) + 208 * RowBytes, 80 * RowBytes,
+                    resident.data()),
+            0);
+  EXPECT_EQ(std::ranges::count(resident, 1), 0);
+}
+
+TEST(Allocation, OfABlockMayFail) {
+  BlockArtifact edited;
+  ContextPointer context = makeContext(edited.model, 1);
+  Problem call(600, 100), larger(700, 100);
+  refuseAt = requests.load();
+  EXPECT_TRUE(call.run(context).is(
+      FUSEC_NO_RESOURCES, "Affine 'a': no memory; it needs 240000 bytes"));
+  EXPECT_TRUE(call.solve(context));
+  refuseAt = requests.load(); // It then does without a spare.
+  EXPECT_TRUE(larger.solve(context));
 }
 
 TEST(Allocation, MayFailAnywhere) {

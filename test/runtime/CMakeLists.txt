@@ -24,6 +24,7 @@ file(GLOB system_layer CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/runtime/system/*.
 add_executable(fusec-runtime-test
   affine.c
   embed.c
+  BlocksTest.cpp
   CppTest.cpp
   LoaderTest.cpp
   ObserverTest.cpp

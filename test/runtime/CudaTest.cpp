@@ -1,8 +1,8 @@
 // The runtime on the simulated driver. Its objects are linked in, so the tests
 // can make driver calls through it, and watch those that it makes.
+#include "BlockArtifact.h"
 #include "CudaDriver.h"
 #include "Fork.h"
-#include "Support.h"
 #include "ptxsim.h"
 
 #include <cmath>
@@ -335,6 +335,85 @@ TEST_F(Gpu, PipelinesRunsOfGrowingAndRepeatedShapes) {
     previous = std::move(next);
   }
   // One run is still pending when the context is freed.
+}
+
+TEST_F(Gpu, GivesEachRunItsSeedAndReplaysNone) {
+  EditedArtifact edited;
+  addRandomness(edited.variant);
+  edited.artifact.variant_count = 1;
+  ModelPointer random = makeModel(&edited.artifact);
+  checkSeeds(makeContext(random, {.device = "cuda:1"}));
+  EXPECT_EQ(ptxsimCallCount("cuGraphLaunch"), 0);
+}
+
+class GpuBlocks : public Gpu {
+protected:
+  void SetUp() override {
+    Gpu::SetUp();
+    context.reset();
+    model = std::move(edited.model);
+    ASSERT_TRUE(open(model, "cuda:0", context).ok());
+  }
+
+  BlockArtifact edited{/*onGpu=*/true};
+};
+
+TEST_F(GpuBlocks, FollowTheDataAndThenStay) {
+  auto allocations = [] {
+    return ptxsimCallCount("cuMemAlloc") + ptxsimCallCount("cuMemHostAlloc");
+  };
+  checkChangingSizes(context);
+  int64_t before = allocations();
+  checkChangingSizes(context);
+  EXPECT_EQ(allocations(), before);
+  EXPECT_EQ(ptxsimCallCount("cuGraphLaunch"), 0);
+}
+
+TEST_F(GpuBlocks, KeepPendingRunsApart) { checkPendingRuns(context); }
+TEST_F(GpuBlocks, GiveWayToABufferThatFits) { checkHostBuffers(context); }
+TEST_F(GpuBlocks, HaveALimit) { checkAbsurdRequests(edited, context); }
+
+TEST_F(GpuBlocks, GiveWayToDeviceMemory) {
+  Application application;
+  for (size_t offset : {0, 4}) {
+    Problem problem(5, 4);
+    problem.bias[3] = 0;
+    application.moveToCard(problem, application.stream, offset);
+    int64_t copies = ptxsimCallCount("cuMemcpyDtoDAsync");
+    ASSERT_TRUE(problem.start(context, application.stream).ok());
+    application.fetch(problem, application.stream);
+    ASSERT_TRUE(wait(context).ok());
+    EXPECT_TRUE(problem.isSolved());
+    EXPECT_EQ(ptxsimCallCount("cuMemcpyDtoDAsync") - copies, offset ? 2 : 0);
+  }
+}
+
+TEST_F(GpuBlocks, NameTheTensorThatTheCardCannotHold) {
+  Problem problem(2, 3);
+  ASSERT_TRUE(problem.solve(context));
+  edited.extraBytes = 1000;
+  ptxsimFail("cuMemAlloc", 1, OutOfMemory);
+  EXPECT_TRUE(problem.run(context).is(
+      FUSEC_NO_RESOURCES, "Affine 'a': no memory; it needs 1024 bytes"));
+  ASSERT_TRUE(problem.solve(context));
+  edited.extraBytes = 1100;
+  ptxsimFail("cuMemAlloc", 1, OutOfMemory); // It then does without a spare.
+  EXPECT_TRUE(problem.solve(context));
+}
+
+TEST_F(GpuBlocks, SurviveAnErrorAtEachDriverCall) {
+  Problem problem(2, 3), larger(30, 30);
+  for (int nth = 1, reached = 1; reached; ++nth) {
+    SCOPED_TRACE(nth);
+    ASSERT_TRUE(open(model, "cuda:0", context).ok() && problem.solve(context));
+    int64_t start = ptxsimCallCount("*");
+    ptxsimFail("*", nth, UnknownError);
+    Outcome outcome = larger.run(context);
+    reached = ptxsimCallCount("*") - start >= nth;
+    ptxsimFail("none", 1, 0);
+    EXPECT_TRUE(outcome.is(reached ? FUSEC_DEVICE_FAILED : FUSEC_OK));
+    EXPECT_TRUE(larger.solve(context));
+  }
 }
 
 TEST_F(Gpu, ExplainsARefusedPlacement) {

@@ -89,7 +89,8 @@ TEST_F(Running, RefusesWrongTypesAndShapes) {
     return call.run(context).is(FUSEC_BAD_INPUT, phrase);
   };
   call.biasDims[0] = 4;
-  EXPECT_TRUE(refuses("'rows' is 2 in input 'x', but 4 in input 'bias'"));
+  EXPECT_TRUE(refuses("'rows' is 2 in input 'x', but 4 in input 'bias'; if "
+                      "they may differ, compile with --shape bias=rows_3,1"));
   call.biasDims = {2, 2};
   EXPECT_TRUE(refuses("float32[2,2], but the model takes float32[rows,1]"));
   call.inputs[0].rank = 1;

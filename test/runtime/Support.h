@@ -4,6 +4,7 @@
 
 #include "fusec/runtime.h"
 
+#include <algorithm>
 #include <array>
 #include <bit>
 #include <cstring>
@@ -149,7 +150,10 @@ struct Problem {
   testing::AssertionResult isSolved(float scale = 2) const {
     const auto *y = static_cast<const float *>(outputs[0].tensor.data);
     const auto *sums = static_cast<const float *>(outputs[1].tensor.data);
-    auto [rows, cols] = xDims;
+    // Only the tests of BlockArtifact set a bias to 0.
+    int64_t rows = std::ranges::find(bias, 0.f) - bias.begin(), cols = xDims[1];
+    if (outputs[0].tensor.dims[0] != rows)
+      return testing::AssertionFailure() << "y has the wrong number of rows";
     for (int64_t row = 0; row < rows; ++row) {
       float sum = 0;
       for (int64_t at = row * cols; at < (row + 1) * cols; ++at) {
