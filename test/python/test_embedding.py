@@ -7,6 +7,7 @@ import re
 import shutil
 import subprocess
 import sys
+import wave
 import zipfile
 from pathlib import Path
 
@@ -15,7 +16,8 @@ import onnx
 import pytest
 from PIL import Image
 
-from helpers import ROOT, TIMEOUT_SECONDS, GraphBuilder
+import hub
+from helpers import ROOT, TIMEOUT_SECONDS, GraphBuilder, assert_close, run_onnxruntime
 from test_processors import ARM, arm, x86_only  # noqa: F401 (a fixture)
 
 STRICT = ["-Wall", "-Wextra", "-Werror", "-pedantic-errors"]
@@ -53,7 +55,7 @@ def configure(source, build, prefix, *options):
 
 
 def build_example(name, folder, prefix, *options):
-    if not Path("/usr/include/stb").is_dir():
+    if name != "speak" and not Path("/usr/include/stb").is_dir():
         pytest.skip("the examples need stb's headers, which scripts/build installs on Debian")
     source = shutil.copytree(ROOT / "examples" / name, folder / name)
     flags = [f"-DCMAKE_{language}_FLAGS={' '.join(STRICT)}" for language in ("C", "CXX")]
@@ -149,6 +151,39 @@ def test_mtcnn_in_cpp(prefix, tmp_path):
     assert Image.open(tmp_path / "boxes.png").getpixel(tuple(face[:2])) == (0, 255, 0)
     Image.new("RGB", (90, 40), "grey").save(tmp_path / "blank.png")
     assert detect(tmp_path / "blank.png") == []
+
+
+@pytest.mark.slow
+def test_piper_speaks_in_c(prefix, tmp_path):
+    voice, settings = hub.download("piper"), hub.download("piper settings")
+    table = json.loads(settings.read_text())["phoneme_id_map"]
+    ids = [table[character][0] for character in "_".join("^həlˈəʊ wˈɜːld.$")]  # noqa: RUF001
+    sentence = " ".join(map(str, ids))
+    assert f"echo {sentence} |" in (ROOT / "examples/speak/README.md").read_text()
+    program = build_example("speak", tmp_path, prefix, f"-DSPEAK_VOICE={voice}")
+    assert needed_libraries(program) == []
+
+    def speak(text, *arguments, status=0):
+        script = f'echo {text} | "$@"'
+        return run("sh", "-c", script, "-", program, *arguments, cwd=tmp_path, status=status)
+
+    def samples(*variation):
+        speak(sentence, "out.wav", *variation)
+        with wave.open(str(tmp_path / "out.wav")) as file:
+            assert file.getparams()[:3] == (1, 2, 22050)
+            return np.frombuffer(file.readframes(file.getnframes()), "<i2") / np.float32(32767)
+
+    inputs = [np.int64([ids]), np.int64([len(ids)]), np.float32([0, 1, 0])]
+    (expected,) = run_onnxruntime(str(voice), inputs)
+    plain, varied = samples(0), samples()
+    assert_close([plain], [expected.ravel()], 1e-2)
+    assert 0.7 < varied.size / plain.size < 1.4
+    assert 0.5 < varied.std() / plain.std() < 2
+    assert np.array_equal(varied, samples())
+    assert not np.array_equal(varied, plain)
+    assert "whole numbers" in speak("1 two", "out.wav", status=1)
+    assert "out of range" in speak("1 9999", "out.wav", status=1)
+    assert "can't write" in speak(sentence, "missing/out.wav", status=1)
 
 
 def test_getting_started(prefix, tmp_path):

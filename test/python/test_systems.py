@@ -13,6 +13,7 @@ import ziglang
 
 import make_cases
 from helpers import ROOT, GraphBuilder, assert_close, llvm_folder, read_tensors, run_onnxruntime
+from test_contexts import noisy_ramp
 from test_embedding import run
 from test_processors import arm, conv_prelu, launching, require, x86_only  # noqa: F401 (a fixture)
 
@@ -58,13 +59,18 @@ def negation():
     return graph.model(graph.op("Neg", graph.input([4])))
 
 
+def run_filter(folder, program, values, *artifact):
+    """`program` is filter.c."""
+    values.tofile(folder / "in")
+    run(program, folder / "in", folder / "out", *artifact)
+    return [np.fromfile(folder / "out", np.float32)]
+
+
 def check_filter(folder, program, *artifact):
-    """`program` is filter.c, and its model is conv_prelu."""
+    """Its model is conv_prelu."""
     model, inputs = conv_prelu()
     (expected,) = run_onnxruntime(model, inputs)
-    inputs[0].tofile(folder / "in")
-    run(program, folder / "in", folder / "out", *artifact)
-    assert_close([np.fromfile(folder / "out", np.float32)], [expected.ravel()])
+    assert_close(run_filter(folder, program, *inputs, *artifact), [expected.ravel()])
 
 
 # --- Windows
@@ -110,6 +116,14 @@ def test_case_under_wine(tools, windows, tmp_path, recipe):
         assert_close(actual, expected)
         for got, want in zip(actual, expected, strict=True):
             np.testing.assert_allclose(got, want, rtol=make_cases.RTOL, atol=make_cases.ATOL)
+
+
+@pytest.mark.slow
+def test_blocks_and_random_numbers_under_wine(tools, windows):
+    model, inputs, expected = noisy_ramp(tools)
+    for triple in ["x86_64-windows-msvc", "x86_64-windows-gnu"]:
+        artifact = tools.compile(model, "--triple", triple)
+        assert_close(windows.run(artifact, inputs, threads=3), expected)
 
 
 @pytest.mark.slow
@@ -207,6 +221,9 @@ def test_musl(tools, tmp_path):
     assert b"/lib/ld-musl-x86_64.so.1" in program.read_bytes()
     for system in ["musl", "android"]:
         check_filter(tmp_path, program, tools.compile(model, f"--triple=x86_64-linux-{system}"))
+    ramp, inputs, expected = noisy_ramp(tools)
+    artifact = tools.compile(ramp, "--triple=x86_64-linux-musl")
+    assert_close(run_filter(tmp_path, program, *inputs, artifact), expected)
 
     archive = tools.compile(model, "--triple=x86_64-linux-musl", "--static") / "libmodel.a"
     run(*cc, "-DLINKED", "-static", archive, build / "lib/libfusec_runtime.a")
@@ -230,6 +247,9 @@ def test_arm_artifact_under_qemu(tools, arm, system):  # noqa: F811
     model, inputs = conv_prelu()
     artifact = tools.compile(model, f"--triple=aarch64-linux-{system}")
     assert_close(arm.run(artifact, inputs, threads=3), run_onnxruntime(model, inputs))
+    model, inputs, expected = noisy_ramp(tools)
+    artifact = tools.compile(model, f"--triple=aarch64-linux-{system}")
+    assert_close(arm.run(artifact, inputs, threads=3), expected)
 
 
 def test_the_ordinary_runtime_needs_only_glibc_2_28(tools, bin_dir, tmp_path):

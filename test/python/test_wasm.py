@@ -15,6 +15,7 @@ from flow_cases import normal, parse
 from helpers import GraphBuilder, assert_close, read_tensors, run_onnxruntime
 from onnx_cases import draw_inputs
 from random_models import draw_case
+from test_contexts import PAIRS, SEED_STEP, mask, noisy_ramp, seeded
 from test_random import FAMILIES
 from test_random_graphs import RandomGraph
 
@@ -87,6 +88,19 @@ def test_branches_and_loops(tools, name):
     check(tools, parse(graph, *opset), runs[-2:])
 
 
+def test_memory_follows_the_true_size(tools):
+    check(tools, parse(PAIRS), [[mask(3)], [mask(0)]])
+
+
+def test_random_numbers_are_the_native_runtime_s(tools):
+    model, inputs, first = noisy_ramp(tools)
+    second = seeded(tools, SEED_STEP).run(tools.compile(model), inputs)
+    module = compile_wasm(tools, model)
+    for cpu in WASM:
+        run = NodeModel(module, cpu, inputs)
+        assert_close(run() + run(), first + second)
+
+
 def test_nan_passes_through(tools):
     """Relaxed SIMD's minimum and maximum may drop it."""
     model = parse("g (float[N] x) => (a, b, c) { a = Exp(x)  b = Erf(x)  c = Relu(x) }")
@@ -98,6 +112,8 @@ REFUSED = {
     "rank": (PAIR, [normal(3), normal(1, 1)]),
     "extent": (PAIR, [normal(2, 4), normal(2, 1)]),
     "symbol": (PAIR, [normal(2, 3), normal(5, 1)]),
+    "axes": ("g (float[N,N] x) => (y) { y = Neg(x) }", [normal(2, 3)]),
+    "vectors": ("g (float[N] x, float[N] y) => (z) { z = Add(x, y) }", [normal(2), normal(3)]),
     "guard": (
         "g (float[1,1,H,W] x, float[1,1,3,3] w) => (y) { y = Conv(x, w) }",
         [normal(1, 1, 1, 9), normal(1, 1, 3, 3)],

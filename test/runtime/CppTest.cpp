@@ -1,5 +1,5 @@
 // runtime.hpp.
-#include "Support.h"
+#include "BlockArtifact.h"
 #include "fusec/runtime.hpp"
 
 namespace fusec::test {
@@ -82,6 +82,18 @@ TEST_F(Cpp, ThrowsWithTheCause) {
       "2: input 'x' is float32[6], but the model takes float32[rows,cols]");
   EXPECT_EQ(messageOf([&] { context.run({}, {{}, {}, {}}); }),
             "1: there are more buffers than outputs");
+}
+
+TEST(Cpp, SeedsARunWhoseSizeFollowsItsData) {
+  BlockArtifact edited;
+  addRandomness(edited.variant);
+  Context context(Model(&edited.artifact), {.threads = 1});
+  const std::vector<float> x = {1, 2, 3}, bias = {10, 20, 0};
+  context.setSeed(7);
+  std::span<const Tensor> outputs = context.run({{x, {3, 1}}, {bias, {3, 1}}});
+  EXPECT_EQ(outputs[0].shape(), (Shape{2, 1}));
+  EXPECT_EQ(outputs[0].values<float>().back(), 24);
+  EXPECT_EQ(seeds, std::vector<uint64_t>{7});
 }
 
 } // namespace

@@ -211,6 +211,19 @@ void forbidSystemCalls() {
   _exit(only.matches(run()) && mallinfo2().uordblks == heap ? 0 : 1);
 }
 
+/// Nor can a run in the context's own memory, once it has seen each case.
+[[noreturn]] void checkSteadiness(const Cases &cases) {
+  Context context(cases[0].model, {.threads = 1});
+  auto passes = [&](const Case &each) {
+    return each.matches(context.run(each.inputs));
+  };
+  require(std::ranges::all_of(cases, passes), "a result changed");
+  size_t heap = mallinfo2().uordblks;
+  forbidSystemCalls();
+  bool same = std::ranges::all_of(cases | std::views::reverse, passes);
+  _exit(same && mallinfo2().uordblks == heap ? 0 : 1);
+}
+
 } // namespace
 
 int main(int argc, char **argv) try {
@@ -236,6 +249,8 @@ int main(int argc, char **argv) try {
     checkGuards(cases, {Edge::PastEnd});
   else if (check == "silence")
     checkSilence(cases[0]);
+  else if (check == "steadiness")
+    checkSteadiness(cases);
   else
     require(false, "there is no such check");
   return 0;

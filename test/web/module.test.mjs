@@ -192,6 +192,46 @@ test("an output's size may depend on the data, and a run may fail", async () => 
   assert.deepEqual(await run({ ...x, data: Uint8ClampedArray.from(x.data) }, 3n), expected);
 });
 
+const count = (n, dims = [1]) => ({ data: BigInt64Array.of(BigInt(n)), dims });
+
+test("memory grows during a run, and stays for later ones", async (t) => {
+  const model = await load("append");
+  const grow = t.mock.method(WebAssembly.Memory.prototype, "grow");
+  const row = { data: Float32Array.from({ length: 4096 }, (_, index) => index), dims: [1, 4096] };
+  const check = async (n) => {
+    const { rows } = await model.run({ n: count(n, []), row });
+    assert.deepEqual(rows.dims, [n + 1, 4096]);
+    assert(rows.data.every((value, index) => value === index % 4096));
+  };
+  await check(200);
+  const growths = grow.mock.callCount();
+  assert(growths > 1 && growths < 40, `${growths}`);
+  for (const n of [0, 200, 31]) await check(n);
+  assert.equal(grow.mock.callCount(), growths);
+});
+
+test("data that asks for too much memory is refused", async () => {
+  const model = await load("noise");
+  await assert.rejects(model.run({ n: count(2 ** 31) }), {
+    name: "RangeError",
+    message: /no memory .*; it needs 8589934592 bytes$/,
+  });
+  assert.deepEqual((await model.run({ n: count(0) })).y, floats([0]));
+});
+
+test("a seed starts a series of random numbers", async () => {
+  const model = await load("noise");
+  const draw = async (options) => (await model.run({ n: count(8) }, options)).y.data;
+  const [first, second] = [await draw(), await draw({})];
+  assert.notDeepEqual(first, second);
+  assert.notDeepEqual(await draw({ seed: 2n ** 64n - 1n }), first);
+  assert.deepEqual([await draw({ seed: 0 }), await draw()], [first, second]);
+  for (const seed of [-1, 0.5, "1", 2n ** 64n, null]) {
+    await assert.rejects(draw({ seed }), /^TypeError: the seed must be a whole number/);
+  }
+  await assert.rejects(draw({ sead: 1 }), /no option 'sead'; expected 'seed'$/);
+});
+
 test("addresses above 2 GiB are not negative", async (t) => {
   const { instantiate } = WebAssembly;
   t.mock.method(WebAssembly, "instantiate", async (bytes) => {

@@ -8,7 +8,7 @@ import type { Inputs as Each, Model, Outputs as Copies } from "./types/types.d.m
 const model = await load({ cpu: "simd128", files: { simd128: new Uint8Array() } });
 const x: Tensor<"float32"> = { data: new Float32Array(2), dims: [1, 2] };
 const { y } = await model.run({ x, bias: x });
-await model.run({ x: y, bias: y });
+await model.run({ x: y, bias: y }, { seed: 7n });
 y.data satisfies Float32Array;
 model.cpu satisfies Cpu;
 model.inputs[0].dims satisfies readonly (number | string)[];
