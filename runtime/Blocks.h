@@ -34,8 +34,10 @@ public:
     void *memory = bytes >= 0 && bytes <= MaxBytes && fits(block, bytes)
                        ? find(index)
                        : nullptr;
-    if (!memory)
-      refusedBlock = block, refusedBytes = bytes;
+    if (!memory) {
+      refusedBlock = block;
+      refusedBytes = bytes;
+    }
     return memory;
   }
 

@@ -52,11 +52,6 @@ bool Launcher::init(const FusecArtifact &artifact, const Program &program) {
 
 const char *Launcher::launch(Calls &call, const FusecCall &arguments,
                              Handle stream, Handle spare) {
-  const FusecVariant &variant = *program->variant;
-  if (bool ignored = false;
-      arguments.allocate ||
-      (reaches(variant, variant.is_random) && variant.is_random))
-    return launchEach(call, arguments, stream, ignored);
   Entry &entry = find(call, arguments);
   entry.lastUse = ++clock;
   if (!entry.isRepeatable)
@@ -109,7 +104,8 @@ const char *Launcher::launchEach(Calls &call, FusecCall arguments,
   };
   FloatMode mode;
   const char *problem = program->variant->run(&arguments, program->weights);
-  isRepeatable = queue.hasLaunched && !queue.hasRead && !problem;
+  isRepeatable = queue.hasLaunched && !queue.hasRead && !problem &&
+                 !arguments.allocate && !isRandom(*program->variant);
   // A kernel's failure is reported with its own message, when the run ends.
   return queue.failure ? nullptr : problem;
 }
@@ -119,8 +115,8 @@ void Launcher::record(Calls &call, const FusecCall &arguments, Handle stream,
   // In the stricter modes, other threads may not allocate meanwhile.
   if (!call(cuStreamBeginCapture, stream, CaptureRelaxed))
     return;
-  if (bool ignored = false;
-      const char *problem = launchEach(call, arguments, stream, ignored))
+  if (const char *problem =
+          launchEach(call, arguments, stream, entry.isRepeatable))
     call.fail(FUSEC_RUN_FAILED) << problem;
   Handle recording = nullptr;
   call.always(cuStreamEndCapture, stream, &recording);

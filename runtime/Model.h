@@ -36,6 +36,10 @@ inline int64_t blockCount(const FusecVariant &variant) {
   return reaches(variant, variant.block_count) ? variant.block_count : 0;
 }
 
+inline bool isRandom(const FusecVariant &variant) {
+  return reaches(variant, variant.is_random) && variant.is_random;
+}
+
 inline int64_t totalRank(const FusecTensorInfo *const *tensors, int64_t count) {
   int64_t total = 0;
   for (int64_t index = 0; index < count; ++index)

@@ -19,9 +19,10 @@ GRAPHS = {
     "outer": "g (float[N,1] a, float[1,M] b) => (c, d) { c = Mul(a, b)  d = Add(a, b) }",
     "select": """g (uint8[N] x, int64[1] at) => (where, value) {
         where = NonZero(x)  value = Gather(x, at) }""",
-    "noise": """g (int64[1] n) => (y) { zeros = ConstantOfShape(n)  y = RandomUniformLike(zeros) }""",
+    "noise": """g (int64[1] n) => (y) {
+        zeros = ConstantOfShape(n)  y = RandomUniformLike(zeros) }""",
     "append": """g (int64 n, float[1,K] row) => (rows) {
-        rows = Loop(n, "", row) <body = b (int64 i, bool go, float[M,K] old) => (bool on, float[L,K] new) {
+        rows = Loop(n, "", row) <body = b (int64 i, bool go, float[M,K] old) => (on, new) {
             on = Identity(go)  new = Concat <axis = 0> (old, row) }> }""",
 }
 

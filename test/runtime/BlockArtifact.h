@@ -55,9 +55,11 @@ struct BlockArtifact : EditedArtifact {
     self->plain.prepare(call.symbols, call.threads, dims.data(), &bytes[2]);
     bytes[2] += self->extraBytes;
     std::array<void *, 3> blocks;
-    for (size_t block = 0; block < blocks.size(); ++block)
-      if (!(blocks[block] = call.allocate(call.allocator, block, bytes[block])))
+    for (size_t block = 0; block < blocks.size(); ++block) {
+      blocks[block] = call.allocate(call.allocator, block, bytes[block]);
+      if (!blocks[block])
         return "Affine 'a': no memory";
+    }
     call.outputs = blocks.data();
     call.workspace = blocks[2];
     return self->plain.run(&call, weights);

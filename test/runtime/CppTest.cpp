@@ -84,7 +84,7 @@ TEST_F(Cpp, ThrowsWithTheCause) {
             "1: there are more buffers than outputs");
 }
 
-TEST(Cpp, SeedsARunWhoseSizeFollowsItsData) {
+TEST_F(Cpp, SeedsARunWhoseSizeFollowsItsData) {
   BlockArtifact edited;
   addRandomness(edited.variant);
   Context context(Model(&edited.artifact), {.threads = 1});
