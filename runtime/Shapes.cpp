@@ -166,7 +166,7 @@ FusecStatus Shapes::explainConflict(size_t index, int64_t axis, int64_t extent,
     if (each == axis)
       message << "_" << artifact.symbol_count + 1;
   }
-  return message << (info.rank == 1 ? "," : ""); // The flag needs a comma.
+  return message;
 }
 
 FusecStatus Shapes::prepare(std::span<const FusecTensor> inputs,

@@ -498,7 +498,6 @@ function extentOf(symbol, inputs, infos) {
   // Each renaming adds a symbol, so the next hint has another name.
   const symbols = new Set(infos.flatMap(({ dims }) => dims).filter((d) => typeof d === "string"));
   const renamed = info.dims.map((dim, at) => at === axis ? `${dim}_${symbols.size + 1}` : dim);
-  if (renamed.length === 1) renamed.push(""); // The flag needs a comma.
   throw new TypeError(
     `dimension '${symbol}' is ${first.extent} in input '${first.info.name}', but ${extent} ` +
       `${where}; if they may differ, compile with --shape ${info.name}=${renamed}`,

@@ -71,7 +71,7 @@ def test_a_steady_stream_of_runs_asks_nothing_of_the_system(tools, stress):  # n
 
 def test_a_range_lets_the_application_own_the_memory(tools, stress):  # noqa: F811
     model, free = tools.save(parse(TABLE)), tools.work_dir / "free"
-    (name,) = re.findall(r"size +(\S+):.*no bound", tools.call("fusec", model, "-o", free).stdout)
+    (name,) = re.findall(r"size +(\S+):.*no bound", tools.call("fusec", model, "-o", free).stderr)
     assert "--dim NAME=LOW..HIGH" in stress("guards", [(free, [np.int64(5)])], status=1)
 
     bounded = tools.compile(model, "--dim", f"{name}=0..50")
@@ -102,7 +102,7 @@ def test_a_seed_gives_the_same_numbers_on_any_device(tools):
     assert (
         "--seed takes a number" in tools.call("fusec-run", artifact, "--seed=-1", status=2).stderr
     )
-    assert "Verified" in tools.call("fusec", tools.save(model), "--verify").stdout
+    assert "Verified" in tools.call("fusec", tools.save(model), "--verify").stderr
 
 
 @pytest.mark.parametrize(
