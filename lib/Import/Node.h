@@ -3,6 +3,7 @@
 
 #include "Evaluator.h"
 #include "Program.h"
+#include "Sequences.h"
 
 #include "fusec/Graph/Scalar.h"
 
@@ -24,6 +25,7 @@ struct ModelState {
   std::vector<bool> isRead, isOnlyReshaped;
   /// Those of Squeezes that may have kept an axis of extent 1.
   DenseSet<Slot> looseRanks;
+  Sequences sequences;
   size_t importedNodes = 0;
 
   /// The names of the inputs' symbols, fixed ones too, and of the derived ones.
