@@ -9,7 +9,8 @@ weights through the dynamo exporter, which leaves them in NAME.dynamo.onnx.data.
 Each model gets NAME.onnx and NAME.npz: a sample input and PyTorch's output for
 it, keyed by the graph's input and output names. Where onnxruntime is installed
 the file is run against that sample. A model with symbolic dimensions is traced
-at one shape and sampled at another.
+at one shape and sampled at another. A detector finds several things in its
+sample, and has a second one, NAME.empty.npz, in which it finds nothing.
 """
 
 from __future__ import annotations
@@ -18,7 +19,7 @@ import argparse
 import importlib.util
 import sys
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -198,7 +199,8 @@ ZOO = {
     "minilm_l6_symbolic": Spec(MiniLM, (1, 128), {0: "batch", 1: "sequence"}, token_inputs),
     "vit_tiny": Spec(vit_tiny, IMAGENET),
 }
-NAMES = [*ZOO, *(name + DYNAMO_SUFFIX for name, spec in ZOO.items() if spec.dynamo)]
+DETECTORS = {"mask_rcnn": "maskrcnn_resnet50_fpn", "keypoint_rcnn": "keypointrcnn_resnet50_fpn"}
+NAMES = [*ZOO, *(name + DYNAMO_SUFFIX for name, spec in ZOO.items() if spec.dynamo), *DETECTORS]
 
 AFFINE = (nn.Conv2d, nn.ConvTranspose2d, nn.Linear)
 BATCH_NORM = (nn.BatchNorm1d, nn.BatchNorm2d)
@@ -236,7 +238,7 @@ def initialize_layer(layer: nn.Module, args: tuple[Tensor, ...]) -> None:
 
 
 @torch.no_grad()
-def initialize(model: nn.Module, inputs: dict[str, Tensor]) -> None:
+def initialize(model: nn.Module, inputs: Mapping[str, object]) -> None:
     """Initializes the layers in execution order, in one forward pass."""
     kinds = (*AFFINE, *BATCH_NORM, nn.LayerNorm, nn.PReLU)
     layers = [layer for layer in model.modules() if isinstance(layer, kinds)]
@@ -280,17 +282,89 @@ def export(name: str, path: Path) -> None:
     )
 
 
+def rectangles(height: int, width: int) -> Tensor:
+    """A picture of colored rectangles."""
+    picture = torch.rand(3, height, width)
+    for _ in range(12):
+        top, left = int(torch.randint(height, ())), int(torch.randint(width, ()))
+        picture[:, top : top + height // 3, left : left + width // 3] = torch.rand(3, 1, 1)
+    return picture
+
+
+@torch.no_grad()
+def seeded_detector(name: str, busy: Tensor, blank: Tensor) -> nn.Module:
+    """A detector that finds several things in one picture and nothing in the other."""
+    import torchvision
+
+    model = torchvision.models.get_model(
+        DETECTORS[name],
+        weights=None,
+        weights_backbone=None,
+        min_size=192,
+        max_size=288,
+        rpn_pre_nms_top_n_test=30,
+        rpn_post_nms_top_n_test=50,
+        box_score_thresh=0.0,
+        box_detections_per_img=10,
+    ).eval()
+    initialize(model, {"images": [busy]})
+    for head in (model.rpn.head, model.roi_heads.box_predictor):
+        head.bbox_pred.weight.mul_(0.2)  # Or most boxes are slivers, or outside the picture.
+    # The features are positive, so else one shape of anchor and one class would win everywhere.
+    for layer in (model.rpn.head.cls_logits, model.roi_heads.box_predictor.cls_score):
+        layer.weight.sub_(layer.weight.mean(1, keepdim=True))
+
+    # The threshold goes into the widest gap, so that rounding moves no detection across it.
+    scores = model([busy])[0]["scores"][2:]
+    scores = scores[scores > model([blank])[0]["scores"].max()]
+    gap = int((scores[:-1] - scores[1:]).argmax())
+    model.roi_heads.score_thresh = float(scores[gap : gap + 2].mean())
+    return model
+
+
+def export_detector(name: str, path: Path) -> None:
+    """Writes the model, with its post-processing, to `path` and its two samples next to it."""
+    torch.manual_seed(SEED)
+    busy, blank = rectangles(150, 200), torch.full((3, 230, 170), 0.45)
+    model = seeded_detector(name, busy, blank)
+    for suffix, image in ((".npz", busy), (".empty.npz", blank)):
+        with torch.no_grad():
+            (found,) = model([image])
+        arrays = {key: value.numpy() for key, value in found.items()}
+        np.savez(path.with_suffix(suffix), image=image.numpy(), **arrays)
+
+    axes = {key: {0: "detections"} for key in found} | {"image": {1: "height", 2: "width"}}
+    if "masks" in found:
+        axes["masks"] |= {2: "height", 3: "width"}
+    torch.onnx.export(
+        model,
+        ([busy],),
+        str(path),
+        input_names=["image"],
+        output_names=list(found),
+        dynamic_axes=axes,
+        dynamo=False,
+        opset_version=TORCHSCRIPT_OPSET,
+    )
+
+
 def onnxruntime_error(path: Path) -> float:
-    """onnxruntime's largest error on the saved sample, relative to the largest output."""
+    """onnxruntime's largest error on the saved samples, relative to the largest output."""
     import onnxruntime
 
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = 1
     session = onnxruntime.InferenceSession(path, options, providers=["CPUExecutionProvider"])
-    sample = dict(np.load(path.with_suffix(".npz")))
-    expected = sample.pop(OUTPUT)
-    (actual,) = session.run([OUTPUT], sample)
-    return float(np.abs(actual - expected).max() / np.abs(expected).max())
+    errors = []
+    for suffix in (".npz", ".empty.npz") if path.stem in DETECTORS else (".npz",):
+        sample = dict(np.load(path.with_suffix(suffix)))
+        expected = [sample.pop(output.name) for output in session.get_outputs()]
+        for ours, theirs in zip(expected, session.run(None, sample), strict=True):
+            if ours.shape != theirs.shape:
+                return np.inf
+            if ours.size:
+                errors.append(np.abs(theirs - ours).max() / np.abs(ours).max())
+    return float(max(errors))
 
 
 def main() -> int:
@@ -312,7 +386,7 @@ def main() -> int:
     failed = False
     for name in args.names:
         path = args.out_dir / f"{name}.onnx"
-        export(name, path)
+        (export_detector if name in DETECTORS else export)(name, path)
         if not can_check:
             print(f"{path}: not checked, onnxruntime is not installed", flush=True)
             continue
