@@ -3,12 +3,16 @@
 #include "fusec/runtime.h"
 #include "runtime/DeviceName.h"
 
+#include <algorithm>
 #include <cstring>
 #include <deque>
 #include <fcntl.h>
 #include <memory>
 #include <nanobind/nanobind.h>
 #include <nanobind/ndarray.h>
+#include <nanobind/stl/optional.h>
+#include <nanobind/stl/vector.h>
+#include <optional>
 #include <span>
 #include <sys/mman.h>
 #include <unistd.h>
@@ -101,6 +105,20 @@ struct Tensor {
   nb::ndarray<nb::ro> view;
 };
 
+nb::ndarray<nb::array_api> lend(uintptr_t address,
+                                const std::vector<size_t> &shape, uint8_t code,
+                                uint8_t bits, std::optional<int> card) {
+  // NOLINTNEXTLINE(performance-no-int-to-ptr): Python has only the number.
+  return {reinterpret_cast<void *>(address),
+          shape.size(),
+          shape.data(),
+          /*owner=*/nb::handle(),
+          /*strides=*/nullptr,
+          nb::dlpack::dtype{code, bits, 1},
+          card ? nb::device::cuda::value : nb::device::cpu::value,
+          card.value_or(0)};
+}
+
 /// A file's bytes, which outlive its name at no cost in memory or descriptors.
 class FileImage {
 public:
@@ -180,12 +198,14 @@ struct Pool {
 class Context {
 public:
   Context(const Model &owner, int64_t threads, const char *device,
-          const Pool *pool)
-      : artifact(owner.artifact()) {
+          const Pool *pool, uint64_t seed)
+      : artifact(owner.artifact()), outputs(artifact.output_count) {
     FusecContextOptions options = {sizeof options, pool ? 0 : threads, device,
                                    pool ? pool->handle.get() : nullptr};
     handle = create<FusecContext>(fusec_context_create, owner.handle.get(),
                                   &options);
+    FusecError error;
+    check(fusec_context_set_seed(handle.get(), seed, &error), error);
   }
 
   nb::tuple placement() const {
@@ -194,54 +214,74 @@ public:
                           decode(where.reason), where.fell_back != 0);
   }
 
-  nb::tuple run(const nb::list &arrays, const nb::callable &placeOutput,
-                uintptr_t stream) {
+  nb::list infer(const nb::list &arrays) {
+    std::deque<Buffer> buffers;
+    std::vector<FusecTensor> inputs = borrowInputs(arrays, buffers);
+    FusecError error;
+    check(fusec_infer_outputs(handle.get(), inputs.data(), inputs.size(),
+                              outputs.data(), outputs.size(), &error),
+          error);
+    nb::list shapes;
+    for (const FusecOutput &output : outputs)
+      shapes.append(tupleOf(output.tensor.dims, output.tensor.rank));
+    return shapes;
+  }
+
+  void run(const nb::list &arrays, const nb::list &places, uintptr_t stream) {
+    std::deque<Buffer> buffers;
+    std::vector<FusecTensor> inputs = borrowInputs(arrays, buffers);
+    if (places.size() != outputs.size())
+      throw nb::value_error("wrong number of outputs");
+    for (size_t index = 0; index < outputs.size(); ++index) {
+      FusecOutput &output = outputs[index] = {};
+      if (places[index].is_none())
+        continue;
+      FusecTensor place = borrow(places[index], *artifact.outputs[index],
+                                 PyBUF_CONTIG, buffers);
+      output.buffer = const_cast<void *>(place.data);
+      output.buffer_size = fusec_type_size(place.type);
+      for (int64_t extent : std::span(place.dims, place.rank))
+        output.buffer_size *= extent;
+    }
+
+    FusecError error;
+    FusecStatus status = [&] {
+      nb::gil_scoped_release unlocked;
+      FusecStatus failed = fusec_start(
+          handle.get(), inputs.data(), inputs.size(), outputs.data(),
+          // NOLINTNEXTLINE(performance-no-int-to-ptr)
+          outputs.size(), reinterpret_cast<void *>(stream), &error);
+      return failed ? failed : fusec_wait(handle.get(), &error);
+    }();
+    check(status, error);
+  }
+
+  nb::tuple shape(size_t index) const {
+    const FusecTensor &tensor = outputs.at(index).tensor;
+    return tupleOf(tensor.dims, tensor.rank);
+  }
+
+  void copy(size_t index, nb::handle array) const {
+    const FusecOutput &output = outputs.at(index);
+    Buffer view(array, PyBUF_CONTIG);
+    if (output.buffer || std::cmp_not_equal(view.len, output.size))
+      throw nb::value_error("the context holds no such output");
+    std::copy_n(static_cast<const char *>(output.tensor.data), output.size,
+                static_cast<char *>(view.buf));
+  }
+
+private:
+  std::vector<FusecTensor> borrowInputs(const nb::list &arrays,
+                                        std::deque<Buffer> &buffers) const {
     if (std::cmp_not_equal(arrays.size(), artifact.input_count))
       throw nb::value_error("wrong number of inputs");
-    std::deque<Buffer> buffers;
     std::vector<FusecTensor> inputs(arrays.size());
     for (size_t index = 0; index < inputs.size(); ++index)
       inputs[index] =
           borrow(arrays[index], *artifact.inputs[index], PyBUF_ND, buffers);
-
-    FusecError error;
-    std::vector<FusecOutput> outputs(artifact.output_count);
-    auto call = [&](auto function, auto... rest) {
-      return function(handle.get(), inputs.data(), inputs.size(),
-                      outputs.data(), outputs.size(), rest..., &error);
-    };
-    check(call(fusec_infer_outputs), error);
-
-    nb::list results, bounds;
-    for (size_t index = 0; index < outputs.size(); ++index) {
-      FusecOutput &output = outputs[index];
-      nb::tuple bound = tupleOf(output.tensor.dims, output.tensor.rank);
-      nb::object result = placeOutput(index, bound);
-      bounds.append(bound);
-      output.buffer = const_cast<void *>(
-          borrow(result, *artifact.outputs[index], PyBUF_CONTIG, buffers).data);
-      output.buffer_size = output.size;
-      results.append(result);
-    }
-
-    FusecStatus status = [&] {
-      nb::gil_scoped_release unlocked;
-      // NOLINTNEXTLINE(performance-no-int-to-ptr)
-      FusecStatus failed = call(fusec_start, reinterpret_cast<void *>(stream));
-      return failed ? failed : fusec_wait(handle.get(), &error);
-    }();
-    check(status, error);
-    nb::dict smaller;
-    for (size_t index = 0; index < outputs.size(); ++index) {
-      const FusecTensor &tensor = outputs[index].tensor;
-      if (nb::tuple shape = tupleOf(tensor.dims, tensor.rank);
-          !shape.equal(bounds[index]))
-        smaller[nb::int_(index)] = shape;
-    }
-    return nb::make_tuple(results, smaller);
+    return inputs;
   }
 
-private:
   static FusecTensor borrow(nb::handle value, const FusecTensorInfo &info,
                             int flags, std::deque<Buffer> &buffers) {
     if (nb::isinstance<Tensor>(value)) {
@@ -256,6 +296,7 @@ private:
   }
 
   const FusecArtifact &artifact;
+  std::vector<FusecOutput> outputs; ///< Of the last call.
   std::unique_ptr<FusecContext, Deleter> handle;
 };
 
@@ -292,6 +333,8 @@ NB_MODULE(_runtime, module) {
   module.def("card_index", cardIndex);
   module.def("cuda_capability", cudaCapability);
   module.def("host_processor", fusec_host_processor);
+  module.def("lend", lend, nb::rv_policy::reference, nb::arg(), nb::arg(),
+             nb::arg(), nb::arg(), nb::arg().none());
   module.def("prefer_huge_pages", preferHugePages);
   nb::class_<Tensor>(module, "Tensor")
       .def(nb::init<nb::handle, bool>())
@@ -304,10 +347,14 @@ NB_MODULE(_runtime, module) {
   nb::class_<Pool>(module, "Pool", nb::is_weak_referenceable())
       .def(nb::init<int64_t>());
   nb::class_<Context>(module, "Context")
-      .def(nb::init<const Model &, int64_t, const char *, const Pool *>(),
+      .def(nb::init<const Model &, int64_t, const char *, const Pool *,
+                    uint64_t>(),
            nb::arg("model"), nb::arg("threads"), nb::arg("device"),
-           nb::arg("pool").none(), nb::keep_alive<1, 2>(),
+           nb::arg("pool").none(), nb::arg("seed"), nb::keep_alive<1, 2>(),
            nb::keep_alive<1, 5>())
       .def("placement", &Context::placement)
-      .def("run", &Context::run);
+      .def("infer", &Context::infer)
+      .def("run", &Context::run)
+      .def("shape", &Context::shape)
+      .def("copy", &Context::copy);
 }

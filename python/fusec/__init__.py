@@ -8,24 +8,53 @@ from ._errors import CompileError, Error, InputError, NoDeviceError
 __all__ = [
     "CompileError",
     "Error",
+    "ExecutionMode",
+    "ExecutionOrder",
+    "GraphOptimizationLevel",
+    "IOBinding",
     "InferenceSession",
     "InputError",
+    "ModelMetadata",
     "NoDeviceError",
     "NodeArg",
+    "OrtValue",
     "Placement",
+    "RunOptions",
+    "SessionOptions",
+    "disable_telemetry_events",
+    "get_available_providers",
+    "get_device",
+    "preload_dlls",
+    "set_default_logger_severity",
+    "set_default_logger_verbosity",
+    "set_seed",
 ]
 
 if _TYPE_CHECKING:
-    from ._placement import Placement
-    from ._session import InferenceSession, NodeArg
+    from ._options import (
+        ExecutionMode,
+        ExecutionOrder,
+        GraphOptimizationLevel,
+        RunOptions,
+        SessionOptions,
+        disable_telemetry_events,
+        preload_dlls,
+        set_default_logger_severity,
+        set_default_logger_verbosity,
+        set_seed,
+    )
+    from ._placement import Placement, get_available_providers, get_device
+    from ._session import InferenceSession, ModelMetadata, NodeArg
+    from ._values import IOBinding, OrtValue
 else:
     # These come on first use: the NumPy operators work where the native parts can't be loaded,
     # and the command-line tools start without importing NumPy.
-    _HOMES = {"InferenceSession": "._session", "NodeArg": "._session", "Placement": "._placement"}
+    _HOMES = ("._placement", "._options", "._values", "._session")
 
     def __getattr__(name: str) -> object:
-        if name in _HOMES:
-            return getattr(_import_module(_HOMES[name], __name__), name)
+        if name in __all__:
+            homes = (_import_module(home, __name__) for home in _HOMES)
+            return next(getattr(home, name) for home in homes if hasattr(home, name))
         if name in ("ops", "torch"):
             return _import_module(f".{name}", __name__)
         if name == "__version__":

@@ -4,10 +4,11 @@ import hashlib
 import json
 import os
 import subprocess
+import tempfile
 import warnings
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from . import _cache, _runtime
 from ._errors import CompileError, Error
@@ -36,22 +37,14 @@ def compile_model(
     cached = not isinstance(source, Path) or "\n" not in f"{home}{source.absolute()}"
 
     def build(folder: Path) -> tuple[Path, list[str]]:
-        if isinstance(source, OperatorCall):
-            subject = ["--op", source.text]
-        elif isinstance(source, bytes):
-            (folder / "model.onnx").write_bytes(source)
-            subject = [str(folder / "model.onnx")]
-        else:
-            # A leading dash would make the path an option.
-            subject = [str(source.absolute() if str(source).startswith("-") else source)]
+        subject = _name(source, folder)
         for index, (name, npy) in enumerate(constants.items()):
             (folder / f"{index}.npy").write_bytes(npy)
             subject.append(f"--const={name}={folder}/{index}.npy")
         if home and cached:
             subject.append(f"--depfile={folder}/model.d")
-        origin = f"{source}: " if isinstance(source, Path) else ""
         try:
-            _run_compiler([*subject, "-o", str(folder), "--name", "model", *flags], origin)
+            _run_compiler([*subject, "-o", str(folder), "--name", "model", *flags], source)
         except CompileError as error:
             if isinstance(source, bytes) and "external data" in str(error):
                 advice = "a model with external data must be given by its path, not its bytes"
@@ -65,6 +58,23 @@ def compile_model(
         return _cache.load(key if cached else None, build, home or Path(os.devnull))
     except OSError as error:
         raise Error(f"cannot store the compiled model: {error}") from error
+
+
+def describe_model(source: Path | bytes) -> dict[str, Any]:
+    """What an ONNX file declares, as `fusec --describe` prints it."""
+    with tempfile.TemporaryDirectory(prefix="fusec-") as folder:
+        return dict(json.loads(_run_compiler([*_name(source, Path(folder)), "--describe"], source)))
+
+
+def _name(source: Path | bytes | OperatorCall, folder: Path) -> list[str]:
+    """The compiler's arguments for `source`. Bytes are written to `folder`."""
+    if isinstance(source, OperatorCall):
+        return ["--op", source.text]
+    if isinstance(source, bytes):
+        (folder / "model.onnx").write_bytes(source)
+        return [str(folder / "model.onnx")]
+    # A leading dash would make the path an option.
+    return [str(source.absolute() if str(source).startswith("-") else source)]
 
 
 def _key(source: Path | bytes | OperatorCall, settings: Sequence[object]) -> str:
@@ -97,7 +107,9 @@ def _data_files(folder: Path, home: Path) -> list[str]:
     return [str(path.relative_to(home)) for path in paths if path.parent != folder]
 
 
-def _run_compiler(arguments: Sequence[str], origin: str) -> None:
+def _run_compiler(arguments: Sequence[str], source: Path | bytes | OperatorCall) -> str:
+    """Returns what it printed."""
+    origin = f"{source}: " if isinstance(source, Path) else ""
     try:
         result = subprocess.run(
             [_COMPILER, *arguments, "--messages=json"],
@@ -122,3 +134,4 @@ def _run_compiler(arguments: Sequence[str], origin: str) -> None:
             raise refusal
     if result.returncode:
         raise CompileError(result.stderr.strip())
+    return result.stdout

@@ -1,13 +1,14 @@
 """Devices: their names, and what to compile for them."""
 
 import os
+import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from ._errors import NoDeviceError
 
 _ARCHITECTURES = (75, 80, 90)  # Each also runs on all later cards.
-PROVIDERS = {"CPUExecutionProvider": "cpu", "CUDAExecutionProvider": "cuda"}
+PROVIDERS = {"CUDAExecutionProvider": "cuda", "CPUExecutionProvider": "cpu"}
 Provider = str | tuple[str, Mapping[str, object]]
 
 
@@ -34,17 +35,37 @@ def default_device() -> str | None:
     return device
 
 
-def device_for_providers(providers: Sequence[Provider]) -> str:
+def get_available_providers() -> list[str]:
+    """The devices that this machine has, the best first, in ONNX Runtime's words."""
+    _, why_no_gpu = choose_target("auto")
+    return [name for name, kind in PROVIDERS.items() if kind == "cpu" or not why_no_gpu]
+
+
+def get_device() -> str:
+    """The best of them: "GPU" or "CPU"."""
+    return "CPU" if choose_target("auto")[1] else "GPU"
+
+
+def device_for_providers(
+    providers: Sequence[Provider], options: Sequence[Mapping[str, object]] | None
+) -> str:
     """ONNX Runtime's list of choices, the best first, as a device."""
-    choices = [(each, {}) if isinstance(each, str) else each for each in providers]
-    if not all(name in PROVIDERS for name, _ in choices):
-        known = ", ".join(PROVIDERS)
-        raise ValueError(f"providers is {providers!r}, but must be a list of {known}")
-    devices = [PROVIDERS[name] for name, _ in choices] or ["cpu"]
-    if devices[0] == "cpu":
+    if isinstance(providers, str):
+        raise ValueError(f"providers is a list of names: pass [{providers!r}]")
+    if options and len(options) != len(providers):
+        raise ValueError("provider_options must have one entry for each of the providers")
+    choices = [
+        (each, options[index] if options else {}) if isinstance(each, str) else each
+        for index, each in enumerate(providers)
+    ]
+    for name, _ in choices:
+        if name not in PROVIDERS:
+            warnings.warn(f"skipping {name!r}: fusec has {' and '.join(PROVIDERS)}", stacklevel=3)
+    name, settings = next((each for each in choices if each[0] in PROVIDERS), ("", {}))
+    if PROVIDERS.get(name) != "cuda":
         return "cpu"
-    card = str(choices[0][1].get("device_id", 0))
-    return "auto" if card == "0" and "cpu" in devices else f"cuda:{card}"
+    card = str(settings.get("device_id", 0))
+    return "auto" if card == "0" else f"cuda:{card}"
 
 
 def card_index(device: str, origin: str = "device") -> int | None:

@@ -1,4 +1,4 @@
-from collections.abc import Callable
+from collections.abc import Sequence
 from typing import Any
 
 from numpy.typing import NDArray
@@ -9,6 +9,9 @@ VERSION: str
 def card_index(device: bytes, /) -> int | None: ...
 def cuda_capability(index: int, /) -> int: ...
 def host_processor() -> str: ...
+def lend(address: int, shape: Sequence[int], code: int, bits: int, card: int | None, /) -> object:
+    """A dense DLPack tensor on someone else's memory, with that DLDataType."""
+
 def prefer_huge_pages(address: int, size: int, /) -> None: ...
 
 class Tensor:
@@ -37,18 +40,25 @@ class Pool:
 class Context:
     """The memory for one call at a time. Without a pool it has `threads` of its own."""
 
-    def __init__(self, model: Model, threads: int, device: str, pool: Pool | None) -> None: ...
+    def __init__(
+        self, model: Model, threads: int, device: str, pool: Pool | None, seed: int
+    ) -> None: ...
     def placement(self) -> tuple[str, str, str, str, bool]:
         """The fields of a FusecPlacement."""
+    def infer(self, inputs: list[NDArray[Any] | Tensor], /) -> list[tuple[int, ...]]:
+        """The outputs' shapes, as fusec_infer_outputs gives them."""
     def run(
         self,
         inputs: list[NDArray[Any] | Tensor],
-        place_output: Callable[[int, tuple[int, ...]], NDArray[Any] | Tensor],
+        places: list[NDArray[Any] | Tensor | None],
         stream: int,
         /,
-    ) -> tuple[list[Any], dict[int, tuple[int, ...]]]:
-        """Writes each output to `place_output(index, shape)`. Returns those places, and the shapes
-        of the outputs that turned out smaller.
+    ) -> None:
+        """Writes each output to its place. The context holds one that has none.
 
         All tensors are aligned and C-contiguous, and have the model's types.
         """
+    def shape(self, index: int, /) -> tuple[int, ...]:
+        """That of an output of the last call, which is a run that succeeded."""
+    def copy(self, index: int, array: NDArray[Any], /) -> None:
+        """Fills `array` from such an output that the context holds."""

@@ -1,22 +1,23 @@
-"""InferenceSession, on top of the runtime's models and contexts."""
+"""InferenceSession: ONNX Runtime's interface, on compiled artifacts."""
 
+import copy
 import hashlib
-import io
-import math
+import itertools
 import os
+import re
 import warnings
-import weakref
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from pathlib import Path
 from typing import Any, Literal, TypeVar, overload
 
-import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from . import _cache, _runtime, _tensors
+from ._artifact import Artifact, Request, TensorInfo
 from ._compiler import OperatorCall, compile_model
-from ._errors import InputError
+from ._errors import CompileError, Error, InputError
+from ._options import RunOptions, SessionOptions, session_seed
 from ._placement import (
     PROVIDERS,
     Placement,
@@ -26,12 +27,12 @@ from ._placement import (
     default_device,
     device_for_providers,
 )
+from ._recompiler import Recompiler, is_open
+from ._source import Shapes, Source
+from ._values import IOBinding, OrtValue
 
-_ONNX_TYPE_NAMES = {"float32": "float", "float64": "double"}  # The rest are NumPy's.
 _Tensor = TypeVar("_Tensor")
-
-# By number of threads. One ends with the last session that uses it.
-_shared_pools: weakref.WeakValueDictionary[int, _runtime.Pool] = weakref.WeakValueDictionary()
+_ProviderOptions = Sequence[Mapping[str, object]]
 
 
 @dataclass(frozen=True)
@@ -45,56 +46,83 @@ class NodeArg:
     """Each axis's extent, or the symbol or formula that gives it."""
 
 
+@dataclass(frozen=True)
+class ModelMetadata:
+    """What an ONNX file says of itself."""
+
+    custom_metadata_map: dict[str, str]
+    producer_name: str
+    domain: str
+    version: int
+    description: str
+    graph_name: str
+    graph_description: str
+
+
 class InferenceSession:
     """A compiled model. Any number of threads may call `run` at once. A pickle holds its code."""
 
+    _source: Source | None = None
+    _options: Any = None
+
     def __init__(
         self,
-        model: str | os.PathLike[str] | bytes,
+        path_or_bytes: str | os.PathLike[str] | bytes | None = None,
         sess_options: object = None,
         providers: Sequence[Provider] | None = None,
+        provider_options: _ProviderOptions | None = None,
         *,
+        model: str | os.PathLike[str] | bytes | None = None,
         threads: int | None = None,
-        shapes: Mapping[str, Sequence[int]] | None = None,
+        shapes: Shapes | None = None,
         constants: Mapping[str, ArrayLike] | None = None,
         prelu_slope: Literal["channel"] | None = None,
+        precision: Literal["f32", "f16", "bf16", "tf32"] | None = None,
         device: str | None = None,
+        disabled_optimizers: object = None,
+        enable_fallback: object = None,
     ) -> None:
         """Compiles an ONNX file or its bytes, or opens a compiled folder or the library in it.
 
-        `threads` is how many threads each run uses; by default, one for each CPU. `shapes`,
-        `constants` and `prelu_slope` are the compiler's --shape, --const and --prelu-slope.
-        `device` is "auto", "cpu", "cuda", "cuda:N" or "reference"; by default FUSEC_DEVICE, or else
-        "cpu" for ONNX and "auto" for a compiled model. `providers` chooses the device in ONNX
-        Runtime's words instead. Of its `sess_options`, only `intra_op_num_threads` is read.
+        `model` is another name for `path_or_bytes`. `threads` is how many threads each run uses; by
+        default, one for each CPU. `shapes`, `constants`, `prelu_slope` and `precision` are the
+        compiler's --shape, --const, --prelu-slope and --precision. `device` is "auto", "cpu",
+        "cuda", "cuda:N" or "reference"; by default FUSEC_DEVICE, or else "cpu" for ONNX and "auto"
+        for a compiled model. `providers` chooses the device in ONNX Runtime's words instead. The
+        last two keywords are ONNX Runtime's, and have no effect.
         """
+        given = model if path_or_bytes is None else path_or_bytes
+        if given is None or (model is not None and path_or_bytes is not None):
+            raise TypeError(
+                "InferenceSession takes one model: a path, or the bytes of an ONNX file"
+            )
+        self._options = sess_options
+        for setting in ("enable_profiling", "optimized_model_filepath"):
+            if getattr(sess_options, setting, None):
+                warnings.warn(f"fusec writes no file for {setting}", stacklevel=2)
         if threads is None:
             threads = getattr(sess_options, "intra_op_num_threads", 0) or None
         _check_threads(threads)
         if providers is not None:
             if device is not None:
                 raise ValueError("give either device or providers, not both")
-            device = device_for_providers(providers)
+            device = device_for_providers(providers, provider_options)
         device = default_device() if device is None else device
         if device is not None:
             card_index(device)  # Checks the spelling.
 
-        source = model if isinstance(model, bytes) else Path(model)
-        why_no_gpu = None
+        source = given if isinstance(given, bytes) else Path(given)
+        settings = {"prelu-slope": prelu_slope, "precision": precision}
+        flags = [f"--{name}={value}" for name, value in settings.items() if value]
         if isinstance(source, Path) and (source.is_dir() or source.suffix == ".so"):
-            if shapes or constants or prelu_slope:
+            if shapes or constants or flags:
                 raise ValueError(f"{source} is already compiled, so it takes no compiler options")
             loaded = _runtime.Model(os.fsencode(_find_library(source)))
+            self._open(loaded, threads, threads is None, device or "auto")
         else:
-            device = device or "cpu"
-            flags, why_no_gpu = choose_target(device)
-            for name, shape in sorted((shapes or {}).items()):
-                flags.append(f"--shape={name}={'x'.join(map(str, shape))}")
-            if prelu_slope:
-                flags.append(f"--prelu-slope={prelu_slope}")
-            files = {name: _npy(value) for name, value in sorted((constants or {}).items())}
-            loaded = compile_model(source, flags, files)
-        self._open(loaded, threads, threads is None, device or "auto", why_no_gpu)
+            dims = sess_options._dims if isinstance(sess_options, SessionOptions) else {}
+            self._source = Source(source, flags, shapes or {}, dims, constants or {})
+            self._open(self._source, threads, threads is None, device or "cpu")
 
     @classmethod
     def _of_operator(cls, text: str, threads: int | None, device: str) -> "InferenceSession":
@@ -108,32 +136,56 @@ class InferenceSession:
 
     def _open(
         self,
-        model: _runtime.Model,
+        model: _runtime.Model | Source,
         threads: int | None,
         shares_threads: bool,
         device: str,
-        why_no_gpu: str | None,
+        why_no_gpu: str | None = None,
     ) -> None:
-        self._model, self._settings = model, (threads, shares_threads, device, why_no_gpu)
-        self._threads = threads or 0  # 0 leaves the number to the runtime.
-        self._pool = _shared_pool(self._threads) if shares_threads else None
-        self._input_types = {name: kind for name, kind, _ in model.inputs()}
-        self._outputs = [(name, kind) for name, kind, _ in model.outputs()]
-        self._output_indices = {name: index for index, (name, _) in enumerate(self._outputs)}
-        # A run takes a context from here and returns it, so concurrent runs each have their own.
-        self._idle = [self._new_context("cpu" if device == "reference" else device)]
-        self._placement = Placement(*self._idle[0].placement())
-        if why_no_gpu:
-            self._placement = replace(self._placement, reason=why_no_gpu, fell_back=True)
-        if self._placement.fell_back:
-            message = f"running on the CPU: {self._placement.reason}"
-            warnings.warn(message, RuntimeWarning, stacklevel=3)
+        seeds = itertools.count(session_seed())  # Each context takes one.
 
-    def _new_context(self, device: str) -> _runtime.Context:
-        return _runtime.Context(self._model, self._threads, device, self._pool)
+        def start(compiled: _runtime.Model, device: str) -> Artifact:
+            return Artifact(compiled, threads, shares_threads, device, seeds)
+
+        first: Artifact | CompileError
+        if isinstance(model, Source):
+            target, why_no_gpu = choose_target(device)
+            try:
+                first = start(model.compile(target), device)
+            except CompileError as error:
+                if not _needs_shapes(error, model):
+                    raise
+                first = copy.copy(error)
+                inputs, outputs = model.declared("inputs"), model.declared("outputs")
+                card = None if why_no_gpu else card_index(device)
+                where = ("cpu", "CPU") if card is None else (f"cuda:{card}", "GPU")
+                placement = Placement(*where, "", "it is compiled for each run's shapes", False)
+        else:
+            first = start(model, device)
+        if isinstance(first, Artifact):
+            inputs, outputs, placement = first.inputs, first.outputs, first.placement
+        if why_no_gpu:
+            placement = replace(placement, reason=why_no_gpu, fell_back=True)
+        if placement.fell_back:
+            warnings.warn(f"running on the CPU: {placement.reason}", RuntimeWarning, stacklevel=3)
+
+        self._first, self._settings = first, (threads, shares_threads, device, why_no_gpu)
+        self._inputs, self._outputs, self._placement = inputs, outputs, placement
+        self._input_types = {tensor.name: tensor.type for tensor in inputs}
+        self._output_indices = {tensor.name: index for index, tensor in enumerate(outputs)}
+        self._recompiler = None
+        if isinstance(model, Source) and any(map(is_open, inputs)):
+            self._recompiler = Recompiler(
+                inputs, lambda shapes: start(model.compile(target, shapes), placement.device)
+            )
+
+    def _model(self) -> _runtime.Model:
+        if isinstance(self._first, CompileError):
+            raise copy.copy(self._first)
+        return self._first.model
 
     def __getstate__(self) -> tuple[Any, ...]:
-        return self._model.library(), *self._settings
+        return self._model().library(), *self._settings
 
     def __setstate__(self, state: tuple[Any, ...]) -> None:
         library, *settings = state
@@ -154,20 +206,53 @@ class InferenceSession:
         """That device, in ONNX Runtime's words."""
         return [name for name, kind in PROVIDERS.items() if self._placement.device.startswith(kind)]
 
+    def get_provider_options(self) -> dict[str, dict[str, str]]:
+        """For that provider, the number of its card if it has one."""
+        _, _, card = self._placement.device.partition(":")
+        return {name: {"device_id": card} if card else {} for name in self.get_providers()}
+
+    def set_providers(
+        self,
+        providers: Sequence[Provider] | None = None,
+        provider_options: _ProviderOptions | None = None,
+    ) -> None:
+        """Moves the session to another device. No run may be under way."""
+        device = device_for_providers(providers or (), provider_options)
+        self._open(self._source or self._model(), *self._settings[:2], device)
+
+    def disable_fallback(self) -> None:
+        """A session never changes its device by itself."""
+
+    def get_session_options(self) -> Any:
+        """Those that the session was opened with."""
+        return self._options or SessionOptions(intra_op_num_threads=self._settings[0] or 0)
+
+    def get_modelmeta(self) -> ModelMetadata:
+        """Reads the ONNX file, which a compiled folder or a pickle does not have."""
+        if self._source is None:
+            raise Error("a compiled model holds no metadata: open its ONNX file")
+        facts = self._source.description
+        rest = (facts[field.name] for field in fields(ModelMetadata)[1:])
+        return ModelMetadata(dict(facts["metadata"]), *rest)
+
     def get_inputs(self) -> list[NodeArg]:
         """The inputs that `run` needs, in the model's order."""
-        return [_node_arg(*tensor) for tensor in self._model.inputs()]
+        return list(map(_node_arg, self._inputs))
 
     def get_outputs(self) -> list[NodeArg]:
         """The outputs, in the model's order."""
-        return [_node_arg(*tensor) for tensor in self._model.outputs()]
+        return list(map(_node_arg, self._outputs))
+
+    def get_overridable_initializers(self) -> list[NodeArg]:
+        """None, since an input's default value is compiled in. `constants` replaces it."""
+        return []
 
     @overload
     def run(
         self,
         output_names: Sequence[str] | None,
         input_feed: Mapping[str, object],
-        run_options: None = None,
+        run_options: RunOptions | None = None,
         *,
         out: None = None,
         stream: int = 0,
@@ -177,7 +262,7 @@ class InferenceSession:
         self,
         output_names: Sequence[str] | None,
         input_feed: Mapping[str, object],
-        run_options: None = None,
+        run_options: RunOptions | None = None,
         *,
         out: Sequence[_Tensor],
         stream: int = 0,
@@ -186,7 +271,7 @@ class InferenceSession:
         self,
         output_names: Sequence[str] | None,
         input_feed: Mapping[str, object],
-        run_options: None = None,
+        run_options: RunOptions | None = None,
         *,
         out: Sequence[Any] | None = None,
         stream: int = 0,
@@ -197,41 +282,67 @@ class InferenceSession:
         DLPack tensors in `out`, which the kernels write. Tensors on a GPU are used in the order of
         the CUDA stream `stream`, after the work that their library has queued for them.
         """
-        if run_options is not None:
-            raise TypeError("fusec has no options for a run: pass None for run_options")
-        if input_feed.keys() != self._input_types.keys():
-            raise _wrong_inputs(input_feed, self._input_types)
-        consumer = _tensors.Consumer(self._placement.device, stream)
-        inputs = [
-            _tensors.readable(name, input_feed[name], kind, consumer)
-            for name, kind in self._input_types.items()
-        ]
         wanted = self._find_outputs(output_names) if output_names else range(len(self._outputs))
         places = {} if out is None else dict(zip(wanted, out, strict=False))
         if out is not None and not len(places) == len(out) == len(wanted):
             raise InputError(f"`out` needs a tensor for each of {len(wanted)} different outputs")
+        return self._run(input_feed, wanted, places, run_options, stream)
 
-        def place_output(index: int, shape: tuple[int, ...]) -> "NDArray[Any] | _runtime.Tensor":
-            name, kind = self._outputs[index]
-            if index in places:
-                return _tensors.writable(name, places[index], kind, shape, consumer)
-            return np.empty(shape, _tensors.numpy_type(kind))
+    def run_with_ort_values(
+        self,
+        output_names: Sequence[str] | None,
+        input_dict_ort_values: Mapping[str, OrtValue],
+        run_options: RunOptions | None = None,
+    ) -> list[OrtValue]:
+        """Like `run`."""
+        feed = {name: value._tensor for name, value in input_dict_ort_values.items()}
+        return list(map(OrtValue, self.run(output_names, feed, run_options)))
 
-        try:
-            context = self._idle.pop()
-        except IndexError:
-            context = self._new_context(consumer.device)
-        try:
-            outputs, shapes = context.run(inputs, place_output, stream)
-        finally:
-            self._idle.append(context)
-        for index, shape in shapes.items():
-            # Its size depends on the data, and its place was for the largest.
-            if index in places:
-                name = self._outputs[index][0]
-                raise InputError(f"`out` can't take '{name}', whose shape depends on the data")
-            outputs[index] = outputs[index].ravel()[: math.prod(shape)].reshape(shape).copy()
-        return [outputs[index] for index in wanted] if out is None else list(out)
+    def io_binding(self) -> IOBinding:
+        """A new one, with nothing bound."""
+        return IOBinding(self)
+
+    def run_with_iobinding(
+        self, iobinding: IOBinding, run_options: RunOptions | None = None
+    ) -> None:
+        """Like `run`. The binding then holds the outputs."""
+        bound = iobinding._places
+        if not bound:
+            raise InputError("no output is bound: call bind_output first")
+        wanted = self._find_outputs(list(bound))
+        pairs = zip(wanted, bound.values(), strict=True)
+        places = {index: place for index, place in pairs if place is not None}
+        results = self._run(iobinding._inputs, wanted, places, run_options, 0)
+        iobinding._results = dict(zip(bound, results, strict=True))
+
+    def _run(
+        self,
+        feed: Mapping[str, object],
+        wanted: Sequence[int],
+        places: Mapping[int, object],
+        options: RunOptions | None,
+        stream: int,
+    ) -> list[Any]:
+        if options is not None:
+            if not hasattr(options, "terminate"):
+                raise TypeError(f"run_options is a {type(options).__name__}, not RunOptions")
+            if options.terminate:
+                raise Error("the run did not start, because its options say `terminate`")
+        if feed.keys() != self._input_types.keys():
+            raise _wrong_inputs(feed, self._input_types)
+        consumer = _tensors.Consumer(self._placement.device, stream)
+        inputs = [
+            _tensors.readable(name, feed[name], kind, consumer)
+            for name, kind in self._input_types.items()
+        ]
+        request = Request(inputs, wanted, places, consumer)
+        outcome = self._first.run(request) if isinstance(self._first, Artifact) else None
+        if isinstance(outcome, list):
+            return outcome
+        if self._recompiler:
+            return self._recompiler.run(request, outcome)
+        assert outcome is not None
+        raise outcome
 
     def _find_outputs(self, names: Sequence[str]) -> list[int]:
         if isinstance(names, str):
@@ -262,18 +373,16 @@ def _find_library(path: Path) -> Path:
     return found[0] if len(found) == 1 else path
 
 
-def _npy(value: ArrayLike) -> bytes:
-    file = io.BytesIO()
-    np.save(file, np.asarray(value, order="C"), allow_pickle=False)
-    return file.getvalue()
+def _needs_shapes(error: CompileError, source: Source) -> bool:
+    """Whether the compiler asks for the inputs' shapes, which a run will supply."""
+    if error.needs_constant is not None or not re.search(r"^  help: .*--shape", str(error), re.M):
+        return False
+    inputs = source.declared("inputs")
+    return any(map(is_open, inputs)) and all(tensor.type != "undefined" for tensor in inputs)
 
 
-def _shared_pool(threads: int) -> _runtime.Pool:
-    return _shared_pools.get(threads) or _shared_pools.setdefault(threads, _runtime.Pool(threads))
-
-
-def _node_arg(name: str, kind: str, shape: list[int | str]) -> NodeArg:
-    return NodeArg(name, f"tensor({_ONNX_TYPE_NAMES.get(kind, kind)})", shape)
+def _node_arg(tensor: TensorInfo) -> NodeArg:
+    return NodeArg(tensor.name, _tensors.onnx_type(tensor.type), list(tensor.shape or ()))
 
 
 def _wrong_inputs(given: Mapping[str, object], needed: Mapping[str, object]) -> InputError:

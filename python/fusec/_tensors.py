@@ -3,6 +3,7 @@
 import functools
 import importlib
 import sys
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -12,6 +13,24 @@ from ._errors import Error, InputError
 
 if TYPE_CHECKING:
     from ._runtime import Tensor
+
+ONNX_TYPES = {
+    1: "float32",
+    10: "float16",
+    11: "float64",
+    16: "bfloat16",
+    9: "bool",
+    3: "int8",
+    5: "int16",
+    6: "int32",
+    7: "int64",
+    2: "uint8",
+    4: "uint16",
+    12: "uint32",
+    13: "uint64",
+}
+"""The element types, by ONNX's numbers."""
+_ONNX_TYPE_NAMES = {"float32": "float", "float64": "double"}  # The rest are NumPy's.
 
 # DLPack's DLDataTypeCode and DLDeviceType. Pinned memory is the host's, and managed a card's.
 _TYPE_FAMILIES = {0: "int", 1: "uint", 2: "float", 4: "bfloat", 5: "complex", 6: "bool"}
@@ -87,6 +106,27 @@ def describe(value: Any) -> tuple[str, tuple[int, ...], str]:
     return array.dtype.name, array.shape, "cpu"
 
 
+def onnx_type(kind: str) -> str:
+    """The type of a tensor of such elements, as ONNX spells it."""
+    return f"tensor({_ONNX_TYPE_NAMES.get(kind, kind)})"
+
+
+def address_of(value: Any) -> int:
+    """Where an array's or DLPack tensor's elements start."""
+    return _Loan(value).address if _is_dlpack(value) else int(value.ctypes.data)
+
+
+def at_address(address: int, kind: str, shape: Sequence[int], card: int | None) -> object:
+    """A DLPack tensor on memory that the caller keeps alive."""
+    from ._runtime import lend
+
+    if min(shape, default=0) < 0 or (not address and 0 not in shape):
+        raise InputError(f"there is no tensor of shape {tuple(shape)} at address {address}")
+    family = kind.rstrip("0123456789")
+    code = next(code for code, name in _TYPE_FAMILIES.items() if name == family)
+    return lend(address, shape, code, int(kind.removeprefix(family) or 8), card)
+
+
 def to_numpy(value: Any, *, writable: bool = False) -> NDArray[Any]:
     """A view of an array, or of a DLPack tensor in host memory."""
     if not _is_dlpack(value):
@@ -146,9 +186,9 @@ def readable(name: str, value: Any, kind: str, consumer: Consumer) -> "NDArray[A
 
 
 def writable(
-    name: str, value: Any, kind: str, shape: tuple[int, ...], consumer: Consumer
+    name: str, value: Any, kind: str, shape: tuple[int, ...] | None, consumer: Consumer
 ) -> "NDArray[Any] | Tensor":
-    """The caller's place for output `name`, once it is known to fit."""
+    """The caller's place for output `name`, which must have `shape` if that is known."""
     what = f"`out` for '{name}'"
     place: NDArray[Any] | Tensor
     if _is_dlpack(value):
@@ -160,11 +200,16 @@ def writable(
         raise InputError(f"{what} is {value.dtype}, but must be {kind}")
     else:
         place, given, is_usable = value, value.shape, value.flags.carray
-    if given != shape:
+    if shape is not None and given != shape:
         raise InputError(f"{what} has shape {given}, but the result's is {shape}")
     if not is_usable:
         raise InputError(f"{what} must be writable, aligned and C-contiguous")
     return place
+
+
+def shape_of(tensor: "NDArray[Any] | Tensor") -> tuple[int, ...]:
+    """That of a result of `readable` or `writable`."""
+    return tensor.shape if isinstance(tensor, np.ndarray) else tensor.layout()[2]
 
 
 def _borrow(what: str, value: object, kind: str, consumer: Consumer, *, writable: bool) -> _Loan:

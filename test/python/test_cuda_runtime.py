@@ -184,6 +184,32 @@ def test_session_uses_dlpack_tensors_on_the_card(start, artifact):
     assert result.stdout == "[[12.0, 14.0], [26.0, 28.0]]\n"
 
 
+BOUND_ON_THE_CARD = """
+print(fusec.get_available_providers(), fusec.get_device(), session.get_provider_options())
+binding = session.io_binding()
+binding.bind_input("x", "cuda", 0, np.float32, (2, 2), memory.value + 16)
+binding.bind_ortvalue_input("bias", fusec.OrtValue.ortvalue_from_numpy(both[0, :, :1], "cuda"))
+binding.bind_output("y", "cuda", 0, np.float32, (2, 2), memory.value)
+session.run_with_iobinding(binding)
+assert not cuda.cuMemcpyDtoH_v2(host, memory, size)
+print(binding.get_outputs()[0].device_name(), both[0].tolist())
+session.set_providers(["CPUExecutionProvider"])
+print(session.get_providers())
+"""
+
+
+def test_an_io_binding_takes_addresses_on_the_card(start, artifact):
+    script, path = ON_THE_CARD + BOUND_ON_THE_CARD, str(Path(__file__).parent)
+    assert start(sys.executable, "-c", script, artifact, PYTHONPATH=path).stdout.splitlines()[
+        1:
+    ] == [
+        "['CUDAExecutionProvider', 'CPUExecutionProvider'] GPU "
+        "{'CUDAExecutionProvider': {'device_id': '0'}}",
+        "cuda [[25.0, 29.0], [55.0, 59.0]]",
+        "['CPUExecutionProvider']",
+    ]
+
+
 PRODUCER = """
 import contextlib, sys, types
 from ctypes import CDLL, byref, c_size_t, c_void_p

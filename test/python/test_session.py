@@ -326,3 +326,35 @@ def test_python_refuses_the_names_that_the_runtime_does(name):
 def test_python_takes_the_names_that_the_runtime_does():
     with pytest.raises(fusec.NoDeviceError, match="cannot use cuda:9999999999"):
         fusec.InferenceSession(b"", device="cuda:9999999999")
+
+
+def test_allocates_a_late_output_at_its_true_size():
+    """The pairs of a mask's non-zeros have a bound of 256 GiB, and the range has none."""
+    g = GraphBuilder()
+    mask, count = g.input(["height", "width"]), g.input([], np.int64)
+    found = g.op("Gather", g.op("NonZero", mask), g.constant([0], np.int64))
+    pairs = g.op("Sub", g.op("Transpose", found), found)
+    steps = g.op("Range", g.constant(0, np.int64), count, g.constant(1, np.int64))
+    doubled = g.op("Concat", mask, mask, axis=0)
+    session = fusec.InferenceSession(g.model(pairs, steps, doubled).SerializeToString())
+    x = np.zeros((512, 512), np.float32)
+    x[[3, 40, 500], 7] = 1
+    rows, place = np.int64([3, 40, 500]), np.zeros((1024, 512), np.float32)
+    tracemalloc.start()
+    try:
+        results = session.run(None, {"x0": x, "x1": 5})
+        peak = tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+    assert peak < 1.1 * place.nbytes
+    assert session.run([steps], {"x0": x, "x1": 0})[0].shape == (0,)
+    assert_same_bits(results, [rows[:, None] - rows, np.arange(5), np.concatenate([x, x])])
+    assert session._first._late == {0, 1}
+
+    out = [np.zeros(3, np.int64), place]
+    session.run([steps, doubled], {"x0": x, "x1": 3}, out=out)
+    assert_same_bits(out, [np.arange(3), results[2]])
+    with pytest.raises(fusec.InputError, match=r"shape \(3,\), .* depends on the data, is \(2,\)"):
+        session.run([steps], {"x0": x, "x1": 2}, out=out[:1])
+    with pytest.raises(fusec.Error, match="needs 32 bytes, but its buffer has 24"):
+        session.run([steps], {"x0": x, "x1": 4}, out=out[:1])

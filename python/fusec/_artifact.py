@@ -1,0 +1,123 @@
+"""A compiled model on one device, with a context for each run that is under way."""
+
+import re
+import weakref
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from . import _runtime, _tensors
+from ._errors import InputError
+from ._placement import Placement
+
+# A symbol in a formula such as `min(n, 2*"my size")`.
+_SYMBOL = re.compile(r'"([^"]*)"|\b([A-Za-z_]\w*)\b(?!\()')
+
+# By number of threads. One ends with the last artifact that uses it.
+_shared_pools: weakref.WeakValueDictionary[int, _runtime.Pool] = weakref.WeakValueDictionary()
+
+
+class TensorInfo(NamedTuple):
+    name: str
+    type: str
+    shape: Sequence[int | str] | None
+    """None if even the number of axes is open."""
+
+
+class Request(NamedTuple):
+    """One run. Outputs go by their numbers."""
+
+    inputs: list[NDArray[Any] | _runtime.Tensor]
+    wanted: Sequence[int]
+    places: Mapping[int, object]
+    """The caller's own tensors for some of those."""
+    consumer: _tensors.Consumer
+
+
+class Artifact:
+    def __init__(
+        self,
+        model: _runtime.Model,
+        threads: int | None,
+        shares_threads: bool,
+        device: str,
+        seeds: Iterator[int],
+    ) -> None:
+        self.model = model
+        self.inputs = [TensorInfo(*tensor) for tensor in model.inputs()]
+        self.outputs = [TensorInfo(*tensor) for tensor in model.outputs()]
+        self._late = _late_outputs(self.inputs, self.outputs)
+        self._threads = threads or 0  # 0 leaves the number to the runtime.
+        self._pool = _shared_pool(self._threads) if shares_threads else None
+        self._seeds = seeds
+        # A run takes a context from here and returns it, so concurrent runs each have their own.
+        self._idle = [self._new_context("cpu" if device == "reference" else device)]
+        self.placement = Placement(*self._idle[0].placement())
+
+    def run(self, request: Request) -> list[Any] | InputError:
+        """The wanted outputs, or why the artifact does not take the inputs' shapes."""
+        try:
+            context = self._idle.pop()
+        except IndexError:
+            context = self._new_context(self.placement.device)
+        try:
+            try:
+                shapes = context.infer(request.inputs)
+            except InputError as refusal:
+                return refusal
+            places = [self._place(index, shape, request) for index, shape in enumerate(shapes)]
+            context.run(request.inputs, places, request.consumer.stream)
+            for index in self._late.intersection(request.wanted):
+                places[index] = self._collect(context, index, places[index])
+        finally:
+            self._idle.append(context)
+        return [request.places.get(index, places[index]) for index in request.wanted]
+
+    def _new_context(self, device: str) -> _runtime.Context:
+        seed = next(self._seeds) % 2**64
+        return _runtime.Context(self.model, self._threads, device, self._pool, seed)
+
+    def _place(
+        self, index: int, shape: tuple[int, ...], request: Request
+    ) -> NDArray[Any] | _runtime.Tensor | None:
+        """Where the kernels write an output. A late one's `shape` is only a bound."""
+        name, kind, _ = self.outputs[index]
+        is_late = index in self._late
+        if index in request.places:
+            known = None if is_late else shape
+            return _tensors.writable(name, request.places[index], kind, known, request.consumer)
+        return None if is_late else np.empty(shape, _tensors.numpy_type(kind))
+
+    def _collect(
+        self, context: _runtime.Context, index: int, place: NDArray[Any] | _runtime.Tensor | None
+    ) -> NDArray[Any] | _runtime.Tensor:
+        """A late output, after the run."""
+        (name, kind, _), shape = self.outputs[index], context.shape(index)
+        if place is None:
+            place = np.empty(shape, _tensors.numpy_type(kind))
+            context.copy(index, place)
+        elif (given := _tensors.shape_of(place)) != shape:
+            raise InputError(
+                f"`out` for '{name}' has shape {given}, but the result's, "
+                f"which depends on the data, is {shape}"
+            )
+        return place
+
+
+def _late_outputs(inputs: Sequence[TensorInfo], outputs: Sequence[TensorInfo]) -> set[int]:
+    """Those whose shape only a run reveals: it has a symbol that no input has."""
+    known = {axis for tensor in inputs for axis in tensor.shape or ()}
+
+    def is_late(axis: int | str) -> bool:
+        if isinstance(axis, int) or axis in known:
+            return False
+        symbols = {quoted or plain for quoted, plain in _SYMBOL.findall(axis)}
+        return not symbols or not symbols <= known
+
+    return {index for index, each in enumerate(outputs) if any(map(is_late, each.shape or ()))}
+
+
+def _shared_pool(threads: int) -> _runtime.Pool:
+    return _shared_pools.get(threads) or _shared_pools.setdefault(threads, _runtime.Pool(threads))
