@@ -1,5 +1,6 @@
 """The models that models.toml lists, for the benchmark and the tests."""
 
+import functools
 import os
 import tomllib
 from collections.abc import Mapping, Sequence
@@ -9,6 +10,7 @@ from typing import Any
 
 import numpy as np
 import onnx
+from huggingface_hub import hf_hub_download
 from numpy.typing import NDArray
 
 ROOT = Path(__file__).resolve().parents[1]
@@ -26,14 +28,17 @@ class Model:
     name: str
     suite: str | None = None
     zoo: bool = False
+    hub: Sequence[str] = ()
     shapes: Sequence[Shapes] = ((),)
     specialize: bool = False
     range: Sequence[float] = (-1, 1)
-    values: Mapping[str, float] = field(default_factory=dict)
+    values: Mapping[str, float | Sequence[float]] = field(default_factory=dict)
     tolerance: float = 2e-4
 
     @property
     def path(self) -> Path:
+        if self.hub:
+            return _download(*self.hub)
         folder = ZOO if self.zoo else Path(os.environ["FUSEC_MODELS"])
         return folder / f"{self.name}.onnx"
 
@@ -41,7 +46,7 @@ class Model:
         """A reason to skip the model. A file missing from FUSEC_MODELS is an error, not one."""
         if self.zoo:
             return None if self.path.exists() else "not in build/zoo; scripts/bench exports it"
-        return None if os.environ.get("FUSEC_MODELS") else "FUSEC_MODELS is not set"
+        return None if self.hub or os.environ.get("FUSEC_MODELS") else "FUSEC_MODELS is not set"
 
     def declared_inputs(self) -> list[onnx.ValueInfoProto]:
         graph = onnx.load(self.path, load_external_data=False).graph
@@ -71,6 +76,11 @@ class Model:
             dtype = onnx.helper.tensor_dtype_to_np_dtype(kind.elem_type)
             inputs[value.name] = np.asarray(rng.uniform(low, high, shape), dtype)
         return inputs
+
+
+@functools.cache
+def _download(repository: str, file: str) -> Path:
+    return Path(hf_hub_download(repository, file))
 
 
 def load_models() -> list[Model]:

@@ -93,9 +93,7 @@ class InferenceSession:
         """
         given = model if path_or_bytes is None else path_or_bytes
         if given is None or (model is not None and path_or_bytes is not None):
-            raise TypeError(
-                "InferenceSession takes one model: a path, or the bytes of an ONNX file"
-            )
+            raise TypeError("InferenceSession takes one model, as a path or as bytes")
         self._options = sess_options
         for setting in ("enable_profiling", "optimized_model_filepath"):
             if getattr(sess_options, setting, None):

@@ -28,10 +28,8 @@ class OrtValue:
         cls, numpy_obj: NDArray[Any], device_type: str = "cpu", device_id: int = 0
     ) -> "OrtValue":
         """Shares the array's memory for "cpu", and else copies it."""
-        is_shared = _card(device_type, device_id) is None
-        return cls(
-            np.asarray(numpy_obj, order="C") if is_shared else np.array(numpy_obj, order="C")
-        )
+        convert = np.asarray if _card(device_type, device_id) is None else np.array
+        return cls(convert(numpy_obj, order="C"))
 
     @classmethod
     def ortvalue_from_shape_and_type(

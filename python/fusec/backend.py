@@ -29,8 +29,8 @@ _Values = tuple[tuple[str, np.dtype[Any], bytes], ...]
 class PreparedModel(base.BackendRep):
     """A model that is compiled at once, if that can be done without its inputs.
 
-    Otherwise `run` compiles it for their shapes and for the values that decide a shape, and again
-    whenever those are new.
+    Otherwise `run` compiles it for their shapes and for the values that must be constants, such as
+    axes, and again whenever those are new.
     """
 
     def __init__(self, model: onnx.ModelProto, device: str, **options: Any) -> None:
@@ -60,7 +60,14 @@ class PreparedModel(base.BackendRep):
     def run(self, inputs: Inputs, **kwargs: Any) -> Outputs:
         """Takes the inputs in the graph's order or by name. The result is indexed either way."""
         feed = _by_name(inputs, self._names)
-        session = self._general or self._session_for(feed)
+        if self._general:
+            try:
+                return self._outputs(*self._general.run(None, feed))
+            except CompileError as error:  # It was waiting for shapes, and needs values too.
+                if error.needs_constant is None:
+                    raise
+                self._general = None
+        session = self._session_for(feed)
         taken = {value.name: feed[value.name] for value in session.get_inputs()}
         return self._outputs(*session.run(None, taken))
 

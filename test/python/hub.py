@@ -5,12 +5,10 @@ from pathlib import Path
 import pytest
 from huggingface_hub import errors, hf_hub_download
 
-PIPER = "en/en_US/ljspeech/medium/en_US-ljspeech-medium.onnx"
-FILES = {
-    "piper": ("rhasspy/piper-voices", PIPER),
-    "piper settings": ("rhasspy/piper-voices", f"{PIPER}.json"),
-    "kokoro": ("onnx-community/Kokoro-82M-v1.0-ONNX", "onnx/model.onnx"),
-}
+from bench.models import load_models
+
+FILES = {model.name: model.hub for model in load_models() if model.hub}
+FILES["piper settings"] = (FILES["piper"][0], f"{FILES['piper'][1]}.json")
 
 
 def download(name):

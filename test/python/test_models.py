@@ -1,11 +1,12 @@
-"""Whole networks: every entry of bench/models.toml."""
+"""Whole networks: the entries of bench/models.toml, but for the voices, and two detectors."""
 
 import re
 
+import numpy as np
 import onnx
 import pytest
 
-from bench.models import load_models
+from bench.models import ZOO, load_models
 from helpers import assert_close, assert_same_bits, run_onnxruntime
 
 pytestmark = pytest.mark.slow
@@ -27,7 +28,7 @@ def shape_flags(inputs):
     return [f"--shape={name}={'x'.join(map(str, x.shape))}" for name, x in inputs.items() if x.ndim]
 
 
-@pytest.mark.parametrize("model", load_models(), ids=lambda model: model.name)
+@pytest.mark.parametrize("model", [each for each in load_models() if each.suite != "speech"], ids=lambda model: model.name)
 def test_every_listed_shape(tools, model):
     """One artifact serves them all, unless the entry says `specialize`."""
     if reason := model.why_unavailable():
@@ -43,3 +44,20 @@ def test_every_listed_shape(tools, model):
         assert_same_bits(tools.run(artifact, inputs, threads=3), outputs)
     if model.suite == "prelu":
         assert_prelus_are_fused(model.path, kernels)
+
+
+@pytest.mark.parametrize("name", ["mask_rcnn", "keypoint_rcnn"])
+def test_a_detector_with_its_post_processing(tools, name):
+    """One artifact finds several things in one picture, and none in one of another size."""
+    path = ZOO / f"{name}.onnx"
+    if not path.exists():
+        pytest.skip(f"not in build/zoo; test/generators/export_zoo.py exports {name}")
+    artifact, counts = tools.compile(path), []
+    for suffix in (".npz", ".empty.npz"):
+        inputs = [np.load(path.with_suffix(suffix))["image"]]
+        outputs = tools.run(artifact, inputs, threads=1)
+        assert_close(outputs, run_onnxruntime(path, inputs))
+        assert_same_bits(tools.run(artifact, inputs, threads=3), outputs)
+        counts.append(len(outputs[0]))
+    assert counts[0] >= 3
+    assert counts[1] == 0

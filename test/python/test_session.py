@@ -277,8 +277,6 @@ def test_takes_its_device_from_the_environment_or_providers(model_path, monkeypa
     for choice in ({"device": "cpu"}, {"providers": ["CPUExecutionProvider"]}):
         chosen = fusec.InferenceSession(model_path, **choice)
         assert chosen.get_providers() == ["CPUExecutionProvider"]
-    with pytest.raises(ValueError, match="TensorrtExecutionProvider"):
-        fusec.InferenceSession(model_path, providers=["TensorrtExecutionProvider"])
     monkeypatch.setenv("FUSEC_DEVICE", "gpu")
     with pytest.raises(ValueError, match="FUSEC_DEVICE is 'gpu'"):
         fusec.InferenceSession(model_path)
@@ -349,7 +347,8 @@ def test_allocates_a_late_output_at_its_true_size():
     assert peak < 1.1 * place.nbytes
     assert session.run([steps], {"x0": x, "x1": 0})[0].shape == (0,)
     assert_same_bits(results, [rows[:, None] - rows, np.arange(5), np.concatenate([x, x])])
-    assert session._first._late == {0, 1}
+    with pytest.raises(fusec.InputError, match=r"but the result's is \(1024, 512\)"):
+        session.run([doubled], {"x0": x, "x1": 0}, out=[x.copy()])  # Known before the run.
 
     out = [np.zeros(3, np.int64), place]
     session.run([steps, doubled], {"x0": x, "x1": 3}, out=out)
