@@ -32,24 +32,25 @@ def test_symbolic_shapes_are_compiled_once_and_at_once(compiles):
     assert len(compiles) == 1
 
 
-def test_only_new_deciding_values_compile_again(compiles):
+def test_values_that_decide_a_size_need_one_compile(compiles):
     bounds = In(1, dtype=np.int64)
     model = backend.prepare(node("Slice", In(4), bounds, bounds))
     for first, start, end in [(0, 1, 3), (10, 0, 1), (20, 1, 3)]:
         x = first + floats(0, 1, 2, 3)
         assert model.run([x, ints(start), ints(end)])[0].tolist() == x[start:end].tolist()
-    assert [sorted(options["constants"]) for options in compiles] == [["x1", "x2"]] * 2
+    assert len(compiles) == 1
 
 
-def test_a_deciding_input_may_have_any_name_and_be_an_output():
+def test_only_new_axes_compile_again_and_their_input_may_have_any_name(compiles):
     g = GraphBuilder()
-    x, name = g.input([6]), 'it\'s = "a"\nshape'
-    g.input([2], np.int64)
+    x, name = g.input([2, 3]), 'it\'s = "an"\naxis'
+    g.input([1], np.int64)
     g.graph.input[1].name = name
-    y, shape = backend.run_model(
-        g.model(g.op("Reshape", x, name), name), [floats(*range(6)), ints(3, 2)]
-    )
-    assert (y.shape, shape.tolist()) == ((3, 2), [3, 2])
+    model = backend.prepare(g.model(g.op("Unsqueeze", x, name), name))
+    for axis in (0, 2, 0):
+        y, axes = model.run([np.zeros((2, 3), np.float32), ints(axis)])
+        assert (y.shape.index(1), axes.tolist()) == (axis, [axis])
+    assert [list(options["constants"]) for options in compiles] == [[name]] * 2
 
 
 def test_an_unknown_rank_is_taken_from_the_input():

@@ -28,7 +28,11 @@ def shape_flags(inputs):
     return [f"--shape={name}={'x'.join(map(str, x.shape))}" for name, x in inputs.items() if x.ndim]
 
 
-@pytest.mark.parametrize("model", [each for each in load_models() if each.suite != "speech"], ids=lambda model: model.name)
+@pytest.mark.parametrize(
+    "model",
+    [each for each in load_models() if each.suite != "speech"],
+    ids=lambda model: model.name,
+)
 def test_every_listed_shape(tools, model):
     """One artifact serves them all, unless the entry says `specialize`."""
     if reason := model.why_unavailable():

@@ -16,9 +16,11 @@ needs_zoo = pytest.mark.skipif(
 
 VOICES = {model.name: model for model in load_suite("speech")}
 TOLERANCE = 1e-2
-# What Kokoro's vocoder reads besides the style: the spectrum of a tone at the voice's pitch, and
-# the sentence's features.
-CUT = ["/decoder/decoder/generator/STFT_output_0", "FEATURES"]
+# Where Kokoro is cut, with each tensor's shape.
+PITCH = "/decoder/decoder/Unsqueeze_output_0"
+FEATURES = "/decoder/decoder/decode.3/Div_4_output_0"
+SPECTRUM = "/decoder/decoder/generator/STFT_output_0"
+CUTS = {PITCH: [1, 1, "frames"], FEATURES: [1, 512, "frames"], SPECTRUM: [1, "hops", 11, 2]}
 
 
 def sentences(name):
@@ -54,18 +56,26 @@ def test_kokoro_speaks_as_long_and_as_loud(tools):
 
 
 @needs_zoo
-def test_kokoro_in_two_parts(tools):
-    """The vocoder reads that spectrum's phase, which jumps by 2 pi at the least change. So the
-    whole model's wave can't be compared, but each part's results can, on the same inputs."""
-    extractor = Extractor(onnx.load(hub.download("kokoro")))
-    front = tools.save(extractor.extract_model(["input_ids", "style", "speed"], CUT))
-    back = tools.save(extractor.extract_model([*CUT, "style"], ["waveform"]))
-    artifacts = {part: tools.compile(part) for part in (front, back)}
-
-    def check(part, inputs):
-        expected = run_onnxruntime(part, inputs)
-        assert_close(tools.run(artifacts[part], inputs), expected, TOLERANCE)
-        return expected
-
-    for feed in sentences("kokoro"):
-        check(back, [*check(front, list(feed.values())), feed["style"]])
+def test_kokoro_in_parts(tools):
+    """The model sums its pitch into a tone, and its vocoder reads the phase of that tone's STFT,
+    which jumps at the least change. So only each part's results can be compared, on equal inputs.
+    """
+    model = onnx.load(hub.download("kokoro"))
+    for value in model.graph.value_info:
+        if value.name in CUTS:
+            value.type.CopyFrom(
+                onnx.helper.make_tensor_type_proto(onnx.TensorProto.FLOAT, CUTS[value.name])
+            )
+    extractor, feeds = Extractor(model), sentences("kokoro")
+    for takes, gives in [
+        (["input_ids", "style", "speed"], [PITCH, FEATURES]),
+        ([PITCH], [SPECTRUM]),
+        ([SPECTRUM, FEATURES, "style"], ["waveform"]),
+    ]:
+        part = tools.save(extractor.extract_model(takes, gives))
+        artifact = tools.compile(part)
+        for feed in feeds:
+            inputs = [feed[name] for name in takes]
+            expected = run_onnxruntime(part, inputs)
+            assert_close(tools.run(artifact, inputs), expected, TOLERANCE)
+            feed.update(zip(gives, expected, strict=True))
