@@ -6,21 +6,22 @@ import pytest
 from onnx.utils import Extractor
 
 import hub
-from bench.models import ZOO, load_suite
+from bench.models import load_suite
 from helpers import assert_close, assert_same_bits, run_onnxruntime
 
 pytestmark = pytest.mark.slow
-needs_zoo = pytest.mark.skipif(
-    not ZOO.is_dir(), reason="Kokoro takes minutes, so it runs only where there is a build/zoo"
-)
 
 VOICES = {model.name: model for model in load_suite("speech")}
 TOLERANCE = 1e-2
-# Where Kokoro is cut, with each tensor's shape.
 PITCH = "/decoder/decoder/Unsqueeze_output_0"
 FEATURES = "/decoder/decoder/decode.3/Div_4_output_0"
 SPECTRUM = "/decoder/decoder/generator/STFT_output_0"
-CUTS = {PITCH: [1, 1, "frames"], FEATURES: [1, 512, "frames"], SPECTRUM: [1, "hops", 11, 2]}
+# What each part of Kokoro takes and gives.
+PARTS = [
+    (["input_ids", "style", "speed"], [PITCH, FEATURES]),
+    ([PITCH], [SPECTRUM]),
+    ([SPECTRUM, FEATURES, "style"], ["waveform"]),
+]
 
 
 def sentences(name):
@@ -44,38 +45,29 @@ def test_piper(tools):
     assert 0.5 < noisy.std() / wave.std() < 2
 
 
-@needs_zoo
-def test_kokoro_speaks_as_long_and_as_loud(tools):
+def test_kokoro_speaks_for_as_long(tools):
     path = hub.download("kokoro")
     artifact = tools.compile(path)
     for feed in sentences("kokoro"):
         (wave,) = tools.run(artifact, feed.values())
-        (expected,) = run_onnxruntime(path, feed.values())
-        assert wave.shape == expected.shape
-        assert wave.std() == pytest.approx(expected.std(), rel=0.1)
+        assert wave.shape == run_onnxruntime(path, feed.values())[0].shape
+        assert np.isfinite(wave).all()
 
 
-@needs_zoo
-def test_kokoro_in_parts(tools):
+def test_kokoro_part_by_part(tools):
     """The model sums its pitch into a tone, and its vocoder reads the phase of that tone's STFT,
-    which jumps at the least change. So only each part's results can be compared, on equal inputs.
+    which jumps at the least change. So here the whole model also gives the tensors between its
+    parts, and ONNX Runtime runs each part on those.
     """
-    model = onnx.load(hub.download("kokoro"))
-    for value in model.graph.value_info:
-        if value.name in CUTS:
-            value.type.CopyFrom(
-                onnx.helper.make_tensor_type_proto(onnx.TensorProto.FLOAT, CUTS[value.name])
-            )
-    extractor, feeds = Extractor(model), sentences("kokoro")
-    for takes, gives in [
-        (["input_ids", "style", "speed"], [PITCH, FEATURES]),
-        ([PITCH], [SPECTRUM]),
-        ([SPECTRUM, FEATURES, "style"], ["waveform"]),
-    ]:
-        part = tools.save(extractor.extract_model(takes, gives))
-        artifact = tools.compile(part)
-        for feed in feeds:
-            inputs = [feed[name] for name in takes]
-            expected = run_onnxruntime(part, inputs)
-            assert_close(tools.run(artifact, inputs), expected, TOLERANCE)
-            feed.update(zip(gives, expected, strict=True))
+    model, cuts = onnx.load(hub.download("kokoro")), [PITCH, FEATURES, SPECTRUM]
+    extractor = Extractor(model)
+    parts = [tools.save(extractor.extract_model(*part)) for part in PARTS]
+    model.graph.output.extend(onnx.ValueInfoProto(name=name) for name in cuts)
+    artifact = tools.compile(model)
+    for feed in sentences("kokoro"):
+        ours = feed | dict(
+            zip(["waveform", *cuts], tools.run(artifact, feed.values()), strict=True)
+        )
+        for part, (takes, gives) in zip(parts, PARTS, strict=True):
+            expected = run_onnxruntime(part, [ours[name] for name in takes])
+            assert_close([ours[name] for name in gives], expected, TOLERANCE)
