@@ -19,7 +19,7 @@ def is_correct(setup: Setup, expected: Arrays, tolerance: float) -> bool:
     actual = setup.to_arrays(setup.run())
     return len(actual) == len(expected) and all(
         got.shape == want.shape
-        and np.allclose(got, want, rtol=0, atol=tolerance * np.abs(want).max(initial=1e-3))
+        and np.all(np.abs(got - want) <= tolerance * np.abs(want).max(initial=1e-3))
         for got, want in zip(actual, expected, strict=True)
     )
 

@@ -69,8 +69,9 @@ class Artifact:
                 return refusal
             places = [self._place(index, shape, request) for index, shape in enumerate(shapes)]
             context.run(request.inputs, places, request.consumer.stream)
-            for index in self._late.intersection(request.wanted):
-                places[index] = self._collect(context, index, places[index])
+            for index in self._late:
+                if index in request.wanted:
+                    places[index] = self._collect(context, index, places[index])
         finally:
             self._idle.append(context)
         return [request.places.get(index, places[index]) for index in request.wanted]

@@ -242,7 +242,7 @@ class InferenceSession:
         return list(map(_node_arg, self._outputs))
 
     def get_overridable_initializers(self) -> list[NodeArg]:
-        """None, since an input's default value is compiled in. `constants` replaces it."""
+        """Empty, since an input's default value is compiled in. `constants` replaces it."""
         return []
 
     @overload
