@@ -221,6 +221,12 @@ class InferenceSession:
     def disable_fallback(self) -> None:
         """A session never changes its device by itself."""
 
+    enable_fallback = disable_fallback
+
+    def end_profiling(self) -> str:
+        """Empty, as in ONNX Runtime when there is no profile. fusec-run makes one."""
+        return ""
+
     def get_session_options(self) -> Any:
         """Those that the session was opened with."""
         return self._options or SessionOptions(intra_op_num_threads=self._settings[0] or 0)

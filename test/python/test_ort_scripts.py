@@ -84,7 +84,7 @@ def providers(ort, path):
         session.set_providers(["CUDAExecutionProvider"], [{"device_id": 0}])
     yield session.run(None, {"x0": X})
     session.set_providers([CPU])
-    session.disable_fallback()
+    yield session.disable_fallback(), session.enable_fallback(), session.end_profiling()
     yield session.get_providers(), session.run(None, {"x0": X})
 
 
