@@ -60,7 +60,7 @@ CASES = {
     ),
     "pad": (
         "g (float[N,3] x, int64[4] pads) => (y) { y = Pad(x, pads) }",
-        [[normal(4, 3), ints(*pads)] for pads in [(1, 0, 2, 3), (-1, 2, -2, -1), (0, 0, 0, 0)]],
+        [[normal(4, 3), ints(*pads)] for pads in [(1, 0, 2, 3), (-1, 2, -2, -1), (5, 0, -6, 0)]],
     ),
     "reflecting_pad": (
         'g (float[N] x, int64[2] pads) => (y) { y = Pad<mode = "reflect">(x, pads) }',

@@ -213,36 +213,46 @@ Value padWithCopies(Node &n, Value x, const ViewAxis &axis, StringRef mode) {
   return n.gather(x, indices, axis.axis);
 }
 
-/// One of Pad's `pads`, for an axis of `extent`.
-Dim amountOfPad(Node &n, const Elements &pads, size_t index, Dim extent) {
-  if (const std::optional<Real> &known = pads[index].formula) {
-    if (std::abs(known->constant().value_or(0)) > MaxTensorBytes)
-      fail("pads of {} are too large", known->whole);
-    return floorOf(*known);
-  }
-  // It may be negative, which no symbol is.
-  Value padded = n.apply({scalarAt(n, "pads", index)}, [&](Scalar amount) {
-    return amount.to(n.getI64Type()) + n.extent(extent);
+/// An axis of `extent`, with the amounts at `first` and `last` in `pads`.
+ViewAxis paddedAxis(Node &n, int64_t axis, Dim extent, size_t first,
+                    size_t last) {
+  Elements pads = n.elements("pads");
+  std::optional<Real> before = pads[first].formula, after = pads[last].formula;
+  for (const std::optional<Real> &amount : {before, after})
+    if (amount && std::abs(amount->constant().value_or(0)) > MaxTensorBytes)
+      fail("pads of {} are too large", amount->whole);
+  if (before && after)
+    return {axis, extent + before->whole + after->whole, -before->whole};
+
+  // An amount may be negative, which no symbol is.
+  auto amountAt = [&](size_t index) {
+    return n.apply({scalarAt(n, "pads", index)}, [&](Scalar amount) {
+      return clamp(amount.to(n.getI64Type()), -LargestFloor, LargestFloor);
+    });
+  };
+  Value sum =
+      n.apply({amountAt(first), amountAt(last)},
+              [&](Scalar a, Scalar b) { return n.extent(extent) + a + b; });
+  Dim padded = toExtents(n, sum, {"a padded extent"})[0];
+  if (before)
+    return {axis, padded, -before->whole};
+  Value end = n.apply({amountAt(first)}, [&](Scalar amount) {
+    return clamp(amount + n.extent(extent), 0, n.extent(extent + padded));
   });
-  return toExtents(n, padded, {"an extent with one of its pads"})[0] - extent;
+  return {axis, padded, extent - toExtent(n, end, "end", extent + padded)};
 }
 
 Results pad(Node &n) {
   Value x = n["data"];
   Integers axes = n.has("axes") ? n.axes("axes", rankOf(x)) : axesFrom(0, x);
-  Elements pads = n.elements("pads");
-  if (pads.size() != 2 * axes.size())
-    failToFit("pads has {} values, but must have {}", pads.size(),
-              2 * axes.size());
+  if (size_t count = n.elements("pads").size(); count != 2 * axes.size())
+    failToFit("pads has {} values, but must have {}", count, 2 * axes.size());
   SmallVector<ViewAxis> view = Node::wholeAxes(x);
   for (auto [index, axis] : llvm::enumerate(axes)) {
-    Dim extent = view[axis].extent;
-    Dim before = amountOfPad(n, pads, index, extent);
-    Dim after = amountOfPad(n, pads, index + axes.size(), extent);
-    view[axis] = {axis, extent + before + after, -before};
+    view[axis] =
+        paddedAxis(n, axis, view[axis].extent, index, index + axes.size());
     n.requireAtMost(0, view[axis].extent,
-                    "pads of {} and {} remove more than all of axis {} of {}",
-                    before, after, axis, x);
+                    "its pads remove more than all of axis {} of {}", axis, x);
   }
   StringRef mode = n.choice("mode", {"constant", "edge", "reflect", "wrap"});
   if (mode == "constant")
