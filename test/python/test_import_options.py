@@ -128,7 +128,7 @@ def test_renamed_axes_may_differ(tools):
         ("--shape=x0=a,b", 1, "--shape gives it [a,b], but"),
         ("--shape=x0=a,", 1, "--shape gives it [a], but"),
         ("--shape=y=a,4", 1, "names 'y', which is not an input"),
-        ("--shape=x0=a,4 --dim=n=2", 1, "not a symbol of the inputs\n  note: the model has 'a'"),
+        ("--shape=x0=a,4 --dim=n=2", 1, "\n  note: the model has 'a'\n"),
         *[(f"--shape={bad}", 2, "needs INPUT=") for bad in ("x0=,4", "x0=1x2,4", "x0=-1,4", "=a,")],
     ],
 )

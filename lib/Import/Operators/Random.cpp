@@ -84,10 +84,20 @@ Scalar uniform(Bits bits, Type element) {
                   widen(element));
 }
 
-/// By Box and Muller's formula.
+/// Taylor's series, within 1e-9 from -pi/2 to pi/2. Unlike `sin`, it works on
+/// whole vectors.
+Scalar smallSine(Scalar x) {
+  Scalar square = x * x, sum = 1;
+  for (int power = 13; power > 1; power -= 2)
+    sum = 1 - square * (1.0 / (power * (power - 1))) * sum;
+  return x * sum;
+}
+
+/// By Box and Muller's formula. Half a turn has all of the sine's values.
 Scalar normal(Bits bits, Type real) {
-  Scalar radius = sqrt(-2 * log(fraction(bits.high, 31, real) + 0x1p-32));
-  return radius * cos(fraction(bits.low, 31, real) * (2 * std::numbers::pi));
+  Scalar radius = sqrt(2 * abs(log(fraction(bits.high, 31, real) + 0x1p-32)));
+  Scalar angle = (fraction(bits.low, 31, real) - 0.5) * std::numbers::pi;
+  return radius * smallSine(angle);
 }
 
 /// The shape and the type come from the attributes, or else from the input.
