@@ -73,7 +73,9 @@ def test_thread_sanitizer_finds_no_race(stress, two_models, bin_dir):
     assert "PASSED" in run(build / "bin/fusec-runtime-test", f"--gtest_filter={wanted}")
 
 
-def test_memory_does_not_grow(stress, tools):
+def test_memory_does_not_grow(stress, tools, monkeypatch):
+    # glibc counts the freed chunks that it caches for a thread as in use.
+    monkeypatch.setenv("GLIBC_TUNABLES", "glibc.malloc.tcache_count=0")
     small = tools.compile(scaling([1, 2, 3]))
     cases = [(small, [image(rows, 3)]) for rows in (1, 0, 9)]
     assert stress("growth", [*cases, (tools.compile(network()), [image(1, 16, 9, 9)])]) == (
