@@ -54,7 +54,7 @@ SmallVector<Value> importGraph(Node &n, const Subgraph &graph,
 
 void eraseUnused(Block &body) {
   for (Operation &op : llvm::make_early_inc_range(llvm::reverse(body)))
-    if (op.getNumResults() && op.use_empty())
+    if (isDead(&op))
       op.erase();
 }
 
