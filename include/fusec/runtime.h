@@ -233,8 +233,8 @@ FUSEC_API FusecStatus fusec_wait(FusecContext *context, FusecError *error);
  * For a shape that depends on the inputs' elements, as after NonZero, it gives
  * the largest possible. A buffer of that size is always enough, and the run
  * reports the true shape and size. An extent that has no bound is -1, and
- * `size` is then 0. If the bound is over 1 TiB, so is each that is not fixed.
- */
+ * `size` is then 0. An output whose bound is over 1 TiB has -1 for each extent
+ * that is not fixed. */
 FUSEC_API FusecStatus fusec_infer_outputs(
     FusecContext *context, const FusecTensor *inputs, size_t input_count,
     FusecOutput *outputs, size_t output_count, FusecError *error);
