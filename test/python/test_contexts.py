@@ -57,11 +57,15 @@ def test_memory_follows_the_true_size(tools, monkeypatch):
         tools.simulate(artifact, [mask(1000, 64, 64)])
 
 
-@pytest.mark.parametrize("count", [2**20, 2**31, 2**62])
-def test_an_absurd_size_is_an_error(tools, count):
+def test_an_absurd_size_is_an_error(tools):
     artifact = tools.compile(parse(TABLE))
-    with pytest.raises(AssertionError, match=r"exit status 1(?s:.*)'\w*'.*(memory|too large)"):
-        within(200, tools).run(artifact, [np.int64(count)], threads=1)
+    for count, message in [
+        (2**20, r"'table': no memory .* needs \d+ bytes, more than the limit of 1 TiB"),
+        (2**31, r"'table': no memory .* more than the limit of 1 TiB"),
+        (2**62, r"'count' .* too large"),
+    ]:
+        with pytest.raises(AssertionError, match=message):
+            tools.run(artifact, [np.int64(count)])
 
 
 def test_a_steady_stream_of_runs_asks_nothing_of_the_system(tools, stress):  # noqa: F811
