@@ -111,7 +111,7 @@ void numberBlocks(SmallVector<Area *> areas, const Sizes &sizes) {
 class Planner {
 public:
   explicit Planner(func::FuncOp function)
-      : function(function), bounds(function),
+      : function(function), bounds(function), sizes(function),
         lastReader(findLastReaders(function.front())) {
     for (auto [step, op] : llvm::enumerate(function.front())) {
       steps[&op] = int64_t(step);
@@ -134,7 +134,7 @@ public:
       if (key != Arena)
         late.push_back(&area);
     }
-    numberBlocks(late, Sizes(function));
+    numberBlocks(late, sizes);
     for (WriterOp op : function.getOps<WriterOp>())
       annotate(op);
     function->setAttr(ArenaAttrName, DimsAttr::get(function.getContext(),
@@ -143,9 +143,11 @@ public:
 
 private:
   /// An area holds the buffers whose sizes become known at one step. A result
-  /// that a callee sizes has one to itself.
+  /// that a callee sizes has one to itself. Small ones are kept apart, since a
+  /// list of indices that lives long would hold on to a large block.
   using Key = std::pair<int64_t, int64_t>;
   static constexpr Key Arena{-2, 0}, OnEntry{-1, 0};
+  static constexpr int64_t SmallBytes = 1 << 20;
 
   Key keyOf(Value buffer) const {
     if (isSizedByCallee(buffer))
@@ -157,6 +159,8 @@ private:
         key = std::max(key, {settings.at(symbol), 0});
       return false;
     });
+    if (key != Arena && sizes.of(byteSize(buffer)) > SmallBytes)
+      key.second = -1;
     return key;
   }
 
@@ -225,6 +229,7 @@ private:
 
   func::FuncOp function;
   Bounds bounds;
+  Sizes sizes;
   DenseMap<Value, Operation *> lastReader;
   DenseMap<Operation *, int64_t> steps;
   /// The step that sets each of the function's own symbols.

@@ -1,308 +1,13 @@
+// Rewrites a loop into those whose shapes LoopBuilder can express.
 #include "Loops.h"
 
-#include "Draft.h"
+#include "LoopBuilder.h"
 #include "Operators/Parts.h"
-
-#include "fusec/abi.h"
 
 #include "llvm/Support/SaveAndRestore.h"
 
 namespace fusec::importer {
 namespace {
-
-bool isTrue(Node &n, Value flag) {
-  return !flag || knownValue(n, flag) == Dim(1);
-}
-
-Value orTrue(Node &n, Value flag) {
-  return flag ? flag : n.scalar(1, n.getI1Type());
-}
-
-/// A guess, at a size that is neither small nor special.
-bool seemsToGrow(Dim from, Dim to) {
-  return (to - from).substitute([](StringRef) { return 1000; }).constant() > 0;
-}
-
-/// An axis of a carried value whose extent only a run reveals.
-struct RaggedAxis {
-  size_t index;
-  int64_t axis;
-  std::optional<Dim> bound;
-};
-using RaggedAxes = SmallVector<RaggedAxis>;
-
-/// Each axis of a carried value keeps its extent, or grows steadily, so that a
-/// formula of the counter gives it, or else is ragged, and has a symbol.
-class LoopBuilder {
-public:
-  LoopBuilder(Node &n, const Loop &loop, LoopBody body, RaggedAxes ragged = {})
-      : n(n), loop(loop), body(body), ragged(std::move(ragged)) {
-    for (Value value : loop.initial)
-      growth.emplace_back(rankOf(value), Dim(0));
-    draftBody();
-  }
-
-  /// Those that neither steady growth nor a first iteration could settle.
-  RaggedAxes findRaggedAxes() const {
-    RaggedAxes found;
-    forEachChange([&](size_t index, int64_t axis, Dim from, Dim to) {
-      std::optional<Dim> bound;
-      if (draft->isLocal(to)) {
-        std::optional<Dim> more = draft->largest(to - from);
-        if (more && (*more == 0 || loop.limit != Endless))
-          bound = from + *more * loop.limit;
-      } else if (from == 1 || (to - from).isConstant() ||
-                 provablyAtMost(from, to)) {
-        return;
-      } else if (!seemsToGrow(from, to)) {
-        bound = max(from, to);
-      }
-      found.push_back({index, axis, bound});
-    });
-    return found;
-  }
-
-  /// The others that change. Only before `settle`.
-  RaggedAxes findChangingAxes() const {
-    RaggedAxes found;
-    forEachChange([&](size_t index, int64_t axis, Dim from, Dim to) {
-      found.push_back(
-          {index, axis,
-           provablyAtMost(to, from) ? std::optional(from) : std::nullopt});
-    });
-    return found;
-  }
-
-  /// Whether only the first iteration can tell a rank, or a scan output's
-  /// shape.
-  bool needsFirstIteration() const {
-    auto isLocal = [&](Dim extent) { return draft->isLocal(extent); };
-    return !llvm::equal(loop.initial, iteration.carried, [](Value a, Value b) {
-      return rankOf(a) == rankOf(b);
-    }) || llvm::any_of(iteration.stacked, [&](Value slice) {
-      return llvm::any_of(shapeOf(slice), isLocal);
-    });
-  }
-
-  SmallVector<Type> sliceTypes() const {
-    return llvm::to_vector(ValueRange(iteration.stacked).getTypes());
-  }
-
-  /// Allows for steady growth. Returns whether the shapes are then as expected.
-  bool settle() {
-    try {
-      if (findGrowth())
-        draftBody();
-    } catch (const Failure &failure) {
-      if (!failure.isMisfit)
-        throw;
-      return false;
-    }
-    bool changes = needsFirstIteration();
-    forEachChange([&](auto...) { changes = true; }, step + 1);
-    return !changes;
-  }
-
-  /// Only after `settle` has succeeded.
-  Iteration build() {
-    SmallVector<Value> inputs, results;
-    NamedAttrList sets;
-    for (auto [index, axis, bound] : ragged) {
-      Dim symbol = starts[index][axis];
-      Dim next = shapeOf(iteration.carried[index])[axis];
-      if (bound)
-        n.requireAtMost(next, *bound, "carried value {} grows ever faster",
-                        index);
-      guardRange(n, symbol, next, /*isFinal=*/false);
-      sets.set(*symbol.symbolName(),
-               DimsAttr::get(n.getContext(),
-                             Shape{shapeOf(loop.initial[index])[axis], next}));
-    }
-    for (size_t index : llvm::seq(loop.initial.size()))
-      results.push_back(padToRoom(index, nextValue(index)));
-    for (Value slice : iteration.stacked)
-      results.push_back(aligned(slice));
-
-    bool conditional = !isTrue(n, loop.starts) || !isTrue(n, iteration.goesOn);
-    bool counts = conditional && (grows || !iteration.stacked.empty());
-    auto carryFirst = [&](Value next) {
-      parameters.insert(parameters.begin(), draft->parameter(next.getType()));
-      results.insert(results.begin(), next);
-    };
-    if (counts)
-      carryFirst(toScalar(n, step + 1));
-    if (conditional)
-      carryFirst(orTrue(n, iteration.goesOn));
-    auto slices = llvm::map_to_vector(iteration.stacked,
-                                      [](Value x) { return shapeOf(x); });
-    draft->close();
-
-    declareRaggedAxes();
-    for (auto [index, axis, bound] : ragged)
-      guardRange(n, starts[index][axis], shapeOf(loop.initial[index])[axis],
-                 /*isFinal=*/false);
-    if (conditional)
-      inputs.push_back(orTrue(n, loop.starts));
-    if (counts)
-      inputs.push_back(n.scalar(0, n.getI64Type()));
-    for (auto [index, value] : llvm::enumerate(loop.initial))
-      inputs.push_back(padToRoom(index, value));
-    LoopOp op = emit(inputs, results, conditional);
-    if (!sets.empty())
-      op.setSetsAttr(sets.getDictionary(n.getContext()));
-    for (auto [index, axis, bound] : ragged)
-      guardRange(n, starts[index][axis], starts[index][axis], /*isFinal=*/true);
-    ValueRange outputs = op.getOutputs();
-    Dim steps =
-        counts ? toExtent(n, outputs[1], "iterations", loop.limit) : loop.limit;
-    return unpack(outputs.drop_front(conditional + counts), slices, steps);
-  }
-
-private:
-  /// Of the carried value `index`. Its memory has the shape at the limit.
-  Shape shapeAfter(size_t index, Dim steps) const {
-    Shape shape = starts[index];
-    for (auto [extent, more] : llvm::zip(shape, growth[index]))
-      extent = extent + more * steps;
-    return shape;
-  }
-
-  /// The same, but with the ragged extents that `value` has.
-  Shape shapeAfter(size_t index, Dim steps, Value value) const {
-    Shape shape = shapeAfter(index, steps);
-    for (const RaggedAxis &each : ragged)
-      if (each.index == index)
-        shape[each.axis] = shapeOf(value)[each.axis];
-    return shape;
-  }
-
-  Value padToRoom(size_t index, Value value) {
-    return padTo(n, value, shapeAfter(index, loop.limit, value));
-  }
-
-  /// They get the same names in the body as after the loop.
-  void declareRaggedAxes() {
-    starts =
-        llvm::map_to_vector(loop.initial, [](Value x) { return shapeOf(x); });
-    for (auto [index, axis, bound] : ragged)
-      starts[index][axis] = declareSize(n, "length", bound);
-  }
-
-  void draftBody() {
-    draft.emplace(n);
-    declareRaggedAxes();
-    step = declareSymbol(n, "step",
-                         loop.limit == Endless ? std::nullopt
-                                               : std::optional(loop.limit - 1));
-    parameters.clear();
-    SmallVector<Value> carried;
-    for (auto [index, value] : llvm::enumerate(loop.initial)) {
-      parameters.push_back(draft->parameter(
-          tensorType(shapeAfter(index, loop.limit), elementOf(value))));
-      carried.push_back(cropTo(n, parameters.back(), shapeAfter(index, step)));
-    }
-    iteration = body(step, carried);
-    for (auto [index, first, next] :
-         llvm::enumerate(loop.initial, iteration.carried))
-      if (elementOf(next) != elementOf(first))
-        fail("carried value {} starts as {}, but the body makes it {}", index,
-             elementOf(first), elementOf(next));
-  }
-
-  /// The axes that are not ragged, and that the draft leaves with another
-  /// extent than `steps` iterations should.
-  void
-  forEachChange(function_ref<void(size_t, int64_t, Dim from, Dim to)> visit,
-                Dim steps = 0) const {
-    const Guards &known = n.guards();
-    for (auto [index, first, next] :
-         llvm::enumerate(loop.initial, iteration.carried))
-      if (rankOf(first) == rankOf(next))
-        for (auto [axis, start, own, from, to] :
-             llvm::enumerate(starts[index], shapeOf(first),
-                             shapeAfter(index, steps), shapeOf(next)))
-          if (start == own &&
-              !(known.atMost(from, to) && known.atMost(to, from)))
-            visit(index, int64_t(axis), from, to);
-  }
-
-  /// Only a loop with a limit has room for that.
-  bool findGrowth() {
-    forEachChange([&](size_t index, int64_t axis, Dim from, Dim to) {
-      if (loop.limit != Endless && provablyAtMost(from, to)) {
-        growth[index][axis] = to - from;
-        grows = true;
-      }
-    });
-    return grows;
-  }
-
-  /// What the body gives for the carried value `index`, spelled as expected.
-  Value nextValue(size_t index) {
-    Value next = iteration.carried[index];
-    Shape wanted = shapeAfter(index, step + 1, next);
-    return shapeOf(next) == wanted ? next : n.reshape(next, wanted);
-  }
-
-  /// Kernels write straight into a stack, so each slice must start aligned.
-  Value aligned(Value slice) {
-    Dim count = product(shapeOf(slice));
-    int64_t unit = FUSEC_DEVICE_ALIGNMENT / byteWidth(elementOf(slice));
-    return isMultiple(count, unit)
-               ? slice
-               : padTo(n, n.reshape(slice, {count}), {roundUp(count, unit)});
-  }
-
-  LoopOp emit(SmallVector<Value> inputs, ValueRange results, bool conditional) {
-    size_t carried = inputs.size();
-    SmallVector<Type> types(results.getTypes());
-    llvm::copy(ValueRange(parameters).getTypes(), types.begin());
-    for (Type &stack : llvm::drop_begin(types, carried))
-      stack = tensorType(join({loop.limit, shapeOf(stack)}),
-                         cast<ShapedType>(stack).getElementType());
-    for (Type type : types)
-      checkSize(shapeOf(type), cast<ShapedType>(type).getElementType());
-    SetVector<Value> captures;
-    draft->finish(results, captures);
-    FlatSymbolRefAttr callee =
-        draft->outline("body", parameters, captures.getArrayRef());
-    llvm::append_range(inputs, captures);
-    return LoopOp::create(n, types, *step.symbolName(), loop.limit,
-                          callee.getValue(), inputs, carried, conditional,
-                          nullptr, DimsAttr());
-  }
-
-  /// Cuts the loop's results down to what `steps` iterations have written.
-  Iteration unpack(ValueRange outputs, ArrayRef<Shape> slices, Dim steps) {
-    Iteration last;
-    for (size_t index : llvm::seq(loop.initial.size()))
-      last.carried.push_back(
-          cropTo(n, outputs[index], shapeAfter(index, steps)));
-    for (auto [stack, slice] :
-         llvm::zip(outputs.take_back(slices.size()), slices)) {
-      Shape shape = join({steps, slice});
-      last.stacked.push_back(
-          shapeOf(stack) == join({loop.limit, slice})
-              ? cropTo(n, stack, shape)
-              : n.reshape(cropTo(n, stack, {steps, product(slice)}), shape));
-    }
-    return last;
-  }
-
-  Node &n;
-  const Loop &loop;
-  LoopBody body;
-  RaggedAxes ragged;
-  /// For each axis of each carried value: its first extent or its symbol, and
-  /// what an iteration adds to that.
-  SmallVector<Shape> starts, growth;
-  bool grows = false;
-
-  std::optional<Draft> draft;
-  Dim step;
-  SmallVector<Value> parameters;
-  Iteration iteration;
-};
 
 /// The first iteration, as part of the code around the loop.
 Iteration firstIteration(Node &n, const Loop &loop, LoopBody body) {
@@ -394,6 +99,36 @@ Iteration buildInChunks(Node &n, Loop loop, LoopBody body,
   return last;
 }
 
+/// For a carried value to which each iteration appends a piece along `axis`.
+/// The pieces are stacked instead, so that none is copied again in every
+/// iteration.
+Iteration buildWithPieces(Node &n, Loop loop, LoopBody body, bool mayPeel,
+                          size_t index, int64_t axis) {
+  Value first = loop.initial[index];
+  Shape shape = shapeOf(first);
+  shape[axis] = 0;
+  Value none = filled(n, shape, 0, elementOf(first));
+  // Its place is kept, so that the others keep their numbers.
+  loop.initial[index] = n.scalar(0, n.getI1Type());
+  llvm::erase(loop.appended, index);
+  auto iterate = [&](Dim step, ArrayRef<Value> carried) {
+    SmallVector<Value> values(carried);
+    values[index] = none;
+    Iteration next = body(step, values);
+    next.stacked.push_back(std::exchange(next.carried[index], carried[index]));
+    return next;
+  };
+  Iteration last = buildAny(n, loop, iterate, mayPeel);
+  Value pieces = last.stacked.pop_back_val();
+  auto order = llvm::to_vector(llvm::seq(rankOf(pieces)));
+  std::rotate(order.begin(), order.begin() + 1, order.begin() + axis + 1);
+  shape[axis] = shapeOf(pieces)[0] * shapeOf(pieces)[axis + 1];
+  pieces = n.reshape(n.transpose(pieces, order), shape);
+  last.carried[index] =
+      shapeOf(first)[axis] == 0 ? pieces : n.concat({first, pieces}, axis);
+  return last;
+}
+
 Iteration buildAny(Node &n, const Loop &loop, LoopBody body, bool mayPeel) {
   // A streaming model takes one step, which then fuses with its neighbours.
   if (loop.limit == 1 && isTrue(n, loop.starts))
@@ -407,7 +142,18 @@ Iteration buildAny(Node &n, const Loop &loop, LoopBody body, bool mayPeel) {
       ragged.append(more);
       continue;
     }
+    // Pieces have one shape, unless another value changes, on which they
+    // depend.
     RaggedAxes changing = builder->findChangingAxes();
+    auto isAppended = [&](const RaggedAxis &each) {
+      return llvm::is_contained(loop.appended, each.index);
+    };
+    if (!needsFirst && !changing.empty() &&
+        llvm::all_of(changing, isAppended)) {
+      builder.reset();
+      return buildWithPieces(n, loop, body, mayPeel, changing[0].index,
+                             changing[0].axis);
+    }
     if (!needsFirst && builder->settle()) {
       SmallVector<Type> slices = builder->sliceTypes();
       if (loop.limit != Endless || slices.empty())

@@ -21,6 +21,8 @@ struct Loop {
   /// Whether there is a first iteration: a bool scalar, or null for true.
   Value starts;
   SmallVector<Value> initial;
+  /// The carried values that the body only concatenates with one more piece.
+  SmallVector<size_t> appended = {};
 };
 
 using LoopBody = function_ref<Iteration(Dim step, ArrayRef<Value> carried)>;

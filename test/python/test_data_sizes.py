@@ -142,6 +142,18 @@ CASES = {
             w = Concat<axis = 0>(v, more) }"""),
         counts(0, 1, 40),
     ),
+    "appends_along_an_inner_axis": (
+        """g (float[2,N] x, int64 count) => (y) {
+            y = Loop(count, "", x) <body = b (int64 i, bool c, v) => (c, w) {
+                f = Cast<to = 1>(i)  piece = Mul(x, f)  w = Concat<axis = 1>(v, piece) }> }""",
+        [[normal(2, 3), np.int64(count)] for count in (0, 1, 20)],
+    ),
+    "appends_pieces_of_a_growing_value": (
+        """g (float[N] x) => (all, last) <int64 trips = {4}> {
+            all, last = Loop(trips, "", x, x) <body = b (int64 i, bool c, a, v) => (c, more, w) {
+                w = Concat<axis = 0>(v, x)  more = Concat<axis = 0>(a, v) }> }""",
+        [[normal(2)]],
+    ),
     "size_from_an_unbounded_counter": (
         loop(
             "(c, w) { r = Range(zero, i, one)  n = ReduceSum(r)  f = Cast<to = 1>(n)  w = Add(v, f) }",
@@ -242,6 +254,16 @@ def test_dim_bounds_the_sizes_that_the_summary_names(tools, tmp_path, device, na
     assert_close(getattr(tools, device)(artifact, few), run_onnxruntime(model, [*map(np.asarray, few)]))
     with pytest.raises(AssertionError, match=rf"'{names[0]}' is outside 0..20"):
         getattr(tools, device)(artifact, many)
+
+
+def test_a_loop_that_only_appends_writes_each_piece_once(tools):
+    model = parse("""g (float[T,64] x) => (y) <float[0,64] none = {}, int64[1] first = {0}> {
+        trips = Shape<end = 1>(x)
+        y = Loop(trips, "", none) <body = b (int64 i, bool c, v) => (c, w) {
+            at = Unsqueeze(i, first)  row = Gather(x, at)  w = Concat<axis = 0>(v, row) }> }""")
+    artifact, kernels = tools.explain(model)
+    assert "concat" not in [kernel.anchor for kernel in kernels]
+    assert_close(tools.run(artifact, [normal(5, 64)]), [normal(5, 64)])
 
 
 def test_provably_equal_extents_cost_nothing(tools):

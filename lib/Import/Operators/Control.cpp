@@ -44,6 +44,24 @@ std::optional<Dim> tripCountOf(Node &n, Value trips) {
   return known && provablyAtMost(INT32_MAX, *known) ? std::nullopt : known;
 }
 
+/// Whether all that `body` does with its input `from` is to append to it, and to
+/// give that as its output `to`.
+bool onlyAppends(const Subgraph &body, Slot from, Slot to) {
+  auto readersOf = [&](Slot slot) {
+    SmallVector<const Call *> readers(llvm::count(body.outputs, slot), nullptr);
+    for (const Call &call : body.calls)
+      readers.append(llvm::count(call.inputs, slot) + llvm::count(call.captures, slot), &call);
+    return readers;
+  };
+  SmallVector<const Call *> readers = readersOf(from);
+  // Since the value keeps its type, one Cast does nothing.
+  if (readers.size() == 1 && readers[0] && readers[0]->type == "Cast")
+    readers = readersOf(from = readers[0]->outputs[0]);
+  const Call *call = readers.size() == 1 ? readers[0] : nullptr;
+  return call && (call->type == "Concat" || call->type == "SequenceInsert") &&
+         call->inputs[0] == from && call->outputs[0] == to && readersOf(to).size() == 1;
+}
+
 /// A loop that fails the run, instead of ending, if it reaches its limit.
 Iteration buildCappedLoop(Node &n, Loop loop, LoopBody body) {
   Value yes = n.scalar(1, n.getI1Type());
@@ -104,13 +122,11 @@ Results loop(Node &n) {
   };
   Loop plan{count.value_or(cap.value_or(Endless)), andWithinTrips(starts, 0),
             initial};
+  for (size_t index : llvm::seq(carried))
+    if (onlyAppends(body, body.inputs[2 + index], body.outputs[1 + index]))
+      plan.appended.push_back(index);
   return joinOutputs(n, !count && cap ? buildCappedLoop(n, plan, iterate)
                                       : buildLoop(n, plan, iterate));
-}
-
-/// Position `at` of the first axis, without that axis.
-Value itemOf(Node &n, Value sequence, Dim at) {
-  return n.reshape(sliceAlong(n, sequence, 0, at, 1), extentsOf(sequence, 1));
 }
 
 /// The first axis's extent, which all of `sequences` must share.
@@ -131,14 +147,6 @@ Integers oneEach(Node &n, StringRef name, size_t count) {
   if (values.size() != count)
     fail("{} {} must have {} values", name, values, count);
   return values;
-}
-
-/// The order of axes that brings `axis` to the front.
-Integers frontFirst(int64_t axis, int64_t rank) {
-  auto order = llvm::to_vector(llvm::seq(rank));
-  auto *moved = order.begin() + normalizeAxis(axis, rank);
-  std::rotate(order.begin(), moved, moved + 1);
-  return order;
 }
 
 /// What Scan's versions share: `inputs` are the states, then the sequences.
@@ -173,7 +181,7 @@ Results scan(Node &n) {
       n, buildLoop(n, plan, [&](Dim step, ArrayRef<Value> carried) {
         SmallVector<Value> inputs(carried);
         for (Value sequence : sequences)
-          inputs.push_back(itemOf(n, sequence, step));
+          inputs.push_back(itemAlong(n, sequence, 0, step));
         return splitOutputs(n, importGraph(n, body, inputs), states);
       }));
 
@@ -200,11 +208,11 @@ Results scanBatch(Node &n) {
 
   auto scanItem = [&](Dim item, ArrayRef<Value>) {
     auto own = llvm::map_to_vector(
-        inputs, [&](Value input) { return itemOf(n, input, item); });
+        inputs, [&](Value input) { return itemAlong(n, input, 0, item); });
     ArrayRef<Value> sequences = ArrayRef(own).drop_front(states);
     Dim longest = commonLength(n, sequences);
     Dim length = lengths
-                     ? toExtent(n, itemOf(n, lengths, item), "length", longest)
+                     ? toExtent(n, itemAlong(n, lengths, 0, item), "length", longest)
                      : longest;
     n.requireAtMost(length, longest, "a sequence is longer than its tensor");
     Loop plan{.limit = length,
@@ -213,7 +221,7 @@ Results scanBatch(Node &n) {
       SmallVector<Value> values(carried);
       for (auto [sequence, backwards] : llvm::zip(sequences, directions))
         values.push_back(
-            itemOf(n, sequence, backwards ? length - 1 - step : step));
+            itemAlong(n, sequence, 0, backwards ? length - 1 - step : step));
       return splitOutputs(n, importGraph(n, body, values), states);
     });
     Iteration all{.stacked = last.carried};

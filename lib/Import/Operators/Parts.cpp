@@ -78,6 +78,13 @@ Dim divideEvenly(Node &n, Value x, int64_t axis, Dim divisor) {
   return part;
 }
 
+Integers frontFirst(int64_t axis, int64_t rank) {
+  auto order = llvm::to_vector(llvm::seq(rank));
+  auto *moved = order.begin() + normalizeAxis(axis, rank);
+  std::rotate(order.begin(), moved, moved + 1);
+  return order;
+}
+
 Value positions(Node &n, Dim count) {
   return n.generate({count}, [&] { return n.index(0); });
 }

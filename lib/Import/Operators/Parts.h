@@ -32,6 +32,8 @@ Results delegate(Node &n, StringRef type, ArrayRef<Value> inputs,
 inline Integers axesFrom(int64_t first, Value x) {
   return llvm::to_vector(llvm::seq(first, rankOf(x)));
 }
+/// The order of axes that brings `axis` to the front.
+Integers frontFirst(int64_t axis, int64_t rank);
 /// The extents of `x` from axis `first` up to, and without, axis `end`.
 Shape extentsOf(Value x, int64_t first, std::optional<int64_t> end = {});
 Shape join(std::initializer_list<ArrayRef<Dim>> parts);

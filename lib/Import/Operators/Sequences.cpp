@@ -162,14 +162,6 @@ Value partOf(Node &join, Value item) {
              : item;
 }
 
-/// The order of axes that brings `join`'s own to the front.
-Integers joinedFirst(Node &join, int64_t rank) {
-  auto order = llvm::to_vector(llvm::seq(rank));
-  auto *moved = order.begin() + join.axis(rank);
-  std::rotate(order.begin(), moved, moved + 1);
-  return order;
-}
-
 /// The vector that holds `items`.
 Value flatten(Node &n, ArrayRef<Value> items) {
   Node join(*n.call.join, items[0], n.state, n.getInsertionBlock());
@@ -177,7 +169,7 @@ Value flatten(Node &n, ArrayRef<Value> items) {
     auto parts =
         llvm::map_to_vector(items, [&](Value x) { return partOf(join, x); });
     Value all = concatenate(n, parts, join.axis(rankOf(parts[0])));
-    return n.transpose(all, joinedFirst(join, rankOf(all)));
+    return n.transpose(all, frontFirst(join.integer("axis"), rankOf(all)));
   });
   n.state.sequences.rows[&n.call] = {extentsOf(part, 1)};
   return n.reshape(part, product(shapeOf(part)));
@@ -208,7 +200,7 @@ Value unflatten(Node &n, Value vector) {
   Value all = n.reshape(
       vector, join({divideEvenly(n, vector, 0, product(*row)), *row}));
   n.ignore({"new_axis"});
-  return n.transpose(all, invertPermutationVector(joinedFirst(n, rankOf(all))));
+  return n.transpose(all, invertPermutationVector(frontFirst(n.integer("axis"), rankOf(all))));
 }
 
 //===----------------------------------------------------------------------===//
