@@ -119,7 +119,7 @@ void checkSize(ArrayRef<Dim> shape, Type element) {
     fail("a tensor has {} axes, and the limit is {}", shape.size(), MaxRank);
   if (!isTractable(shape))
     fail("the formula for an extent is too long\n"
-         "  help: fix the inputs' sizes with --dim or --shape");
+         "  help: fix the sizes that it depends on with --dim or --shape");
   // Empty and symbolic axes count as 1, so that no stride overflows either.
   Dim bytes = byteWidth(element);
   for (Dim extent : shape) {

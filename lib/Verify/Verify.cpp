@@ -50,6 +50,15 @@ CompileOptions watched(CompileOptions options, Hook hook) {
   return options;
 }
 
+/// The start of a hint, with the flags that are not given yet.
+std::string waysAround(const PipelineOptions &pipeline) {
+  if (pipeline.level == Optimization::Reference)
+    return "";
+  std::string flags = pipeline.winograd ? "--no-winograd or " : "";
+  flags += pipeline.level == Optimization::Full ? "--no-fuse or " : "";
+  return flags + "--reference may avoid a fault of fusec's; ";
+}
+
 class Verifier {
 public:
   Verifier() : context(MLIRContext::Threading::DISABLED) {
@@ -94,13 +103,14 @@ public:
     return llvm::createStringError(llvm::formatv(
         "--verify failed for {0}: {1}\n  note: {2}\n"
         "  note: it ran on {3}, with a tolerance of {4:e1}\n"
-        "  help: --no-winograd, --no-fuse or --reference may avoid a fault of "
-        "fusec's; --tolerance allows for a model that magnifies rounding",
+        "  help: {5}a larger --tolerance allows for a model that magnifies "
+        "rounding",
         processor,
         cause ? *cause
               : "the search for the cause stopped: " +
                     toString(cause.takeError()),
-        comparison.difference, inputs.description, tolerance));
+        comparison.difference, inputs.description, tolerance,
+        waysAround(variant.pipeline)));
   }
 
   StringRef describeInputs() const { return inputs.description; }

@@ -83,7 +83,7 @@ CASES = {
             y = Slice(x, a, b, axis, s) }""",
         [
             [normal(7), ints(a), ints(b), ints(step)]
-            for a, b, step in [(1, 99, 2), (-1, -99, -1), (5, 1, -3), (4, 2, 1), (99, 0, -2**62)]
+            for a, b, step in [(1, 99, 2), (-1, -99, -1), (5, 1, -3), (4, 2, 1), (99, 0, -(2**62))]
         ],
     ),
     "slice_whose_bound_changes_sign": (
@@ -251,7 +251,9 @@ def test_dim_bounds_the_sizes_that_the_summary_names(tools, tmp_path, device, na
     report = json.loads(tools.call("fusec", model, "--explain=json", *flags).stdout)
     assert all(size["bounded"] for size in report["sizes"])
     artifact, (few, many) = tools.compile(model, *flags), counts(3, 21)
-    assert_close(getattr(tools, device)(artifact, few), run_onnxruntime(model, [*map(np.asarray, few)]))
+    assert_close(
+        getattr(tools, device)(artifact, few), run_onnxruntime(model, [*map(np.asarray, few)])
+    )
     with pytest.raises(AssertionError, match=rf"'{names[0]}' is outside 0..20"):
         getattr(tools, device)(artifact, many)
 

@@ -24,7 +24,8 @@ Output:
 Reading the model:
   --dim SYMBOL=N       fix a symbolic extent
   --dim SYMBOL=LOW..HIGH
-                       give it a range, ends included; other sizes are refused
+                       give it a range, ends included; other sizes are refused;
+                       also for a size from the data that the summary names
   --shape INPUT=1x3x8  fix an input's shape
   --shape INPUT=1,n,8  declare it anew, with numbers and the names of symbols
   --const INPUT=X.npy  fix an input's values; it is then no longer an input
