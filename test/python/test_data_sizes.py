@@ -156,7 +156,8 @@ CASES = {
     ),
     "size_from_an_unbounded_counter": (
         loop(
-            "(c, w) { r = Range(zero, i, one)  n = ReduceSum(r)  f = Cast<to = 1>(n)  w = Add(v, f) }",
+            """(c, w) { r = Range(zero, i, one)  n = ReduceSum(r)  f = Cast<to = 1>(n)
+            w = Add(v, f) }""",
             "count",
         ),
         counts(0, 50),
@@ -185,7 +186,8 @@ CASES = {
     ),
     "carried_value_stretches": (
         """g (float[M] x, float[N] step, int64 count) => (y) {
-            y = Loop(count, "", x) <body = b (int64 i, bool c, v) => (c, w) { w = Add(v, step) }> }""",
+            y = Loop(count, "", x) <body = b (int64 i, bool c, v) => (c, w) {
+                w = Add(v, step) }> }""",
         [[normal(m), normal(3), np.int64(k)] for m, k in [(1, 2), (3, 2), (1, 0)]],
     ),
 }
