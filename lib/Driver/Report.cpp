@@ -43,7 +43,7 @@ std::vector<SizeReport> sizesOf(func::FuncOp model) {
         if (Dim limit = Bounds(function).limitOf(symbol);
             !provablyAtMost(limit, 1))
           sizes.push_back({symbol.str(), describeNodes(op.getLoc()),
-                           limit == LargestExtent});
+                           limit == LargestExtent && !Bounds(function).allowed(Dim::symbol(symbol))});
   return sizes;
 }
 

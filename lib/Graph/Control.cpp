@@ -27,9 +27,18 @@ Dim Bounds::largest(Dim size) const {
   return limits.empty() ? size : max(rangeOf(size).high, 0);
 }
 
+std::optional<Dim> Bounds::allowed(Dim size) const {
+  Bounds trusting = *this;
+  trusting.takesAllowances = true;
+  // A bound mentions only symbols that were set before its own.
+  for (size_t round = 0; round < limits.size() && varies(size); ++round)
+    size = trusting.largest(size);
+  return varies(size) ? std::nullopt : std::optional(size);
+}
+
 Dim Bounds::limitOf(StringRef symbol) const {
   ArrayRef<Dim> entry = limits.getAs<DimsAttr>(symbol).getValue();
-  return entry.empty() ? LargestExtent : entry[0];
+  return entry.size() == 1 ? entry[0] : LargestExtent;
 }
 
 Bounds::Range Bounds::rangeOf(Dim dim) const {
@@ -60,7 +69,7 @@ Bounds::Range Bounds::rangeOf(const Atom *atom) const {
     return {whole, whole};
   if (atom->kind == Atom::Symbol) {
     ArrayRef<Dim> entry = limits.getAs<DimsAttr>(atom->name).getValue();
-    return {0, entry.empty() ? whole : entry[0]};
+    return {0, entry.empty() ? whole : takesAllowances ? entry.back() : entry[0]};
   }
   if (atom->real) {
     auto [low, high] = rangeOf(*atom->real);

@@ -18,7 +18,7 @@ Interval Ranges::of(Dim dim) const {
 
 Interval Ranges::ofSymbol(StringRef name) const {
   if (auto limit = limits ? limits.getAs<DimsAttr>(name) : nullptr)
-    return {0, limit.getValue().empty()
+    return {0, limit.getValue().size() != 1
                    ? INFINITY
                    : std::max(of(limit.getValue()[0]).high, 0.0)};
   if (auto range = given ? given.getAs<DenseI64ArrayAttr>(name) : nullptr)

@@ -24,15 +24,16 @@ bool areAlike(Dim a, Dim b) {
   if (symbolsIn(a) != symbolsIn(b) || broadcastParts(a).size() > 1 ||
       broadcastParts(b).size() > 1)
     return false;
+  // One agreement may be chance.
+  int64_t agreements = 0;
   for (int64_t size = 16; size <= 4096; size *= 2)
     for (int64_t trial : {size, size + 1}) {
       auto at = [&](Dim dim) {
         return dim.substitute([&](StringRef) { return trial; }).constant();
       };
-      if (at(a) > 1 && at(a) == at(b))
-        return true;
+      agreements += at(a) > 1 && at(a) == at(b) ? 1 : 0;
     }
-  return false;
+  return agreements > 1;
 }
 
 /// Whether the code must allow for `from` being 1 while `to` is not. That takes

@@ -56,6 +56,11 @@ std::optional<Dim> Draft::largest(Dim size) const {
   return isLocal(bound) ? std::nullopt : std::optional(bound);
 }
 
+std::optional<Dim> Draft::allowed(Dim size) const {
+  std::optional<Dim> bound = largest(size);
+  return bound ? bound : Bounds(bounds()).allowed(size);
+}
+
 void Draft::close() {
   innerBounds = bounds();
   Block &all = model.front();

@@ -24,6 +24,8 @@ public:
   /// At least `size`, whatever the draft's symbols are, if there is such a
   /// bound.
   std::optional<Dim> largest(Dim size) const;
+  /// The same, where their allowances hold.
+  std::optional<Dim> allowed(Dim size) const;
   void close();
 
   // The rest is for a closed draft.

@@ -112,16 +112,17 @@ Dim declareSymbol(Node &n, StringRef stem, std::optional<Dim> bound) {
   return Dim::symbol(name);
 }
 
-Dim declareSize(Node &n, StringRef stem, std::optional<Dim> bound) {
+Dim declareSize(Node &n, StringRef stem, std::optional<Dim> bound,
+                std::optional<Dim> allowance) {
   Dim size = declareSymbol(n, stem, bound);
   StringRef name = *size.symbolName();
   n.state.sizeNames.insert(name.str());
-  if (const auto *range = rangeOf(n, name)) {
-    Bounds bounds(boundsAt(n));
-    addBound(n, name,
-             bounds.isBounded(size) ? min(bounds.largest(size), range->second)
-                                    : range->second);
-  }
+  Bounds bounds(boundsAt(n));
+  Dim most = bounds.largest(size);
+  if (const auto *range = rangeOf(n, name))
+    addBound(n, name, bounds.varies(most) ? range->second : min(most, range->second));
+  else if (!bound && allowance)
+    addBound(n, name, {size, *allowance});
   return size;
 }
 
@@ -164,6 +165,13 @@ Dim toExtent(Node &n, Value tensor, StringRef stem, std::optional<Dim> bound) {
   std::string subject = stem.empty() ? "a size" : quote(stem);
   return n.guards().max(
       toExtents(n, n.reshape(tensor, {}), {subject, stem, bound})[0], 0);
+}
+
+Dim abbreviate(Node &n, Dim extent, StringRef stem, Dim bound) {
+  constexpr int64_t MostAtoms = 24;
+  if (isTractable(extent, MostAtoms))
+    return extent;
+  return toExtent(n, Element{extent, toScalar(n, extent)}, {"a size", stem, bound});
 }
 
 Value toScalar(Node &n, Dim extent) {

@@ -17,8 +17,10 @@ void setBounds(func::FuncOp function, DictionaryAttr bounds);
 
 /// A new symbol, named after `stem`, that will be at most `bound`.
 Dim declareSymbol(Node &n, StringRef stem, std::optional<Dim> bound);
-/// The same for a size, whose bound `--dim` may lower.
-Dim declareSize(Node &n, StringRef stem, std::optional<Dim> bound);
+/// The same for a size, whose bound `--dim` may lower. Without either, it may
+/// have an allowance.
+Dim declareSize(Node &n, StringRef stem, std::optional<Dim> bound,
+                std::optional<Dim> allowance = {});
 /// Refuses a `value` for `size` that is above its range, or if it `isFinal`,
 /// below.
 void guardRange(Node &n, Dim size, Dim value, bool isFinal);
@@ -41,7 +43,10 @@ struct Role {
 Shape toExtents(Node &n, Value tensor, const Role &role);
 /// The one element of a tensor, which is from 0 to `bound`.
 Dim toExtent(Node &n, Value tensor, StringRef stem, std::optional<Dim> bound);
-/// The reverse: an i64 scalar.
+/// `extent`, which is from 0 to `bound`, or else a symbol for it if its formula
+/// is long.
+Dim abbreviate(Node &n, Dim extent, StringRef stem, Dim bound);
+/// The reverse of toExtent: an i64 scalar.
 Value toScalar(Node &n, Dim extent);
 
 /// The lines that tell the user how to make `dims` constant, or why nothing

@@ -1,6 +1,7 @@
 #include "fusec/Import/Import.h"
 
 #include "Inputs.h"
+#include "LooseRanks.h"
 #include "ModelFile.h"
 #include "Subgraphs.h"
 #include "Weights.h"
@@ -61,20 +62,6 @@ void declareRanges(func::FuncOp model, const ImportOptions &options,
                                   builder.getDictionaryAttr(ranges));
 }
 
-/// Clears the entry of each slot that anything but a Reshape's `data` reads.
-void markRankReaders(ArrayRef<Call> calls, ArrayRef<Slot> outputs,
-                     std::vector<bool> &isOnlyReshaped) {
-  for (Slot slot : outputs)
-    isOnlyReshaped[slot] = false;
-  for (const Call &call : calls) {
-    for (auto [index, slot] : llvm::enumerate(call.inputs))
-      if (slot != Omitted && (index || call.type != "Reshape"))
-        isOnlyReshaped[slot] = false;
-    for (const Subgraph &graph : call.subgraphs)
-      markRankReaders(graph.calls, graph.outputs, isOnlyReshaped);
-  }
-}
-
 /// Adds the value of each other slot to `state`, which holds the inputs'.
 void importNodes(func::FuncOp model, const Program &program,
                  ModelState &state) {
@@ -119,8 +106,7 @@ OwningOpRef<ModuleOp> importFile(MLIRContext &context, StringRef path,
                    .maxIterations = options.maxIterations,
                    .dims = options.dims,
                    .isRead = program.isRead,
-                   .isOnlyReshaped = program.isRead};
-  markRankReaders(program.calls, program.outputs, state.isOnlyReshaped);
+ .looseRanks = findLooseRanks(program)};
   func::FuncOp model = declareModel(*module, program, options, state);
   state.sizeNames = state.earlySymbols;
   declareRanges(model, options, state.guards);

@@ -14,11 +14,6 @@ Value orTrue(Node &n, Value flag) {
   return flag ? flag : n.scalar(1, n.getI1Type());
 }
 
-/// A guess, at a size that is neither small nor special.
-static bool seemsToGrow(Dim from, Dim to) {
-  return (to - from).substitute([](StringRef) { return 1000; }).constant() > 0;
-}
-
 LoopBuilder::LoopBuilder(Node &n, const Loop &loop, LoopBody body,
                          RaggedAxes ragged)
     : n(n), loop(loop), body(body), ragged(std::move(ragged)) {
@@ -27,21 +22,31 @@ LoopBuilder::LoopBuilder(Node &n, const Loop &loop, LoopBody body,
   draftBody();
 }
 
+bool LoopBuilder::seemsToGrow(size_t index) const {
+  Dim more = product(shapeOf(iteration.carried[index])) -
+             product(shapeOf(loop.initial[index]));
+  more = more.substitute([&](StringRef name) {
+    Dim symbol = Dim::symbol(name);
+    return symbol == step ? 1 : draft->isLocal(symbol) ? symbol : 1200;
+  });
+  return !provablyAtMost(more, 0);
+}
+
 RaggedAxes LoopBuilder::findRaggedAxes() const {
   RaggedAxes found;
   forEachChange([&](size_t index, int64_t axis, Dim from, Dim to) {
-    std::optional<Dim> bound;
-    if (draft->isLocal(to)) {
-      std::optional<Dim> more = draft->largest(to - from);
-      if (more && (*more == 0 || loop.limit != Endless))
-        bound = from + *more * loop.limit;
-    } else if (from == 1 || (to - from).isConstant() ||
-               provablyAtMost(from, to)) {
-      return;
-    } else if (!seemsToGrow(from, to)) {
-      bound = max(from, to);
+    std::optional<Dim> allowance, more = draft->allowed(to - from);
+    if (!draft->isLocal(to)) {
+      if (from == 1 || (to - from).isConstant() || provablyAtMost(from, to))
+        return;
+      if (!seemsToGrow(index))
+        allowance = max(from, to);
+    } else if (more && (*more == 0 || loop.limit != Endless)) {
+      allowance = from + *more * loop.limit;
+    } else if (!seemsToGrow(index)) {
+      allowance = from;
     }
-    found.push_back({index, axis, bound});
+    found.push_back({index, axis, allowance});
   });
   return found;
 }
@@ -86,12 +91,9 @@ bool LoopBuilder::settle() {
 Iteration LoopBuilder::build() {
   SmallVector<Value> inputs, results;
   NamedAttrList sets;
-  for (auto [index, axis, bound] : ragged) {
+  for (auto [index, axis, allowance] : ragged) {
     Dim symbol = starts[index][axis];
     Dim next = shapeOf(iteration.carried[index])[axis];
-    if (bound)
-      n.requireAtMost(next, *bound, "carried value {} grows ever faster",
-                      index);
     guardRange(n, symbol, next, /*isFinal=*/false);
     sets.set(*symbol.symbolName(),
              DimsAttr::get(n.getContext(),
@@ -117,7 +119,7 @@ Iteration LoopBuilder::build() {
   draft->close();
 
   declareRaggedAxes();
-  for (auto [index, axis, bound] : ragged)
+  for (auto [index, axis, allowance] : ragged)
     guardRange(n, starts[index][axis], shapeOf(loop.initial[index])[axis],
                /*isFinal=*/false);
   if (conditional)
@@ -129,7 +131,7 @@ Iteration LoopBuilder::build() {
   LoopOp op = emit(inputs, results, conditional);
   if (!sets.empty())
     op.setSetsAttr(sets.getDictionary(n.getContext()));
-  for (auto [index, axis, bound] : ragged)
+  for (auto [index, axis, allowance] : ragged)
     guardRange(n, starts[index][axis], starts[index][axis], /*isFinal=*/true);
   ValueRange outputs = op.getOutputs();
   Dim steps =
@@ -159,8 +161,8 @@ Value LoopBuilder::padToRoom(size_t index, Value value) {
 void LoopBuilder::declareRaggedAxes() {
   starts =
       llvm::map_to_vector(loop.initial, [](Value x) { return shapeOf(x); });
-  for (auto [index, axis, bound] : ragged)
-    starts[index][axis] = declareSize(n, "length", bound);
+  for (auto [index, axis, allowance] : ragged)
+    starts[index][axis] = declareSize(n, "length", std::nullopt, allowance);
 }
 
 void LoopBuilder::draftBody() {

@@ -14,7 +14,8 @@ Value orTrue(Node &n, Value flag);
 struct RaggedAxis {
   size_t index;
   int64_t axis;
-  std::optional<Dim> bound;
+  /// As Control.h defines it. The first iteration suggests it.
+  std::optional<Dim> allowance;
 };
 using RaggedAxes = SmallVector<RaggedAxis>;
 
@@ -59,6 +60,9 @@ private:
   void
   forEachChange(function_ref<void(size_t, int64_t, Dim from, Dim to)> visit,
                 Dim steps = 0) const;
+
+  /// Whether the carried value `index` gains elements, at a trial size.
+  bool seemsToGrow(size_t index) const;
 
   /// Only a loop with a limit has room for that.
   bool findGrowth();

@@ -22,8 +22,8 @@ struct ModelState {
   std::map<std::string, std::pair<int64_t, int64_t>> dims;
   /// By slot.
   std::vector<Value> values;
-  std::vector<bool> isRead, isOnlyReshaped;
-  /// Those of Squeezes that may have kept an axis of extent 1.
+  std::vector<bool> isRead;
+  /// See findLooseRanks.
   DenseSet<Slot> looseRanks;
   Sequences sequences;
   size_t importedNodes = 0;

@@ -17,7 +17,6 @@ static_assert(std::endian::native == std::endian::little,
 
 /// A few bytes of file can describe a sparse tensor of any size.
 constexpr int64_t MaxSparseBytes = int64_t(2) << 30;
-constexpr int64_t MaxAtoms = 1000;
 
 RankedTensorType storedType(ArrayRef<int64_t> dims, Type element) {
   checkSize(Shape(dims), element);
@@ -93,9 +92,9 @@ bool fitsBudget(Dim dim, int64_t &budget) {
 
 } // namespace
 
-bool isTractable(ArrayRef<Dim> dims) {
-  return llvm::all_of(dims, [](Dim dim) {
-    int64_t budget = MaxAtoms;
+bool isTractable(ArrayRef<Dim> dims, int64_t mostAtoms) {
+  return llvm::all_of(dims, [&](Dim dim) {
+    int64_t budget = mostAtoms;
     return fitsBudget(dim, budget);
   });
 }

@@ -22,7 +22,7 @@ constexpr int64_t MaxTensorBytes = int64_t(16) << 30;
 Type elementType(MLIRContext *context, int64_t code);
 
 /// Whether the formulas are short. One can double in length at every node.
-bool isTractable(ArrayRef<Dim> dims);
+bool isTractable(ArrayRef<Dim> dims, int64_t mostAtoms = 1000);
 
 /// Fails on a negative extent, or on a tensor past the limits above.
 void checkSize(ArrayRef<Dim> shape, Type element);

@@ -154,6 +154,49 @@ CASES = {
                 w = Concat<axis = 0>(v, x)  more = Concat<axis = 0>(a, v) }> }""",
         [[normal(2)]],
     ),
+    "sliding_cache": (
+        """g (float[P] past, float[T] x) => (y) <int64[1] first = {0}, int64[1] back = {-4},
+            int64[1] end = {99}> {
+            trips = Size(x)
+            y = Loop(trips, "", past) <body = b (int64 i, bool c, v) => (c, w) {
+                at = Unsqueeze(i, first)  new = Gather(x, at)  all = Concat<axis = 0>(v, new)
+                w = Slice(all, back, end) }> }""",
+        [[normal(p), normal(6)] for p in (0, 4, 9)],
+    ),
+    "doubles_and_filters": (
+        loop("""(c, w) { twice = Concat<axis = 0>(v, v)  keep = Cast<to = 9>(twice)
+            w = Compress<axis = 0>(twice, keep) }"""),
+        counts(0),
+    ),
+    "many_bounds_that_change_sign": (
+        "g (float[N] v0) => (v8) <int64[1] first = {0}, int64[1] k = {3}> {"
+        + "".join(
+            f"n{i} = Shape(v{i})  e{i} = Sub(n{i}, k)  v{i + 1} = Slice(v{i}, first, e{i})  "
+            for i in range(8)
+        )
+        + "}",
+        [[normal(n)] for n in (2, 25, 40)],
+    ),
+    "levels_of_different_sizes": (
+        """g (float[N,2] a, float[M,3] b) => (y) <int64 trips = {3}, float start = {0}> {
+            levels = SequenceConstruct(a, b, a)
+            y = Loop(trips, "", start) <body = f (int64 i, bool c, v) => (c, w) {
+                level = SequenceAt(levels, i)  top = ReduceMax<keepdims = 0>(level)
+                w = Sub(top, v) }> }""",
+        [[normal(4, 2), normal(1, 3)]],
+    ),
+    "squeezes_whose_rank_does_not_vary": (
+        """g (float[N,4] x, bool[N] mask) => (row, picked) <int64[1] first = {0}, int64[1] one = {1},
+            int64[2] rows = {-1, 4}> {
+            head = Slice(x, first, one)  row = Squeeze(head)
+            found = NonZero(mask)  places = Squeeze(found)  some = Gather(x, places)
+            picked = Reshape(some, rows) }""",
+        [[normal(3, 4), [False, True, last]] for last in (False, True)],
+    ),
+    "einsum_with_a_batch_of_one": (
+        'g (float[N,2,3] a, float[M,3,2] b) => (y) { y = Einsum<equation = "bij,bjk->bik">(a, b) }',
+        [[normal(n, 2, 3), normal(m, 3, 2)] for n, m in [(1, 3), (2, 1), (2, 2)]],
+    ),
     "size_from_an_unbounded_counter": (
         loop(
             """(c, w) { r = Range(zero, i, one)  n = ReduceSum(r)  f = Cast<to = 1>(n)
@@ -258,6 +301,24 @@ def test_dim_bounds_the_sizes_that_the_summary_names(tools, tmp_path, device, na
     )
     with pytest.raises(AssertionError, match=rf"'{names[0]}' is outside 0..20"):
         getattr(tools, device)(artifact, many)
+
+
+STEADY = {
+    "splice": """at = Unsqueeze(i, first)  after = Add(at, next)  end = Shape<end = 1>(v)
+        head = Slice(v, first, at)  own = Slice(v, at, after)  tail = Slice(v, after, end)
+        flipped = Neg(own)  w = Concat<axis = 0>(head, flipped, tail)""",
+    "reshape": "rows = Constant<value_ints = [-1, 4]>()  w = Reshape(v, rows)",
+}
+
+
+@pytest.mark.parametrize("name", STEADY)
+def test_a_carried_value_that_does_not_grow_has_a_bound(tools, name):
+    model = parse(f"""g (float[N,K] x, int64 count) => (y) <int64[1] first = {{0}},
+        int64[1] next = {{1}}> {{
+        y = Loop(count, "", x) <body = b (int64 i, bool c, v) => (c, w) {{ {STEADY[name]} }}> }}""")
+    report = json.loads(tools.call("fusec", tools.save(model), "--explain=json").stdout)
+    assert all(size["bounded"] for size in report["sizes"])
+    check(tools, "compiled", model, [normal(3, 4), np.int64(2)])
 
 
 def test_a_loop_that_only_appends_writes_each_piece_once(tools):

@@ -10,7 +10,9 @@
 namespace fusec {
 
 /// On a function: an entry for each symbol that a run sets, in that function or
-/// in those that call it. The entry is its greatest value, or else empty.
+/// in those that call it. The entry is its greatest value, or else empty. Or it
+/// is the symbol itself and then an allowance: a guess at that value, which
+/// holds only in memory that the caller has sized by it.
 constexpr llvm::StringLiteral BoundsAttrName = "fc.bounds";
 /// No run has memory for more, so a symbol that has no bound fails above this.
 constexpr int64_t LargestExtent = int64_t(1) << 40;
@@ -33,7 +35,8 @@ public:
   /// At least `size`, whatever they turn out to be. It is free of them, but for
   /// those that have no bound.
   Dim largest(Dim size) const;
-  bool isBounded(Dim size) const { return !varies(largest(size)); }
+  /// The same, where those have an allowance. None if one has neither.
+  std::optional<Dim> allowed(Dim size) const;
   /// The greatest value that the run accepts for `symbol`.
   Dim limitOf(StringRef symbol) const;
 
@@ -47,6 +50,7 @@ private:
   std::pair<Real, Real> rangeOf(const Real &value) const;
 
   DictionaryAttr limits;
+  bool takesAllowances = false;
 };
 
 /// Whether `dim` mentions a symbol for which `test` holds.

@@ -124,12 +124,11 @@ void HostEmitter::emitPrepare() {
   auto counted = [&](Index amount) {
     return select(max(e.overflowed(), TooLarge < amount), -1, amount);
   };
-  for (auto [position, extent] : llvm::enumerate(extents))
-    e.store(e.value(!bounds.varies(extent) ? e.index(extent)
-                    : bounds.isBounded(extent)
-                        ? counted(e.index(bounds.largest(extent)))
-                        : -1),
-            e.pointer(e.argument(2), integer) + int64_t(position));
+  for (auto [position, extent] : llvm::enumerate(extents)) {
+    std::optional<Dim> most = bounds.allowed(extent);
+    Index value = !most ? -1 : bounds.varies(extent) ? counted(e.index(*most)) : e.index(extent);
+    e.store(e.value(value), e.pointer(e.argument(2), integer) + int64_t(position));
+  }
   if (!program.isBounded) {
     bytes = -1;
   } else if (program.blockCount) {

@@ -50,10 +50,12 @@ SmallVector<Value> chooseInRun(Node &n, Value condition,
     for (const auto &[known, symbol] : unsettled)
       if (known == values)
         return symbol;
-    std::optional<Dim> a = branches[0]->draft.largest(values[0]),
-                       b = branches[1]->draft.largest(values[1]);
-    Dim symbol = declareSize(
-        n, "extent", a && b ? std::optional(max(*a, *b)) : std::nullopt);
+    auto larger = [&](auto boundOf) {
+      std::optional<Dim> a = (branches[0]->draft.*boundOf)(values[0]),
+                         b = (branches[1]->draft.*boundOf)(values[1]);
+      return a && b ? std::optional(max(*a, *b)) : std::nullopt;
+    };
+    Dim symbol = declareSize(n, "extent", larger(&Draft::largest), larger(&Draft::allowed));
     return unsettled.emplace_back(values, symbol).second;
   };
   SmallVector<Type> types;

@@ -85,13 +85,12 @@ private:
     for (auto [label, own] : llvm::zip(labels, shapeOf(input))) {
       ++uses[label];
       Dim &extent = extents.try_emplace(label, own).first->second;
-      if (own != 1 && extent != 1)
+      if (own != 1 && extent != 1 && isStatic({own, extent}))
         n.requireEqual(
             own, extent,
             "the term {} for {} meets an extent of {} where it has {}",
             quote(term), input, extent, own);
-      if (extent == 1 || (own != 1 && own.isConstant()))
-        extent = own;
+      extent = n.broadcastShapes({{extent}, {own}})[0];
     }
     operands.push_back({input, labels});
   }
@@ -118,7 +117,8 @@ private:
     for (auto [label, extent] : llvm::zip(x.labels, shapeOf(x.tensor)))
       if (extent != 1)
         kept.push_back(label);
-    return {n.reshape(x.tensor, shapeFor(kept)), kept};
+    Value whole = n.conform(x.tensor, shapeFor(x.labels));
+    return {n.reshape(whole, shapeFor(kept)), kept};
   }
 
   /// Takes the diagonal where two axes share a label.

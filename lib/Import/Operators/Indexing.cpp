@@ -83,9 +83,13 @@ Results slice(Node &n) {
       view[axis] = Node::wholeAxes(x)[axis];
       continue;
     }
+    bool hasEitherSign = false;
     auto boundOf = [&, index = index](StringRef name, const Element &element) {
-      if (element.formula)
-        return fromFront(n, element.formula->whole, extent);
+      if (element.formula) {
+        Dim given = element.formula->whole, at = fromFront(n, given, extent);
+        hasEitherSign |= !given.isConstant() && at != given && at != given + extent;
+        return at;
+      }
       Value at = n.apply({scalarAt(n, name, index)}, [&](Scalar given) {
         return fromFront(n, given, extent, n.extent(0));
       });
@@ -100,6 +104,11 @@ Results slice(Node &n) {
     Dim length =
         step > 0 ? known.min(end, extent) - start : start - known.max(end, -1);
     Dim count = ceilDiv(known.max(length, 0), std::abs(step));
+    // Each bound that may change its sign would multiply the formula's length.
+    if (hasEitherSign) {
+      count = abbreviate(n, count, "kept", extent);
+      start = abbreviate(n, known.max(known.min(start, extent), 0), "start", extent);
+    }
     view[axis] = {axis, count, count == 0 ? 0 : start,
                   provablyAtMost(count, 1) ? 1 : step};
   }
@@ -198,7 +207,7 @@ Value padWithCopies(Node &n, Value x, const ViewAxis &axis, StringRef mode) {
   Dim kept = known.min(axis.start + axis.extent, shapeOf(x)[axis.axis]) - first;
   if (kept == axis.extent)
     return sliceAlong(n, x, axis.axis, axis.start, axis.extent);
-  n.requireAtMost(1, kept, "axis {} of {} leaves nothing to pad with",
+  n.requireAtMost(min(axis.extent, 1), kept, "axis {} of {} leaves nothing to pad with",
                   axis.axis, x);
   Value indices = n.generate({axis.extent}, [&] {
     Scalar count = n.extent(kept), origin = n.extent(first);

@@ -105,17 +105,15 @@ Results squeeze(Node &n) {
   Integers axes = n.has("axes") ? n.axes("axes", rankOf(x)) : Integers();
   Shape shape;
   for (auto [axis, extent] : llvm::enumerate(shapeOf(x))) {
-    if (axes.empty() ? extent == 1 : llvm::is_contained(axes, int64_t(axis))) {
+    // `x[:1]` has one row, unless it is empty.
+    bool isSingle = extent != 0 && provablyAtMost(extent, 1);
+    if (axes.empty() ? isSingle : llvm::is_contained(axes, int64_t(axis))) {
       n.requireEqual(extent, 1, "axis {} of {} can't be removed", axis, x);
       continue;
     }
     shape.push_back(extent);
   }
-  // To a Reshape, an axis of extent 1 makes no difference.
-  if (Slot result = n.call.outputs[0];
-      axes.empty() && n.state.isOnlyReshaped[result])
-    n.state.looseRanks.insert(result);
-  else if (axes.empty())
+  if (axes.empty() && !n.state.looseRanks.contains(n.call.outputs[0]))
     requireNotOne(n, shape);
   return n.reshape(x, shape);
 }

@@ -28,15 +28,33 @@ Sequence inputSequence(Node &n) {
   return n.state.sequences.described[n.integer("input_sequence")];
 }
 
+/// The item at a position that varies, out of a vector that holds them all.
+Value pick(Node &n, const Items &items, Dim position) {
+  auto choose = [&](ArrayRef<Dim> values) {
+    Dim value = values[0];
+    for (int64_t next : llvm::seq<int64_t>(1, std::ssize(values)))
+      value = value + (values[next] - values[next - 1]) * min(max(position - next + 1, 0), 1);
+    return value;
+  };
+  Items parts;
+  Shape starts{0}, shape;
+  for (Value item : items) {
+    if (rankOf(item) != rankOf(items[0]))
+      fail("its position varies, so the items must have one rank, but they are {} and {}", items[0], item);
+    parts.push_back(n.reshape(item, product(shapeOf(item))));
+    starts.push_back(starts.back() + shapeOf(parts.back())[0]);
+  }
+  for (int64_t axis : llvm::seq(rankOf(items[0])))
+    shape.push_back(choose(llvm::map_to_vector(items, [&](Value x) { return shapeOf(x)[axis]; })));
+  Dim start = shape == shapeOf(items[0]) ? position * product(shape) : choose(ArrayRef(starts).drop_back());
+  return n.reshape(sliceAlong(n, concatenate(n, parts, 0), 0, start, product(shape)), shape);
+}
+
 Value describe(Node &n, const Items &items) {
   auto at = [items](Node &n, Dim position) {
     if (position.isConstant())
       return items[position.constant()];
-    auto rows = llvm::map_to_vector(
-        items, [&](Value item) { return withUnitAxis(n, item, 0); });
-    Value all = about("its position varies, so the items must have one shape",
-                      [&] { return concatenate(n, rows, 0); });
-    return itemAlong(n, all, 0, position);
+    return pick(n, items, position);
   };
   return describe(n, Sequence{std::ssize(items), at});
 }
