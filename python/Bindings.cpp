@@ -4,6 +4,7 @@
 #include "runtime/DeviceName.h"
 
 #include <algorithm>
+#include <cstddef>
 #include <cstring>
 #include <deque>
 #include <fcntl.h>
@@ -183,6 +184,13 @@ struct Model {
     return describe(artifact().outputs, artifact().output_count);
   }
   nb::bytes library() const { return file.copy(); }
+  /// False also for an artifact that is too old to say.
+  bool hasKnownSizes() const {
+    const FusecVariant &variant = *artifact().variants[0];
+    return std::cmp_greater(variant.struct_size,
+                            offsetof(FusecVariant, block_count)) &&
+           variant.block_count == 0;
+  }
 
   std::unique_ptr<FusecModel, Deleter> handle;
   FileImage file;
@@ -343,6 +351,7 @@ NB_MODULE(_runtime, module) {
       .def(nb::init<const nb::bytes &>())
       .def("inputs", &Model::inputs)
       .def("outputs", &Model::outputs)
+      .def("has_known_sizes", &Model::hasKnownSizes)
       .def("library", &Model::library);
   nb::class_<Pool>(module, "Pool", nb::is_weak_referenceable())
       .def(nb::init<int64_t>());

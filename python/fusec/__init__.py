@@ -22,6 +22,7 @@ __all__ = [
     "RunOptions",
     "SessionOptions",
     "disable_telemetry_events",
+    "get_all_providers",
     "get_available_providers",
     "get_device",
     "preload_dlls",
@@ -43,7 +44,7 @@ if _TYPE_CHECKING:
         set_default_logger_verbosity,
         set_seed,
     )
-    from ._placement import Placement, get_available_providers, get_device
+    from ._placement import Placement, get_all_providers, get_available_providers, get_device
     from ._session import InferenceSession, ModelMetadata, NodeArg
     from ._values import IOBinding, OrtValue
 else:

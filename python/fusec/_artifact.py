@@ -1,6 +1,5 @@
 """A compiled model on one device, with a context for each run that is under way."""
 
-import re
 import weakref
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
@@ -9,11 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from . import _runtime, _tensors
-from ._errors import InputError
+from ._errors import Error, InputError
 from ._placement import Placement
-
-# A symbol in a formula such as `min(n, 2*"my size")`.
-_SYMBOL = re.compile(r'"([^"]*)"|\b([A-Za-z_]\w*)\b(?!\()')
 
 # By number of threads. One ends with the last artifact that uses it.
 _shared_pools: weakref.WeakValueDictionary[int, _runtime.Pool] = weakref.WeakValueDictionary()
@@ -48,7 +44,7 @@ class Artifact:
         self.model = model
         self.inputs = [TensorInfo(*tensor) for tensor in model.inputs()]
         self.outputs = [TensorInfo(*tensor) for tensor in model.outputs()]
-        self._late = _late_outputs(self.inputs, self.outputs)
+        self._late = set() if model.has_known_sizes() else _late_outputs(self.inputs, self.outputs)
         self._threads = threads or 0  # 0 leaves the number to the runtime.
         self._pool = _shared_pool(self._threads) if shares_threads else None
         self._seeds = seeds
@@ -68,7 +64,12 @@ class Artifact:
             except InputError as refusal:
                 return refusal
             places = [self._place(index, shape, request) for index, shape in enumerate(shapes)]
-            context.run(request.inputs, places, request.consumer.stream)
+            try:
+                context.run(request.inputs, places, request.consumer.stream)
+            except Error as error:
+                if not asks_for_shapes(error):
+                    raise
+                return InputError(str(error))  # A branch or a loop checks only when it runs.
             for index in self._late:
                 if index in request.wanted:
                     places[index] = self._collect(context, index, places[index])
@@ -100,24 +101,23 @@ class Artifact:
             place = np.empty(shape, _tensors.numpy_type(kind))
             context.copy(index, place)
         elif (given := _tensors.shape_of(place)) != shape:
-            raise InputError(
-                f"`out` for '{name}' has shape {given}, but the result's, "
-                f"which depends on the data, is {shape}"
-            )
+            raise InputError(f"`out` for '{name}' has shape {given}, but the result's is {shape}")
         return place
 
 
+def asks_for_shapes(error: Error) -> bool:
+    """A run's message names --shape exactly when compiling for other shapes can cure it."""
+    return "--shape" in str(error)
+
+
 def _late_outputs(inputs: Sequence[TensorInfo], outputs: Sequence[TensorInfo]) -> set[int]:
-    """Those whose shape only a run reveals: it has a symbol that no input has."""
+    """Those whose shape may depend on the data: an extent is neither fixed nor an input's."""
     known = {axis for tensor in inputs for axis in tensor.shape or ()}
-
-    def is_late(axis: int | str) -> bool:
-        if isinstance(axis, int) or axis in known:
-            return False
-        symbols = {quoted or plain for quoted, plain in _SYMBOL.findall(axis)}
-        return not symbols or not symbols <= known
-
-    return {index for index, each in enumerate(outputs) if any(map(is_late, each.shape or ()))}
+    return {
+        index
+        for index, tensor in enumerate(outputs)
+        if any(isinstance(axis, str) and axis not in known for axis in tensor.shape or ())
+    }
 
 
 def _shared_pool(threads: int) -> _runtime.Pool:

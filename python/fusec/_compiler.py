@@ -50,6 +50,10 @@ def compile_model(
                 advice = "a model with external data must be given by its path, not its bytes"
                 raise CompileError(advice) from error
             raise
+        if not isinstance(source, OperatorCall):
+            # The loader ignores what follows a library.
+            with (folder / "libmodel.so").open("ab") as library:
+                library.write(b"\0" + json.dumps(describe_model(source)).encode())
         if _key(source, settings) != key:
             raise Error("the model or the compiler changed during the compile; try again")
         return folder / "libmodel.so", _data_files(folder, home) if home and cached else []
@@ -64,6 +68,12 @@ def describe_model(source: Path | bytes) -> dict[str, Any]:
     """What an ONNX file declares, as `fusec --describe` prints it."""
     with tempfile.TemporaryDirectory(prefix="fusec-") as folder:
         return dict(json.loads(_run_compiler([*_name(source, Path(folder)), "--describe"], source)))
+
+
+def stored_description(model: _runtime.Model) -> dict[str, Any]:
+    """The same, from what `compile_model` made of the file, which may since have gone."""
+    library = model.library()
+    return dict(json.loads(library[library.rindex(b"\0") + 1 :]))
 
 
 def _name(source: Path | bytes | OperatorCall, folder: Path) -> list[str]:

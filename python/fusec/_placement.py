@@ -35,6 +35,11 @@ def default_device() -> str | None:
     return device
 
 
+def get_all_providers() -> list[str]:
+    """The devices that fusec has, the best first, in ONNX Runtime's words."""
+    return list(PROVIDERS)
+
+
 def get_available_providers() -> list[str]:
     """The devices that this machine has, the best first, in ONNX Runtime's words."""
     _, why_no_gpu = choose_target("auto")
@@ -65,7 +70,26 @@ def device_for_providers(
     if PROVIDERS.get(name) != "cuda":
         return "cpu"
     card = str(settings.get("device_id", 0))
-    return "auto" if card == "0" else f"cuda:{card}"
+    if card == "0":
+        return "auto"
+    if "CPUExecutionProvider" in dict(choices):
+        try:
+            choose_target(f"cuda:{card}")
+        except NoDeviceError as error:
+            warn_of_cpu(str(error))
+            return "cpu"
+    return f"cuda:{card}"
+
+
+def warn_of_cpu(reason: str) -> None:
+    """For a function that one of the session's public methods calls."""
+    warnings.warn(f"running on the CPU: {reason}", RuntimeWarning, stacklevel=4)
+
+
+def likely_device(device: str, why_no_gpu: str | None) -> str:
+    """The "cpu" or "cuda:N" that `device` stands for, given what `choose_target` found."""
+    card = None if why_no_gpu else card_index(device)
+    return "cpu" if card is None else f"cuda:{card}"
 
 
 def card_index(device: str, origin: str = "device") -> int | None:

@@ -5,10 +5,11 @@ A file may give one name to axes that differ, or have a rank or a filter that de
 
 import copy
 import functools
-from collections.abc import Callable, Iterator, Sequence
+import re
+from collections.abc import Callable, Sequence
 from typing import Any
 
-from ._artifact import Artifact, Request, TensorInfo
+from ._artifact import Artifact, Request, TensorInfo, asks_for_shapes
 from ._errors import CompileError, Error, InputError
 from ._source import Shapes
 from ._tensors import shape_of
@@ -30,7 +31,7 @@ class Recompiler:
         self._inputs, self._attempt = inputs, attempt
 
     def run(self, request: Request, refusal: InputError | None) -> list[Any]:
-        """`refusal` is the first artifact's, if there is one. It stands if no other does better."""
+        """`refusal` is the first artifact's, if there is one."""
         given = tuple(map(shape_of, request.inputs))
         for tensor, shape in zip(self._inputs, given, strict=True):
             if not _fits(shape, tensor.shape):
@@ -38,8 +39,10 @@ class Recompiler:
                     f"input '{tensor.name}' has shape {list(shape)}, "
                     f"but the model takes {tensor.shape}"
                 )
-        outcome: list[Any] | Error
+        outcome: list[Any] | Error | None = refusal
         for shapes in self._candidates(given):
+            if isinstance(outcome, InputError) and not asks_for_shapes(outcome):
+                break
             try:
                 artifact = self._attempt(shapes)
             except Error as error:
@@ -51,29 +54,35 @@ class Recompiler:
             if isinstance(outcome, list):
                 return outcome
         assert isinstance(outcome, Error)
-        raise refusal or copy.copy(outcome)
+        # If the model compiled as it is declared, then these shapes are at fault.
+        raise InputError(str(outcome)) if refusal else copy.copy(outcome)
 
-    def _candidates(self, given: tuple[tuple[int, ...], ...]) -> Iterator[tuple[_Shape, ...]]:
-        """First, a name of its own for each axis whose symbol has several sizes, since one compile
-        then serves them all. Last, the very shapes."""
+    def _candidates(self, given: tuple[tuple[int, ...], ...]) -> list[tuple[_Shape, ...]]:
+        """Those that serve most runs come first: a name of its own for each axis whose symbol has
+        several sizes; then also fixed ones, which squeeze and broadcast; last, the very shapes."""
         declared = [each.shape or shape for each, shape in zip(self._inputs, given, strict=True)]
-        sizes: dict[str, set[int]] = {}
-        for axes, shape in zip(declared, given, strict=True):
-            for axis, size in zip(axes, shape, strict=True):
-                if isinstance(axis, str):
-                    sizes.setdefault(axis, set()).add(size)
+        uses: dict[int | str, list[tuple[int, int]]] = {}
+        for index, axes in enumerate(declared):
+            for k, axis in enumerate(axes):
+                uses.setdefault(axis, []).append((index, k))
+        misused = {axis for axis, at in uses.items() if len({given[i][k] for i, k in at}) > 1}
 
-        def rename(axis: int | str, place: str) -> int | str:
-            if isinstance(axis, int):
-                return axis
-            return f"size{list(sizes).index(axis)}{place if len(sizes[axis]) > 1 else ''}"
+        def rename(index: int, k: int, fixes_ones: bool) -> int | str:
+            axis, size = declared[index][k], given[index][k]
+            if isinstance(axis, int) or (fixes_ones and size == 1):
+                return size
+            index, k = (index, k) if axis in misused else uses[axis][0]
+            return re.sub(r"\W|^\d", "_", axis) + f"_{index}_{k}"  # --shape can't spell all names.
 
-        if any(len(each) > 1 for each in sizes.values()):
-            yield tuple(
-                tuple(rename(axis, f"_{index}_{k}") for k, axis in enumerate(axes))
-                for index, axes in enumerate(declared)
+        def renamed(fixes_ones: bool) -> tuple[_Shape, ...]:
+            return tuple(
+                tuple(rename(index, k, fixes_ones) for k in range(len(shape)))
+                for index, shape in enumerate(given)
             )
-        yield given
+
+        candidates = dict.fromkeys([renamed(False), renamed(True), given])
+        # Without a misused name, the first is the declaration, which has been tried.
+        return [*candidates][0 if misused else 1 :] or [given]
 
 
 def is_open(tensor: TensorInfo) -> bool:

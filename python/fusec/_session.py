@@ -5,8 +5,9 @@ import hashlib
 import itertools
 import os
 import re
+import threading
 import warnings
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, fields, replace
 from pathlib import Path
 from typing import Any, Literal, TypeVar, overload
@@ -26,6 +27,8 @@ from ._placement import (
     choose_target,
     default_device,
     device_for_providers,
+    likely_device,
+    warn_of_cpu,
 )
 from ._recompiler import Recompiler, is_open
 from ._source import Shapes, Source
@@ -64,6 +67,8 @@ class InferenceSession:
 
     _source: Source | None = None
     _options: Any = None
+    # Libraries read ONNX Runtime's private `_model_path`, `_providers` and `_provider_options`.
+    _model_path: str | None = None
 
     def __init__(
         self,
@@ -81,6 +86,7 @@ class InferenceSession:
         device: str | None = None,
         disabled_optimizers: object = None,
         enable_fallback: object = None,
+        read_config_from_model: object = None,
     ) -> None:
         """Compiles an ONNX file or its bytes, or opens a compiled folder or the library in it.
 
@@ -89,7 +95,7 @@ class InferenceSession:
         compiler's --shape, --const, --prelu-slope and --precision. `device` is "auto", "cpu",
         "cuda", "cuda:N" or "reference"; by default FUSEC_DEVICE, or else "cpu" for ONNX and "auto"
         for a compiled model. `providers` chooses the device in ONNX Runtime's words instead. The
-        last two keywords are ONNX Runtime's, and have no effect.
+        last three keywords are ONNX Runtime's, and have no effect.
         """
         given = model if path_or_bytes is None else path_or_bytes
         if given is None or (model is not None and path_or_bytes is not None):
@@ -99,7 +105,7 @@ class InferenceSession:
             if getattr(sess_options, setting, None):
                 warnings.warn(f"fusec writes no file for {setting}", stacklevel=2)
         if threads is None:
-            threads = getattr(sess_options, "intra_op_num_threads", 0) or None
+            threads = max(getattr(sess_options, "intra_op_num_threads", 0), 0) or None
         _check_threads(threads)
         if providers is not None:
             if device is not None:
@@ -110,6 +116,7 @@ class InferenceSession:
             card_index(device)  # Checks the spelling.
 
         source = given if isinstance(given, bytes) else Path(given)
+        self._model_path = None if isinstance(given, bytes) else os.fspath(given)
         settings = {"prelu-slope": prelu_slope, "precision": precision}
         flags = [f"--{name}={value}" for name, value in settings.items() if value]
         if isinstance(source, Path) and (source.is_dir() or source.suffix == ".so"):
@@ -155,9 +162,11 @@ class InferenceSession:
                     raise
                 first = copy.copy(error)
                 inputs, outputs = model.declared("inputs"), model.declared("outputs")
-                card = None if why_no_gpu else card_index(device)
-                where = ("cpu", "CPU") if card is None else (f"cuda:{card}", "GPU")
-                placement = Placement(*where, "", "it is compiled for each run's shapes", False)
+                where = likely_device(device, why_no_gpu)
+                name = "CPU" if where == "cpu" else "GPU"
+                placement = Placement(
+                    where, name, "", "it is compiled for each run's shapes", False
+                )
         else:
             first = start(model, device)
         if isinstance(first, Artifact):
@@ -165,10 +174,11 @@ class InferenceSession:
         if why_no_gpu:
             placement = replace(placement, reason=why_no_gpu, fell_back=True)
         if placement.fell_back:
-            warnings.warn(f"running on the CPU: {placement.reason}", RuntimeWarning, stacklevel=3)
+            warn_of_cpu(placement.reason)
 
         self._first, self._settings = first, (threads, shares_threads, device, why_no_gpu)
         self._inputs, self._outputs, self._placement = inputs, outputs, placement
+        self._providers, self._provider_options = self.get_providers(), self.get_provider_options()
         self._input_types = {tensor.name: tensor.type for tensor in inputs}
         self._output_indices = {tensor.name: index for index, tensor in enumerate(outputs)}
         self._recompiler = None
@@ -215,8 +225,16 @@ class InferenceSession:
         provider_options: _ProviderOptions | None = None,
     ) -> None:
         """Moves the session to another device. No run may be under way."""
-        device = device_for_providers(providers or (), provider_options)
-        self._open(self._source or self._model(), *self._settings[:2], device)
+        self._move(device_for_providers(providers or (), provider_options))
+
+    def _move(self, device: str) -> None:
+        _, why_no_gpu = choose_target(device)
+        if likely_device(device, why_no_gpu) != self._placement.device:
+            self._open(self._source or self._model(), *self._settings[:2], device)
+            return
+        self._settings = (*self._settings[:2], device, why_no_gpu)  # For a pickle.
+        if why_no_gpu:
+            warn_of_cpu(why_no_gpu)
 
     def disable_fallback(self) -> None:
         """A session never changes its device by itself."""
@@ -232,7 +250,7 @@ class InferenceSession:
         return self._options or SessionOptions(intra_op_num_threads=self._settings[0] or 0)
 
     def get_modelmeta(self) -> ModelMetadata:
-        """Reads the ONNX file, which a compiled folder or a pickle does not have."""
+        """That of the ONNX file, which a compiled folder or a pickle does not have."""
         if self._source is None:
             raise Error("a compiled model holds no metadata: open its ONNX file")
         facts = self._source.description
@@ -292,6 +310,26 @@ class InferenceSession:
             raise InputError(f"`out` needs a tensor for each of {len(wanted)} different outputs")
         return self._run(input_feed, wanted, places, run_options, stream)
 
+    def run_async(
+        self,
+        output_names: Sequence[str] | None,
+        input_feed: Mapping[str, object],
+        callback: Callable[[list[NDArray[Any]], Any, str], object],
+        user_data: object,
+        run_options: RunOptions | None = None,
+    ) -> None:
+        """Runs on a new thread. `callback` gets the outputs, `user_data`, and any error's text."""
+        feed = dict(input_feed)
+
+        def work() -> None:
+            try:
+                results, problem = self.run(output_names, feed, run_options), ""
+            except Exception as error:
+                results, problem = [], str(error)
+            callback(results, user_data, problem)
+
+        threading.Thread(target=work).start()
+
     def run_with_ort_values(
         self,
         output_names: Sequence[str] | None,
@@ -332,6 +370,7 @@ class InferenceSession:
                 raise TypeError(f"run_options is a {type(options).__name__}, not RunOptions")
             if options.terminate:
                 raise Error("the run did not start, because its options say `terminate`")
+        feed = {name: value for name, value in feed.items() if value is not None}
         if feed.keys() != self._input_types.keys():
             raise _wrong_inputs(feed, self._input_types)
         consumer = _tensors.Consumer(self._placement.device, stream)

@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 
 from . import _runtime
 from ._artifact import TensorInfo
-from ._compiler import compile_model, describe_model
+from ._compiler import compile_model, describe_model, stored_description
 from ._errors import Error
 from ._tensors import ONNX_TYPES
 
@@ -32,22 +32,29 @@ class Source:
         self._constants = {name: _npy(value) for name, value in sorted(constants.items())}
         self._path = model.absolute() if isinstance(model, Path) else None
         self._stamp = self._path and _stamp(self._path)
+        self._compiled: _runtime.Model | None = None
 
     def compile(self, target: Sequence[str], shapes: Shapes | None = None) -> _runtime.Model:
         """`shapes` are those of all inputs, in place of the file's and the options'."""
         flags = [*target, *self._flags]
         if shapes is None and self._dims:
             inputs = self.description["inputs"]
-            symbols = {axis for tensor in inputs for axis in tensor.get("shape", ())}
+            declared = {tensor["name"]: tensor.get("shape", ()) for tensor in inputs} | self._shapes
+            symbols = {axis for shape in declared.values() for axis in shape}
             flags += [f"--dim={name}={n}" for name, n in self._dims.items() if name in symbols]
         for name, shape in sorted((self._shapes if shapes is None else shapes).items()):
             separator = "," if any(isinstance(axis, str) for axis in shape) else "x"
             flags.append(f"--shape={name}={separator.join(map(str, shape))}")
-        return compile_model(self._find(), flags, self._constants)
+        compiled = compile_model(self._find(), flags, self._constants)
+        if shapes is None:
+            self._compiled = compiled
+        return compiled
 
     @functools.cached_property
     def description(self) -> dict[str, Any]:
-        return describe_model(self._find())
+        return (
+            stored_description(self._compiled) if self._compiled else describe_model(self._find())
+        )
 
     def declared(self, kind: str) -> list[TensorInfo]:
         """The "inputs" or "outputs", as far as the file and the options say."""

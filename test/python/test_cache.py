@@ -23,9 +23,16 @@ def cache(tmp_path, monkeypatch):
 
 @pytest.fixture
 def compiles(cache, monkeypatch):
-    """Grows by one for each start of the compiler."""
+    """Grows by one for each compile."""
     calls, original = [], _compiler._run_compiler
-    monkeypatch.setattr(_compiler, "_run_compiler", lambda *a: calls.append(original(*a)))
+
+    def record(arguments, source):
+        printed = original(arguments, source)
+        if "-o" in arguments:
+            calls.append(arguments)
+        return printed
+
+    monkeypatch.setattr(_compiler, "_run_compiler", record)
     return calls
 
 
@@ -114,8 +121,9 @@ def test_data_that_changes_during_a_compile(tmp_path, cache, monkeypatch, seen_b
     original = _compiler._run_compiler
 
     def compile_then_write(*arguments):
-        original(*arguments)
+        printed = original(*arguments)
         data.write_bytes(np.float32([5, 6]).tobytes())
+        return printed
 
     with monkeypatch.context() as patch:
         patch.setattr(_compiler, "_run_compiler", compile_then_write)
@@ -167,7 +175,11 @@ def test_drops_the_least_recently_used_and_only_its_own(tools, cache, compiles, 
 OPEN_AND_RUN = """
 import sys, fusec, fusec._compiler as compiler
 original = compiler._run_compiler
-compiler._run_compiler = lambda *arguments: print("compiled", original(*arguments))
+def record(arguments, source):
+    if "-o" in arguments:
+        print("compiled")
+    return original(arguments, source)
+compiler._run_compiler = record
 print("ready", flush=True)
 sys.stdin.read()
 print(fusec.InferenceSession(sys.argv[1]).run(None, {"x0": [[1, 1]]})[0])

@@ -1,6 +1,8 @@
 """`import fusec as ort`: the same scripts under ONNX Runtime and fusec."""
 
 import pickle
+import queue
+import shutil
 import warnings
 
 import ml_dtypes
@@ -88,6 +90,37 @@ def providers(ort, path):
     yield session.get_providers(), session.run(None, {"x0": X})
 
 
+def libraries(ort, path):
+    """What Piper, insightface and kokoro-onnx do."""
+    settings = ort.SessionOptions()
+    settings.intra_op_num_threads = -1
+    choices = [("CUDAExecutionProvider", {"device_id": 99}), CPU]
+    with pytest.warns(Warning, match="CUDAExecutionProvider|running on the CPU: .*cuda:99"):
+        session = ort.InferenceSession(
+            path, settings, choices, read_config_from_model=0, enable_fallback=1
+        )
+    yield session._providers, session._provider_options, session._model_path
+    yield ort.InferenceSession(path.read_bytes())._model_path, ort.get_all_providers()[-1]
+    yield session.run(None, {"x0": X, "sid": None})
+
+
+def callbacks(ort, path):
+    settings, calls = ort.SessionOptions(), queue.Queue()
+    settings.intra_op_num_threads = 2
+    session = ort.InferenceSession(path, settings)
+    for x in (X, X[:, :2].copy()):
+        session.run_async(["mul0"], {"x0": x}, lambda *given: calls.put(given), "mine")
+        results, user_data, problem = calls.get(timeout=60)
+        yield results, user_data, "x0" in problem
+
+
+def lost_file(ort, path):
+    for _ in range(2):  # The second time, from the cache.
+        session = ort.InferenceSession(copy := shutil.copy(path, path.with_name("copy.onnx")))
+        copy.unlink()
+        yield public_values(session.get_modelmeta())
+
+
 def metadata(ort, path):
     for model in (path, path.read_bytes()):
         session = ort.InferenceSession(model, disabled_optimizers=["ConstantFolding"])
@@ -152,7 +185,10 @@ def seeds(ort, path):
     yield first == again, first == other, first[0] == first[1]
 
 
-@pytest.mark.parametrize("script", [options, providers, metadata, values, binding, seeds])
+@pytest.mark.parametrize(
+    "script",
+    [options, providers, libraries, callbacks, lost_file, metadata, values, binding, seeds],
+)
 def test_a_script_sees_what_it_does_in_onnx_runtime(script, path, monkeypatch):
     monkeypatch.setattr("fusec._options._seed", None)  # So that no later test has the script's.
     expected = list(script(onnxruntime, path))
@@ -174,6 +210,38 @@ def test_the_model_has_two_keywords(path):
     for keywords in ({}, {"model": path, "path_or_bytes": path}):
         with pytest.raises(TypeError, match="takes one model"):
             fusec.InferenceSession(**keywords)
+
+
+def test_only_none_and_known_keywords_are_ignored(path):
+    with pytest.raises(TypeError, match="thread"):
+        fusec.InferenceSession(path, thread=1)
+    with pytest.raises(fusec.InputError, match="missing input: 'x0'"):
+        fusec.InferenceSession(path).run(None, {"x0": None})
+
+
+def test_staying_on_a_device_needs_no_file(path, tmp_path):
+    session = fusec.InferenceSession(copy := shutil.copy(path, tmp_path / "copy.onnx"))
+    copy.unlink()
+    session.set_providers([CPU])
+    with pytest.warns(RuntimeWarning, match="running on the CPU"):
+        session.set_providers([("CUDAExecutionProvider", {"device_id": 99}), CPU])
+    assert session.run(["nonzero1"], {"x0": X})[0].shape == (2, 4)
+
+
+def test_metadata_need_not_be_utf8(path):
+    session = fusec.InferenceSession(path.read_bytes().replace(b"Scales.", b"Sca\0\xffs."))
+    assert session.get_modelmeta().description == "Sca\0\ufffds."
+
+
+@pytest.mark.parametrize(
+    ("name", "given", "rows"),
+    [("rows", "other", "other"), ("other", "other", 2), ("rows", 5, 5)],
+)
+def test_an_override_sees_the_names_that_shapes_gives(path, name, given, rows):
+    settings = fusec.SessionOptions()
+    settings.add_free_dimension_override_by_name(name, 2)
+    session = fusec.InferenceSession(path, settings, shapes={"x0": (given, 3)})
+    assert session.get_inputs()[0].shape == [rows, 3]
 
 
 def test_a_precision_is_the_compilers(tools):

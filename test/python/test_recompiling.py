@@ -4,6 +4,7 @@ import pickle
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
+import onnx.parser
 import pytest
 
 import fusec
@@ -86,6 +87,52 @@ def test_a_rank_may_depend_on_a_size(compiles):
     assert_close([y], run_onnxruntime(model, draw((1, 3, 5)).values()))
 
 
+def test_one_compile_serves_all_lengths_at_batch_one(compiles):
+    g = GraphBuilder()
+    model = g.model(g.op("Squeeze", g.input(["batch", "1st length", 4])))
+    session = fusec.InferenceSession(model.SerializeToString())
+    for length in (2, 3, 4):
+        check(session, model, (1, length, 4))
+    assert len(compiles) == 2
+    check(session, model, (1, 1, 4))
+
+
+SUM = "q = Squeeze(x) r = ReduceSum<keepdims=0>(q)"
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        f"""y = If(c) <then_branch = a() => (float r) {{ {SUM} }},
+                       else_branch = b() => (float v) {{ v = Identity(z) }}>""",
+        f"""y = Loop(m, c, z) <body = b(int64 i, bool go, float a) => (bool on, float s) {{
+              on = Identity(go) {SUM} s = Add(a, r) }}>""",
+    ],
+    ids=["If", "Loop"],
+)
+def test_a_branch_or_a_loop_may_ask_for_shapes_during_the_run(compiles, body):
+    model = onnx.parser.parse_model(
+        '<ir_version: 8, opset_import: ["": 17]> '
+        f"g (float[n,4] x, bool c, int64 m, float z) => (float y) {{ {body} }}"
+    )
+    session = fusec.InferenceSession(model.SerializeToString())
+    for batch in (2, 1, 1):
+        x = np.ones((batch, 4), np.float32)
+        feed = {"x": x, "c": np.array(True), "m": np.array(2), "z": np.array(3, np.float32)}
+        assert_close(session.run(None, feed), run_onnxruntime(model, feed.values()))
+    assert len(compiles) == 2
+
+
+def test_a_refusal_of_the_very_shapes_is_an_input_error():
+    g = GraphBuilder()
+    x = g.input(["n", 3])
+    model = g.model(g.op("Transpose", g.op("Squeeze", x), perm=[1, 0]))
+    session = fusec.InferenceSession(model.SerializeToString())
+    with pytest.raises(fusec.InputError, match="Transpose") as caught:
+        session.run(None, draw((1, 3)))
+    assert "--shape" not in str(caught.value)
+
+
 def test_a_compile_that_needs_shapes_waits_for_them(compiles):
     model = filtered()
     session = fusec.InferenceSession(model.SerializeToString())
@@ -103,7 +150,7 @@ def test_a_compile_that_needs_shapes_waits_for_them(compiles):
     for _ in range(2):
         with pytest.raises(fusec.CompileError, match="conv0"):
             session.run(None, draw((1, 2, 1), (4, 2, 3)))
-    assert len(compiles) == 4
+    assert len(compiles) == 5  # One with only the 1 fixed, and one with the very shapes.
     with pytest.raises(fusec.CompileError, match="--shape"):
         pickle.dumps(session)
 
@@ -129,7 +176,7 @@ def test_the_options_hold_for_each_compile():
     assert_close(backend.run_model(model, feed | {"x2": [0]}), [feed["x0"].sum(0) + feed["x1"]])
 
 
-def test_wrong_inputs_get_the_first_error_and_few_compiles(compiles):
+def test_wrong_inputs_get_their_true_cause_and_few_compiles(compiles):
     session = fusec.InferenceSession(joined().SerializeToString())
     for shapes in [((1, 2, 5), (1, 3, 5)), ((2, 4), (3, 4))]:
         with pytest.raises(fusec.InputError, match="but the model takes"):
@@ -138,9 +185,10 @@ def test_wrong_inputs_get_the_first_error_and_few_compiles(compiles):
         session.run(None, draw((1, 2, 4), (1, 2, 4)), out=[np.zeros(1, np.float32)])
     assert len(compiles) == 1
     for _ in range(3):
-        with pytest.raises(fusec.InputError, match="'batch, or 1' is 2 in input 'x0', but 3"):
+        with pytest.raises(fusec.InputError, match="Concat") as caught:
             session.run(None, draw((2, 1, 4), (3, 1, 4)))
-    assert len(compiles) == 3
+        assert "--shape" not in str(caught.value)
+    assert len(compiles) == 2
 
 
 def test_a_folder_or_a_pickle_compiles_nothing(tools, compiles):

@@ -110,9 +110,9 @@ def test_accepts_any_layout(session, convert):
         (np.zeros((2, 3), np.int32), "'x1' is int32"),
         (np.zeros((2, 4), np.float32), r"float32\[2,4\], but the model takes float32\[rows,3\]"),
         (np.float32(1), r"'x1' is float32\[\]"),
-        (np.zeros((5, 3), np.float32), "'rows' is 2 in input 'x0', but 5 in input 'x1'"),
+        (np.zeros((5, 3), np.float32), r"do not broadcast .* 'x1' is float32\[5,3\]"),
         ([[1, 2, 3], [4]], "'x1' is not an array"),
-        (None, "'x1' is object"),
+        (None, "missing input: 'x1'"),
     ],
 )
 def test_refuses_wrong_values(session, x1, message):
@@ -326,6 +326,14 @@ def test_python_takes_the_names_that_the_runtime_does():
         fusec.InferenceSession(b"", device="cuda:9999999999")
 
 
+def test_a_formula_of_the_inputs_sizes_is_known_before_the_run():
+    g = GraphBuilder()
+    x = g.input(["n"])
+    session = fusec.InferenceSession(g.model(g.op("Concat", x, x, axis=0)).SerializeToString())
+    with pytest.raises(fusec.InputError, match=r"but the result's is \(4,\)"):
+        session.run(None, {"x0": [1, 2]}, out=[np.zeros(3, np.float32)])
+
+
 def test_allocates_a_late_output_at_its_true_size():
     """The pairs of a mask's non-zeros have a bound of 256 GiB, and the range has none."""
     g = GraphBuilder()
@@ -348,12 +356,12 @@ def test_allocates_a_late_output_at_its_true_size():
     assert session.run([steps], {"x0": x, "x1": 0})[0].shape == (0,)
     assert_same_bits(results, [rows[:, None] - rows, np.arange(5), np.concatenate([x, x])])
     with pytest.raises(fusec.InputError, match=r"but the result's is \(1024, 512\)"):
-        session.run([doubled], {"x0": x, "x1": 0}, out=[x.copy()])  # Known before the run.
+        session.run([doubled], {"x0": x, "x1": 0}, out=[place.reshape(512, 1024)])
 
     out = [np.zeros(3, np.int64), place]
     session.run([steps, doubled], {"x0": x, "x1": 3}, out=out)
     assert_same_bits(out, [np.arange(3), results[2]])
-    with pytest.raises(fusec.InputError, match=r"shape \(3,\), .* depends on the data, is \(2,\)"):
+    with pytest.raises(fusec.InputError, match=r"shape \(3,\), but the result's is \(2,\)"):
         session.run([steps], {"x0": x, "x1": 2}, out=out[:1])
     with pytest.raises(fusec.Error, match="needs 32 bytes, but its buffer has 24"):
         session.run([steps], {"x0": x, "x1": 4}, out=out[:1])
