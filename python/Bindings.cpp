@@ -261,7 +261,8 @@ public:
           outputs.size(), reinterpret_cast<void *>(stream), &error);
       return failed ? failed : fusec_wait(handle.get(), &error);
     }();
-    check(status, error);
+    // Such as a place that turns out too small for its output.
+    check(status == FUSEC_BAD_ARGUMENT ? FUSEC_BAD_INPUT : status, error);
   }
 
   nb::tuple shape(size_t index) const {

@@ -43,7 +43,8 @@ std::vector<SizeReport> sizesOf(func::FuncOp model) {
         if (Dim limit = Bounds(function).limitOf(symbol);
             !provablyAtMost(limit, 1))
           sizes.push_back({symbol.str(), describeNodes(op.getLoc()),
-                           limit == LargestExtent && !Bounds(function).allowed(Dim::symbol(symbol))});
+                           limit == LargestExtent &&
+                               !Bounds(function).allowed(Dim::symbol(symbol))});
   return sizes;
 }
 

@@ -74,7 +74,8 @@ void BlockTable::add(func::FuncOp function, int64_t first) {
 void BlockTable::hold(int64_t block, Dim bytes, func::FuncOp function) {
   if (block >= std::ssize(largest))
     largest.resize(block + 1, Dim(0));
-  std::optional<Dim> &most = largest[block], own = Bounds(function).allowed(bytes);
+  std::optional<Dim> &most = largest[block],
+                     own = Bounds(function).allowed(bytes);
   most = most && own ? std::optional(max(*most, *own)) : std::nullopt;
 }
 

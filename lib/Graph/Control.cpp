@@ -69,7 +69,9 @@ Bounds::Range Bounds::rangeOf(const Atom *atom) const {
     return {whole, whole};
   if (atom->kind == Atom::Symbol) {
     ArrayRef<Dim> entry = limits.getAs<DimsAttr>(atom->name).getValue();
-    return {0, entry.empty() ? whole : takesAllowances ? entry.back() : entry[0]};
+    return {0, entry.empty()     ? whole
+               : takesAllowances ? entry.back()
+                                 : entry[0]};
   }
   if (atom->real) {
     auto [low, high] = rangeOf(*atom->real);

@@ -62,10 +62,18 @@ void Node::requireBroadcast(Dim from, Dim to,
         from, to, true, message,
         isSpared ? "; if one is 1, compile for this size with --shape" : "");
   }
+  // `to` may be `broadcast(from, rest)`, which is clearer when taken apart.
+  Dim rest = 1;
+  for (Dim part : broadcastParts(to))
+    if (!llvm::is_contained(broadcastParts(from), part))
+      rest = broadcastOf(rest, part);
+  std::string condition =
+      rest == to ? phrase("{} is 1 or {}", from, to)
+                 : phrase("{} = {} or one of them is 1", from, rest);
   auto distance = [&](Dim other) { return max(from - other, other - from); };
   GuardOp::create(
       *this, ArrayRef(-min(distance(to), distance(1))),
-      phrase("{}: {} unless {} is 1 or {}", call.label(), message(), from, to));
+      phrase("{}: {} unless {}", call.label(), message(), condition));
 }
 
 Shape Node::broadcastShapes(ArrayRef<Shape> shapes) {

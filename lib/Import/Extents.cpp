@@ -120,7 +120,8 @@ Dim declareSize(Node &n, StringRef stem, std::optional<Dim> bound,
   Bounds bounds(boundsAt(n));
   Dim most = bounds.largest(size);
   if (const auto *range = rangeOf(n, name))
-    addBound(n, name, bounds.varies(most) ? range->second : min(most, range->second));
+    addBound(n, name,
+             bounds.varies(most) ? range->second : min(most, range->second));
   else if (!bound && allowance)
     addBound(n, name, {size, *allowance});
   return size;
@@ -171,7 +172,8 @@ Dim abbreviate(Node &n, Dim extent, StringRef stem, Dim bound) {
   constexpr int64_t MostAtoms = 24;
   if (isTractable(extent, MostAtoms))
     return extent;
-  return toExtent(n, Element{extent, toScalar(n, extent)}, {"a size", stem, bound});
+  return toExtent(n, Element{extent, toScalar(n, extent)},
+                  {"a size", stem, bound});
 }
 
 Value toScalar(Node &n, Dim extent) {

@@ -106,7 +106,7 @@ OwningOpRef<ModuleOp> importFile(MLIRContext &context, StringRef path,
                    .maxIterations = options.maxIterations,
                    .dims = options.dims,
                    .isRead = program.isRead,
- .looseRanks = findLooseRanks(program)};
+                   .looseRanks = findLooseRanks(program)};
   func::FuncOp model = declareModel(*module, program, options, state);
   state.sizeNames = state.earlySymbols;
   declareRanges(model, options, state.guards);

@@ -363,5 +363,5 @@ def test_allocates_a_late_output_at_its_true_size():
     assert_same_bits(out, [np.arange(3), results[2]])
     with pytest.raises(fusec.InputError, match=r"shape \(3,\), but the result's is \(2,\)"):
         session.run([steps], {"x0": x, "x1": 2}, out=out[:1])
-    with pytest.raises(fusec.Error, match="needs 32 bytes, but its buffer has 24"):
+    with pytest.raises(fusec.InputError, match="needs 32 bytes, but its buffer has 24"):
         session.run([steps], {"x0": x, "x1": 4}, out=out[:1])

@@ -126,8 +126,11 @@ void HostEmitter::emitPrepare() {
   };
   for (auto [position, extent] : llvm::enumerate(extents)) {
     std::optional<Dim> most = bounds.allowed(extent);
-    Index value = !most ? -1 : bounds.varies(extent) ? counted(e.index(*most)) : e.index(extent);
-    e.store(e.value(value), e.pointer(e.argument(2), integer) + int64_t(position));
+    Index value = !most                   ? -1
+                  : bounds.varies(extent) ? counted(e.index(*most))
+                                          : e.index(extent);
+    e.store(e.value(value),
+            e.pointer(e.argument(2), integer) + int64_t(position));
   }
   if (!program.isBounded) {
     bytes = -1;

@@ -55,7 +55,8 @@ SmallVector<Value> chooseInRun(Node &n, Value condition,
                          b = (branches[1]->draft.*boundOf)(values[1]);
       return a && b ? std::optional(max(*a, *b)) : std::nullopt;
     };
-    Dim symbol = declareSize(n, "extent", larger(&Draft::largest), larger(&Draft::allowed));
+    Dim symbol = declareSize(n, "extent", larger(&Draft::largest),
+                             larger(&Draft::allowed));
     return unsettled.emplace_back(values, symbol).second;
   };
   SmallVector<Type> types;

@@ -44,13 +44,15 @@ std::optional<Dim> tripCountOf(Node &n, Value trips) {
   return known && provablyAtMost(INT32_MAX, *known) ? std::nullopt : known;
 }
 
-/// Whether all that `body` does with its input `from` is to append to it, and to
-/// give that as its output `to`.
+/// Whether all that `body` does with its input `from` is to append to it, and
+/// to give that as its output `to`.
 bool onlyAppends(const Subgraph &body, Slot from, Slot to) {
   auto readersOf = [&](Slot slot) {
     SmallVector<const Call *> readers(llvm::count(body.outputs, slot), nullptr);
     for (const Call &call : body.calls)
-      readers.append(llvm::count(call.inputs, slot) + llvm::count(call.captures, slot), &call);
+      readers.append(llvm::count(call.inputs, slot) +
+                         llvm::count(call.captures, slot),
+                     &call);
     return readers;
   };
   SmallVector<const Call *> readers = readersOf(from);
@@ -59,7 +61,8 @@ bool onlyAppends(const Subgraph &body, Slot from, Slot to) {
     readers = readersOf(from = readers[0]->outputs[0]);
   const Call *call = readers.size() == 1 ? readers[0] : nullptr;
   return call && (call->type == "Concat" || call->type == "SequenceInsert") &&
-         call->inputs[0] == from && call->outputs[0] == to && readersOf(to).size() == 1;
+         call->inputs[0] == from && call->outputs[0] == to &&
+         readersOf(to).size() == 1;
 }
 
 /// A loop that fails the run, instead of ending, if it reaches its limit.
@@ -211,9 +214,9 @@ Results scanBatch(Node &n) {
         inputs, [&](Value input) { return itemAlong(n, input, 0, item); });
     ArrayRef<Value> sequences = ArrayRef(own).drop_front(states);
     Dim longest = commonLength(n, sequences);
-    Dim length = lengths
-                     ? toExtent(n, itemAlong(n, lengths, 0, item), "length", longest)
-                     : longest;
+    Dim length =
+        lengths ? toExtent(n, itemAlong(n, lengths, 0, item), "length", longest)
+                : longest;
     n.requireAtMost(length, longest, "a sequence is longer than its tensor");
     Loop plan{.limit = length,
               .initial = SmallVector<Value>(ArrayRef(own).take_front(states))};

@@ -87,7 +87,8 @@ Results slice(Node &n) {
     auto boundOf = [&, index = index](StringRef name, const Element &element) {
       if (element.formula) {
         Dim given = element.formula->whole, at = fromFront(n, given, extent);
-        hasEitherSign |= !given.isConstant() && at != given && at != given + extent;
+        hasEitherSign |=
+            !given.isConstant() && at != given && at != given + extent;
         return at;
       }
       Value at = n.apply({scalarAt(n, name, index)}, [&](Scalar given) {
@@ -107,7 +108,8 @@ Results slice(Node &n) {
     // Each bound that may change its sign would multiply the formula's length.
     if (hasEitherSign) {
       count = abbreviate(n, count, "kept", extent);
-      start = abbreviate(n, known.max(known.min(start, extent), 0), "start", extent);
+      start = abbreviate(n, known.max(known.min(start, extent), 0), "start",
+                         extent);
     }
     view[axis] = {axis, count, count == 0 ? 0 : start,
                   provablyAtMost(count, 1) ? 1 : step};
@@ -207,8 +209,8 @@ Value padWithCopies(Node &n, Value x, const ViewAxis &axis, StringRef mode) {
   Dim kept = known.min(axis.start + axis.extent, shapeOf(x)[axis.axis]) - first;
   if (kept == axis.extent)
     return sliceAlong(n, x, axis.axis, axis.start, axis.extent);
-  n.requireAtMost(min(axis.extent, 1), kept, "axis {} of {} leaves nothing to pad with",
-                  axis.axis, x);
+  n.requireAtMost(min(axis.extent, 1), kept,
+                  "axis {} of {} leaves nothing to pad with", axis.axis, x);
   Value indices = n.generate({axis.extent}, [&] {
     Scalar count = n.extent(kept), origin = n.extent(first);
     Scalar shift = n.extent(axis.start - first), i = n.index(0) + shift;

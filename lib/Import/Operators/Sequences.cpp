@@ -33,21 +33,27 @@ Value pick(Node &n, const Items &items, Dim position) {
   auto choose = [&](ArrayRef<Dim> values) {
     Dim value = values[0];
     for (int64_t next : llvm::seq<int64_t>(1, std::ssize(values)))
-      value = value + (values[next] - values[next - 1]) * min(max(position - next + 1, 0), 1);
+      value = value + (values[next] - values[next - 1]) *
+                          min(max(position - next + 1, 0), 1);
     return value;
   };
   Items parts;
   Shape starts{0}, shape;
   for (Value item : items) {
     if (rankOf(item) != rankOf(items[0]))
-      fail("its position varies, so the items must have one rank, but they are {} and {}", items[0], item);
+      fail("its position varies, so the items must have one rank, but they are "
+           "{} and {}",
+           items[0], item);
     parts.push_back(n.reshape(item, product(shapeOf(item))));
     starts.push_back(starts.back() + shapeOf(parts.back())[0]);
   }
   for (int64_t axis : llvm::seq(rankOf(items[0])))
-    shape.push_back(choose(llvm::map_to_vector(items, [&](Value x) { return shapeOf(x)[axis]; })));
-  Dim start = shape == shapeOf(items[0]) ? position * product(shape) : choose(ArrayRef(starts).drop_back());
-  return n.reshape(sliceAlong(n, concatenate(n, parts, 0), 0, start, product(shape)), shape);
+    shape.push_back(choose(
+        llvm::map_to_vector(items, [&](Value x) { return shapeOf(x)[axis]; })));
+  Dim start = shape == shapeOf(items[0]) ? position * product(shape)
+                                         : choose(ArrayRef(starts).drop_back());
+  return n.reshape(
+      sliceAlong(n, concatenate(n, parts, 0), 0, start, product(shape)), shape);
 }
 
 Value describe(Node &n, const Items &items) {
@@ -218,7 +224,8 @@ Value unflatten(Node &n, Value vector) {
   Value all = n.reshape(
       vector, join({divideEvenly(n, vector, 0, product(*row)), *row}));
   n.ignore({"new_axis"});
-  return n.transpose(all, invertPermutationVector(frontFirst(n.integer("axis"), rankOf(all))));
+  return n.transpose(
+      all, invertPermutationVector(frontFirst(n.integer("axis"), rankOf(all))));
 }
 
 //===----------------------------------------------------------------------===//
