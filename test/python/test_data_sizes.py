@@ -186,8 +186,8 @@ CASES = {
         [[normal(4, 2), normal(1, 3)]],
     ),
     "squeezes_whose_rank_does_not_vary": (
-        """g (float[N,4] x, bool[N] mask) => (row, picked) <int64[1] first = {0}, int64[1] one = {1},
-            int64[2] rows = {-1, 4}> {
+        """g (float[N,4] x, bool[N] mask) => (row, picked) <int64[1] first = {0},
+            int64[1] one = {1}, int64[2] rows = {-1, 4}> {
             head = Slice(x, first, one)  row = Squeeze(head)
             found = NonZero(mask)  places = Squeeze(found)  some = Gather(x, places)
             picked = Reshape(some, rows) }""",
