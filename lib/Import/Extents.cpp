@@ -76,6 +76,7 @@ Dim toExtent(Node &n, const Element &element, const Role &role) {
   Dim size =
       declareSize(n, role.stem.empty() ? nextSize(n) : role.stem, role.bound);
   StringRef name = *size.symbolName();
+  n.state.settings[name] = n.settingBehind(element.tensor);
   const auto *range = rangeOf(n, name);
   if (range)
     refusal += phrase(", or {} is outside {}..{}, the range that --dim gave it",
@@ -180,22 +181,31 @@ Value toScalar(Node &n, Dim extent) {
   return n.generate({}, [&] { return n.extent(extent); });
 }
 
-std::string howToFix(Node &n, ArrayRef<Dim> dims) {
+void failUnfixed(Node &n, ArrayRef<Dim> dims, StringRef problem) {
   llvm::SmallSetVector<StringRef, 4> names;
   for (Dim dim : dims)
     mentions(dim, [&](StringRef name) {
       names.insert(name);
       return false;
     });
-  for (StringRef name : names)
-    if (boundsAt(n).contains(name))
-      return phrase("\n  note: only a run knows {}", quote(name));
+  if (names.empty())
+    fail("{}", problem);
+  std::optional<StringRef> setting;
+  for (StringRef name : names) {
+    if (!boundsAt(n).contains(name))
+      continue;
+    setting = n.state.settings.lookup(name);
+    if (!setting)
+      fail("{}\n  note: only a run knows {}", problem, quote(name));
+  }
+  if (setting)
+    failUnbound(problem, *setting);
   SmallVector<StringRef> given = symbolsOf(modelOf(n));
   bool areGiven = llvm::all_of(
       names, [&](StringRef name) { return llvm::is_contained(given, name); });
-  return phrase("\n  help: fix {} with --dim or --shape",
-                areGiven ? llvm::join(llvm::map_range(names, quote), " and ")
-                         : "the inputs' sizes");
+  fail("{}\n  help: fix {} with --dim or --shape", problem,
+       areGiven ? llvm::join(llvm::map_range(names, quote), " and ")
+                : "the inputs' sizes");
 }
 
 Shape randomStream(Node &n) {

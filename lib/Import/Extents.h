@@ -49,9 +49,9 @@ Dim abbreviate(Node &n, Dim extent, StringRef stem, Dim bound);
 /// The reverse of toExtent: an i64 scalar.
 Value toScalar(Node &n, Dim extent);
 
-/// The lines that tell the user how to make `dims` constant, or why nothing
+/// Fails with `problem`, and says how to make `dims` constant, or why nothing
 /// can.
-std::string howToFix(Node &n, ArrayRef<Dim> dims);
+[[noreturn]] void failUnfixed(Node &n, ArrayRef<Dim> dims, StringRef problem);
 
 /// What tells one draw of a random operator from another: the parts of the
 /// run's seed, and the counters of the loops around it.

@@ -39,11 +39,10 @@ std::string substitute(StringRef pattern, ArrayRef<std::string> arguments) {
   return text += pattern;
 }
 
-void failUnbound(StringRef operand, StringRef input) {
+void failUnbound(StringRef problem, StringRef input) {
   Failure failure(
-      phrase("'{}' must be known at compile time, but depends on the input {}\n"
-             "  help: give its value with --const {}=FILE.npy",
-             operand, quote(input), printable(input)));
+      phrase("{}\n  help: give the input's value with --const {}=FILE.npy",
+             problem, printable(input)));
   failure.unboundInput = input.str();
   throw std::move(failure);
 }

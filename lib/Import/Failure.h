@@ -64,7 +64,7 @@ template <typename Action> auto about(StringRef subject, Action action) {
   }
 }
 
-/// For a node's `operand`, which depends on the values of the model's `input`.
-[[noreturn]] void failUnbound(StringRef operand, StringRef input);
+/// For a `problem` that knowing the values of the model's `input` would solve.
+[[noreturn]] void failUnbound(StringRef problem, StringRef input);
 
 } // namespace fusec::importer

@@ -133,11 +133,15 @@ std::optional<StringRef> Node::settingBehind(Value value) {
     Shape values;
     for (const Element &element : n.elements(name))
       element.formula->transform([&](Dim x) { return values.emplace_back(x); });
-    fail("'{}' must be constant, but depends on a size{}", name,
-         howToFix(n, values));
+    failUnfixed(n, values,
+                phrase("'{}' must be constant, but depends on a size", name));
   }
   if (std::optional<StringRef> input = n.settingBehind(n[name]))
-    failUnbound(name, *input);
+    failUnbound(
+        phrase(
+            "'{}' must be known at compile time, but depends on the input {}",
+            name, quote(*input)),
+        *input);
   if (isa<BlockArgument>(obstacle))
     fail("'{}' must be known at compile time, but depends on the data", name);
   if (obstacle.getDefiningOp<UnrealizedConversionCastOp>())
@@ -198,8 +202,9 @@ std::vector<double> Node::reals(StringRef name) {
 Elements Node::elements(StringRef name) {
   Value input = (*this)[name] ? (*this)[name] : constant(tensor(name));
   if (!isStatic(shapeOf(input)))
-    fail("'{}' is {}, but must have a fixed number of values{}", name, input,
-         howToFix(*this, shapeOf(input)));
+    failUnfixed(*this, shapeOf(input),
+                phrase("'{}' is {}, but must have a fixed number of values",
+                       name, input));
   std::optional<Elements> values = state.evaluator.elementsOf(input);
   if (!values || (constantOf(input) && !state.evaluator.formulasOf(input)))
     fail("'{}' has too many values, or one that is out of range", name);

@@ -34,6 +34,8 @@ struct ModelState {
   /// The names that `--dim` may give, and the node behind each plain size.
   std::set<std::string> sizeNames;
   llvm::UniqueVector<std::pair<const Call *, int64_t>> sizes;
+  /// For a size from the data, the input that `--const` could fix it with.
+  llvm::StringMap<std::optional<StringRef>> settings;
   /// Of the loops around the node that is being imported.
   Shape counters;
 };

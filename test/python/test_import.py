@@ -199,7 +199,7 @@ def test_shape_arithmetic_leaves_nothing_to_run(tools):
 
 GUARDED = {
     "too small for a kernel that spans [3] unless A >= 3": node("Conv", In(1, 1, "A"), In(1, 1, 3)),
-    "shapes [A] and [B] do not broadcast unless A = B or one of them is 1": node(
+    "shapes [A] and [B] do not broadcast unless B = A or one of them is 1": node(
         "Add", In("A"), In("B")
     ),
     "index 2 is out of range for axis 0 of [A] unless A >= 3": node("Gather", In("A"), ints(2)),

@@ -7,7 +7,8 @@ import numpy as np
 import pytest
 from onnx import helper
 
-from helpers import GraphBuilder, assert_close
+from flow_cases import parse
+from helpers import GraphBuilder, assert_close, run_onnxruntime
 
 X = np.linspace(-2, 1, 24, dtype=np.float32)
 
@@ -46,6 +47,26 @@ def test_the_error_gives_the_exact_name_to_bind(tools):
     assert (message["severity"], message["needs_const"]) == ("error", name)
     artifact = tools.compile(model, bind(tools, name, np.int64([-1])))
     assert tools.run(artifact, [X])[0].shape == (24, 1)
+
+
+@pytest.mark.parametrize(
+    "use",
+    [
+        "y = Unsqueeze(x, k)",
+        "y = Conv(x, w)",
+        """one = Constant<value_int = 1>()  c = Equal(k, one)
+        y = If(c) <then_branch = t () => (u) { u = Flatten(x) },
+                   else_branch = e () => (u) { u = Neg(x) }>""",
+    ],
+)
+def test_an_input_that_already_gave_a_size_can_still_be_bound(tools, use):
+    model = parse(f"""g (int64[1] k, float[1,1,4] x) => (w, y) <int64[2] ones = {{1, 1}}> {{
+        shape = Concat<axis = 0>(ones, k)  w = ConstantOfShape(shape)  {use} }}""")
+    (message,) = messages(tools, model, status=1)
+    assert message["needs_const"] == "k"
+    artifact = tools.compile(model, bind(tools, "k", np.int64([2])))
+    x = np.ones((1, 1, 4), np.float32)
+    assert_close(tools.run(artifact, [x]), run_onnxruntime(model, [np.int64([2]), x]))
 
 
 def test_a_bound_input_fixes_its_symbols(tools):

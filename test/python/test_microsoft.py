@@ -121,6 +121,11 @@ def test_operator(tools, name, engine):
     check(tools, engine, model, *(draw_inputs(model, sizes) for sizes in SIZES))
 
 
+def test_causal_attention_to_more_keys_than_queries(tools):
+    model = CASES["multi_head_causal_cross"]
+    check(tools, "interpreted", model, draw_inputs(model, {"N": 2, "S": 3, "P": 5}))
+
+
 def test_the_length_of_a_mask_says_what_it_holds(tools):
     model = attention(*QKV, ids("M", below=1))
     runs = [[normal(2, 5, 8), np.int32(mask)] for mask in ([4, 2], [5, 4, 1, 2])]

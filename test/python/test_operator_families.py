@@ -134,7 +134,7 @@ def test_squeeze_keeps_a_symbolic_extent_of_anything_but_one(tools, engine):
     run = runner(tools, engine, node("Squeeze", In("N", 1)))
     for count in (0, 2):
         assert run([np.zeros((count, 1), np.float32)])[0].shape == (count,)
-    with pytest.raises(AssertionError, match="N is 1, so the rank"):
+    with pytest.raises(AssertionError, match="N is 1, so a Squeeze without axes would remove it"):
         run([np.zeros((1, 1), np.float32)])
 
 

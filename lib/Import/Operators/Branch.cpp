@@ -89,13 +89,13 @@ SmallVector<Value> chooseInRun(Node &n, Value condition,
       .getOutputs();
 }
 
-/// Only a setting can be bound, not what the model is run on.
-std::string howToBind(Node &n, Value condition) {
-  std::optional<StringRef> input = n.settingBehind(condition);
-  return input ? phrase("\n  help: give the condition's input with --const "
-                        "{}=FILE.npy",
-                        printable(*input))
-               : "";
+/// For a `problem` that goes away once the condition is constant.
+[[noreturn]] void failUndecided(Node &n, Value condition, StringRef problem) {
+  if (std::optional<StringRef> input = n.settingBehind(condition))
+    failUnbound(problem, *input);
+  if (std::optional<Dim> known = knownValue(n, condition))
+    failUnfixed(n, *known, problem);
+  fail("{}", problem);
 }
 
 SmallVector<Value> merge(Node &n, Value condition, Branch &yes, Branch &no) {
@@ -116,9 +116,9 @@ SmallVector<Value> merge(Node &n, Value condition, Branch &yes, Branch &no) {
         phrase("an output is {} in one branch, but {} in the other", a, b);
     std::optional<Dim> known = knownBeforeRun(n, condition);
     if (!known || yes.draft.varies(*known))
-      fail("{}\n  note: a tensor's number of axes must be known at compile "
-           "time{}",
-           ranks, howToBind(n, condition));
+      failUndecided(n, condition,
+                    ranks + "\n  note: a tensor's number of axes must be known "
+                            "at compile time");
     // Exporters write `squeeze` so, with the case that they traced first.
     return insistOn(n, condition, true, yes,
                     ranks + ", so only the first is compiled; for these "

@@ -15,8 +15,8 @@ Integers weightExtents(Node &n, Value x, Value w) {
         "least 3",
         x, w);
   if (!isStatic(shapeOf(w)))
-    fail("the weights are {}, but must have a fixed shape{}", w,
-         howToFix(n, shapeOf(w)));
+    failUnfixed(n, shapeOf(w),
+                phrase("the weights are {}, but must have a fixed shape", w));
   Integers extents(cast<ShapedType>(w.getType()).getShape());
   ArrayRef<int64_t> kernel = ArrayRef(extents).drop_front(2);
   if (llvm::is_contained(extents, 0))

@@ -100,8 +100,9 @@ Results det(Node &n) {
   Dim rows = shapeOf(x)[down];
   n.requireEqual(rows, shapeOf(x)[across], "the matrices {} are not square", x);
   if (!provablyAtMost(rows, MaxRows) || !rows.isConstant())
-    fail("the matrices {} must have a fixed size of at most {}{}", x, MaxRows,
-         rows.isConstant() ? "" : howToFix(n, rows));
+    failUnfixed(n, rows,
+                phrase("the matrices {} must have a fixed size of at most {}",
+                       x, MaxRows));
   x = n.reshape(x, join({batch, {rows, rows}}));
   Value result = filled(n, join({batch, {1, 1}}), 1, elementOf(x));
   for (int64_t rest = rows.constant() - 1; rest >= 0; --rest) {

@@ -192,10 +192,10 @@ Results attend(Node &n, Value q, Value k, Value v, Value pastKeys,
   // A mask of one column treats all keys alike.
   if (n["mask"] && (rankOf(n["mask"]) != 2 || shapeOf(n["mask"])[1] != 1))
     penalize(visibleKeys(n, scores), penalty);
-  // Unlike in ONNX's Attention, a lone query sees all keys.
+  // Unlike in ONNX's Attention, the last query sees all keys.
   auto isEarlier = [&] {
     return (n.index(1) <= n.index(0) + n.extent(past)) |
-           equal(n.extent(queries), 1);
+           equal(n.index(0), n.extent(queries - 1));
   };
   if (n.flag("unidirectional"))
     penalize(n.generate({queries, keys}, isEarlier), -INFINITY);
