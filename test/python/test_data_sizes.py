@@ -355,7 +355,11 @@ HINTS = {
     "axes_from_a_setting": ("axes = Identity(k)", "--const k="),
     "axes_from_a_size": ("axes = Shape<end = 1>(x)", "fix 'N' with --dim or --shape"),
     "axes_from_the_data": ("axes = ArgMax<axis = 1, keepdims = 0>(x)", None),
-    "axes_from_a_count": ("found = NonZero(k)  axes = Shape<start = 1>(found)", None),
+    "axes_from_a_count": ("found = NonZero(x)  axes = Shape<start = 1>(found)", None),
+    "axes_from_a_count_of_a_setting": (
+        "found = NonZero(k)  axes = Shape<start = 1>(found)",
+        "--const k=",
+    ),
 }
 
 
@@ -365,3 +369,10 @@ def test_a_hint_names_only_a_flag_that_helps(tools, name):
     model = parse(f"g (float[N,T] x, int64[1] k) => (y) {{ {nodes}  y = ReduceSum(x, axes) }}")
     message = refusal(tools, model)
     assert hint in message if hint else "help:" not in message
+    if hint:
+        k = tools.work_dir / "k.npy"
+        np.save(k, ints(1))
+        artifact = tools.compile(model, f"--const=k={k}" if "--const" in hint else "--dim=N=1")
+        x = normal(1, 3)
+        inputs = [x] if "--const" in hint else [x, ints(1)]
+        assert_close(tools.run(artifact, inputs), [x.sum(1, keepdims=True)])
