@@ -98,6 +98,12 @@ class Tools:
             return path
         return model
 
+    def bind(self, name, value):
+        """The flag that gives the input `name` this value."""
+        path = self.work_dir / f"value={len(list(self.work_dir.iterdir()))}.npy"
+        np.save(path, value)
+        return f"--const={name}={path}"
+
     def compile(self, model, *flags):
         """Returns the artifact's folder."""
         return self._compile(model, flags)[0]

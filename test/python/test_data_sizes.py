@@ -370,9 +370,7 @@ def test_a_hint_names_only_a_flag_that_helps(tools, name):
     message = refusal(tools, model)
     assert hint in message if hint else "help:" not in message
     if hint:
-        k = tools.work_dir / "k.npy"
-        np.save(k, ints(1))
-        artifact = tools.compile(model, f"--const=k={k}" if "--const" in hint else "--dim=N=1")
-        x = normal(1, 3)
-        inputs = [x] if "--const" in hint else [x, ints(1)]
+        x, k = normal(1, 3), ints(1)
+        flag, inputs = (tools.bind("k", k), [x]) if "--const" in hint else ("--dim=N=1", [x, k])
+        artifact = tools.compile(model, flag)
         assert_close(tools.run(artifact, inputs), [x.sum(1, keepdims=True)])

@@ -13,12 +13,6 @@ from helpers import GraphBuilder, assert_close, run_onnxruntime
 X = np.linspace(-2, 1, 24, dtype=np.float32)
 
 
-def bind(tools, name, value):
-    path = tools.work_dir / f"value={len(list(tools.work_dir.iterdir()))}.npy"
-    np.save(path, value)
-    return f"--const={name}={path}"
-
-
 def messages(tools, model, *flags, status):
     flags = ["-o", tools.work_dir / "out", "--messages=json", *flags]
     stderr = tools.call("fusec", tools.save(model), *flags, status=status).stderr
@@ -33,7 +27,7 @@ def reshape(shape=(2,)):
 
 @pytest.mark.parametrize("declared", [[2], ["K"], None])
 def test_a_bound_input_is_no_longer_an_input(tools, declared):
-    artifact = tools.compile(reshape(declared), bind(tools, "x0", np.int64([-4, 6])))
+    artifact = tools.compile(reshape(declared), tools.bind("x0", np.int64([-4, 6])))
     assert_close(tools.run(artifact, [X]), [X.reshape(4, 6)])
 
 
@@ -45,7 +39,7 @@ def test_the_error_gives_the_exact_name_to_bind(tools):
     model.graph.input[0].name = model.graph.node[0].input[0] = name
     (message,) = messages(tools, model, status=1)
     assert (message["severity"], message["needs_const"]) == ("error", name)
-    artifact = tools.compile(model, bind(tools, name, np.int64([-1])))
+    artifact = tools.compile(model, tools.bind(name, np.int64([-1])))
     assert tools.run(artifact, [X])[0].shape == (24, 1)
 
 
@@ -64,7 +58,7 @@ def test_an_input_that_already_gave_a_size_can_still_be_bound(tools, use):
         shape = Concat<axis = 0>(ones, k)  w = ConstantOfShape(shape)  {use} }}""")
     (message,) = messages(tools, model, status=1)
     assert message["needs_const"] == "k"
-    artifact = tools.compile(model, bind(tools, "k", np.int64([2])))
+    artifact = tools.compile(model, tools.bind("k", np.int64([2])))
     x = np.ones((1, 1, 4), np.float32)
     assert_close(tools.run(artifact, [x]), run_onnxruntime(model, [np.int64([2]), x]))
 
@@ -72,7 +66,7 @@ def test_an_input_that_already_gave_a_size_can_still_be_bound(tools, use):
 def test_a_bound_input_fixes_its_symbols(tools):
     g = GraphBuilder()
     model = g.model(g.op("Add", g.input(["N"]), g.input(["N"])))
-    flag = bind(tools, "x1", X.astype(">f4"))
+    flag = tools.bind("x1", X.astype(">f4"))
     assert (
         "%arg0: tensor<24xf32>"
         in tools.call("fusec", tools.save(model), "--emit=graph", flag).stdout
@@ -87,9 +81,9 @@ def test_a_default_value_can_be_replaced(tools):
     scale = g.constant(2)
     model = g.model(g.op("Mul", g.input([24]), scale))
     model.graph.input.append(helper.make_tensor_value_info(scale, 1, []))
-    artifact = tools.compile(model, bind(tools, scale, np.float32(5)))
+    artifact = tools.compile(model, tools.bind(scale, np.float32(5)))
     assert_close(tools.run(artifact, [X]), [5 * X])
-    (message,) = messages(tools, model, bind(tools, scale, 5.0), status=1)
+    (message,) = messages(tools, model, tools.bind(scale, 5.0), status=1)
     assert "gives it float64, but the model declares float32" in message["message"]
 
 
@@ -108,7 +102,7 @@ def test_a_default_value_can_be_replaced(tools):
     ],
 )
 def test_a_value_that_does_not_fit(tools, name, value, cause):
-    (message,) = messages(tools, reshape(), bind(tools, name, value), status=1)
+    (message,) = messages(tools, reshape(), tools.bind(name, value), status=1)
     assert cause in message["message"]
     assert "needs_const" not in message
 
