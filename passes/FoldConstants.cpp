@@ -1,4 +1,5 @@
 #include "Support/ConstantFolder.h"
+#include "Support/Conversion.h"
 #include "fusec/Passes/Passes.h"
 
 namespace fusec {
@@ -9,11 +10,14 @@ namespace fusec {
 namespace {
 
 struct FoldConstants : impl::FoldConstantsPassBase<FoldConstants> {
+  using Base::Base;
+
   void runOnOperation() override {
     ConstantFolder folder(getOperation());
     folder.eraseDeadOps();
     for (Operation &op : llvm::make_early_inc_range(getOperation().front()))
-      folder.fold(&op);
+      if (dequantize || !Conversion::of<DequantizeOp>(&op))
+        folder.fold(&op);
   }
 };
 

@@ -10,9 +10,7 @@ namespace {
 
 void foldPadding(LocalOp op) {
   auto view = op->getOperand(0).getDefiningOp<ViewOp>();
-  auto fill =
-      view ? dyn_cast_if_present<FloatAttr>(view.getFillAttr()) : nullptr;
-  if (!fill || !op.padsWith(fill.getValue()))
+  if (!view || !view.getFill() || !op.padsWith(view.getFillAttr()))
     return;
   SmallVector<ViewAxis> axes = GraphBuilder::axesOf(view);
   size_t spatial = axes.size() - 2;

@@ -44,6 +44,14 @@ bool gathersTerms(Operation *map) {
          });
 }
 
+/// Whether `map` only dequantizes bytes for reductions, which can read those.
+bool widensTerms(MapOp map) {
+  auto widening = map.getYielded()[0].getDefiningOp<DequantizeOp>();
+  return widening && widening.getX().getType().isInteger(8) &&
+         isa<BlockArgument>(widening.getX()) &&
+         llvm::all_of(map->getUsers(), llvm::IsaPred<ReduceOp>);
+}
+
 class Grouper {
 public:
   explicit Grouper(int64_t maxOps) : maxOps(maxOps) {}
@@ -53,7 +61,7 @@ public:
     Group *group = nullptr;
     if (auto reduce = dyn_cast<ReduceOp>(op); reduce && maxOps)
       group = sweepFor(reduce);
-    else if (isa<MapOp>(op) && maxOps)
+    else if (auto map = dyn_cast<MapOp>(op); map && maxOps && !widensTerms(map))
       group = choose(op, refusal);
     if (!group)
       group = &groups.emplace_back(Group{.order = ++last, .refusal = refusal});

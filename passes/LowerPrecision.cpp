@@ -60,7 +60,7 @@ bool takesHalves(FusedOp kernel, Type half) {
 bool roundsToWholeNumbers(FusedOp kernel) {
   auto look = [](Operation *op) {
     return isa<arith::FPToSIOp, arith::FPToUIOp, math::FloorOp, math::CeilOp,
-               math::RoundEvenOp>(op)
+               math::RoundEvenOp, QuantizeOp>(op)
                ? WalkResult::interrupt()
                : WalkResult::advance();
   };

@@ -4,9 +4,24 @@
 
 namespace fusec {
 
-static void formKernels(OpPassManager &passes, const PipelineOptions &options) {
-  Optimization level = options.level;
+/// Folding would turn quantized weights into floats, so this comes first.
+static void recognizeQuantization(OpPassManager &passes, bool isForGpu) {
+  passes.addPass(createFoldConstantsPass({.dequantize = false}));
+  passes.addPass(createStayQuantizedPass());
+  passes.addPass(createQuantizeProductsPass({.gpu = isForGpu}));
   passes.addPass(createFoldConstantsPass());
+  if (!isForGpu)
+    passes.addPass(createNarrowWeightsPass());
+  passes.addPass(createRequantizePass());
+}
+
+static void formKernels(OpPassManager &passes, const PipelineOptions &options,
+                        bool isForGpu) {
+  Optimization level = options.level;
+  if (level != Optimization::Reference && options.quantized)
+    recognizeQuantization(passes, isForGpu);
+  else
+    passes.addPass(createFoldConstantsPass());
   if (level != Optimization::Reference) {
     passes.addPass(createLayoutPass());
     passes.addPass(createFoldConstantsPass());
@@ -29,6 +44,7 @@ static void formKernels(OpPassManager &passes, const PipelineOptions &options) {
       options.precision == Precision::Bf16)
     passes.addPass(createLowerPrecisionPass(
         {.bfloat = options.precision == Precision::Bf16}));
+  passes.addPass(createExpandQuantizationPass());
   if (level == Optimization::Full)
     passes.addPass(createPlaceConcatsPass());
 }
@@ -57,7 +73,7 @@ static void schedule(OpPassManager &passes, const PipelineOptions &options,
 void addPhase(OpPassManager &passes, Phase phase,
               const PipelineOptions &options, const Cpu *cpu, const Gpu *gpu) {
   if (phase == Phase::FormKernels)
-    formKernels(passes, options);
+    formKernels(passes, options, gpu != nullptr);
   else if (phase == Phase::Schedule)
     schedule(passes, options, cpu, gpu);
   else

@@ -49,7 +49,7 @@ struct Schedule : impl::SchedulePassBase<Schedule> {
     Candidate chosen = choose(kernel);
     kernel.setScheduleAttr(chosen.schedule);
     if (chosen.packing)
-      pack(kernel, chosen.packing, folder);
+      pack(kernel, chosen, folder);
   }
 
   Candidate choose(FusedOp kernel) {
@@ -94,30 +94,38 @@ struct Schedule : impl::SchedulePassBase<Schedule> {
       chosen.schedule = chosen.schedule.withBand(*choice.band);
     if (weights)
       earlier = chosen.packing;
-    return {ranking.serveFewRows(chosen), chosen.packing};
+    return {.schedule = ranking.serveFewRows(chosen),
+            .packing = chosen.packing,
+            .needsTotals = chosen.needsTotals};
   }
 
   /// Passes the weights packed: at compile time if they are constant, or else
   /// by kernels of their own.
-  void pack(FusedOp kernel, PackingAttr packing, ConstantFolder &folder) {
+  void pack(FusedOp kernel, const Candidate &chosen, ConstantFolder &folder) {
     auto product = kernel.getAnchorAs<ProductOp>();
-    Value unpacked = product->getOperand(1), weights = anchorInput(kernel, 1);
+    Value unpacked = product->getOperand(1);
     auto view = unpacked.getDefiningOp<ViewOp>();
     BlockArgument argument = argumentOf(unpacked);
     GraphBuilder builder(product.getLoc(), kernel);
-    if (view)
-      weights = builder.view(weights, GraphBuilder::axesOf(view));
+    auto pass = [&](Value outside) -> Value {
+      outside = materialize(folder.foldNew(outside), folder);
+      kernel.getInputsMutable().append(outside);
+      return kernel.getBody().addArgument(outside.getType(), outside.getLoc());
+    };
+    auto original = [&] {
+      Value weights = anchorInput(kernel, 1);
+      return view ? builder.view(weights, GraphBuilder::axesOf(view)) : weights;
+    };
+    Matrices matrices = product.getMatrices();
     Value packed =
-        materialize(folder.foldNew(packWeights(builder, weights,
-                                               product.getMatrices(), packing)),
-                    folder);
+        pass(packWeights(builder, original(), matrices, chosen.packing));
+    Value totals = chosen.needsTotals
+                       ? pass(sumWeights(builder, original(), matrices))
+                       : nullptr;
 
-    kernel.getInputsMutable().append(packed);
     builder.setInsertionPoint(product);
-    Value inside =
-        kernel.getBody().addArgument(packed.getType(), packed.getLoc());
-    product->setOperand(
-        1, UnpackOp::create(builder, unpacked.getType(), inside, packing));
+    product->setOperand(1, UnpackOp::create(builder, unpacked.getType(), packed,
+                                            totals, chosen.packing));
     if (view && view->use_empty())
       view.erase();
     if (argument.use_empty()) {

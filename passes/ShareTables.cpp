@@ -59,7 +59,7 @@ struct ShareTables : impl::ShareTablesPassBase<ShareTables> {
   static bool share(FusedOp lookup, ConstantOp table, FusedOp product) {
     PackingAttr packing = product.getPacking();
     if (!packing || !product.getAnchorAs<ProductOp>() ||
-        packing.getStep() != 1 || packing.getWinograd())
+        packing.getStep() != 1 || packing.getWinograd() || packing.getNibbles())
       return false;
     auto packed = anchorInput(product, 1).getDefiningOp<ConstantOp>();
     if (!packed || !holds(HostTensor(packed), HostTensor(table)))
@@ -71,8 +71,8 @@ struct ShareTables : impl::ShareTablesPassBase<ShareTables> {
     lookup->setOperand(argument.getArgNumber(), packed);
     argument.setType(packed.getType());
     GraphBuilder builder(gather);
-    gather.getSourceMutable().set(
-        UnpackOp::create(builder, table.getType(), argument, packing));
+    gather.getSourceMutable().set(UnpackOp::create(
+        builder, table.getType(), argument, /*totals=*/nullptr, packing));
     return true;
   }
 };

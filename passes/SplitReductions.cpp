@@ -14,6 +14,18 @@ namespace {
 /// a kernel from this many elements.
 constexpr int64_t LeastTerms = 32, LeastElements = 1 << 16;
 
+/// Whether `value` is a map of the totals of its own rows, as a normalization's
+/// result is.
+bool followsRows(Value value, int mostMaps = 6) {
+  auto map = value.getDefiningOp<MapOp>();
+  return map && mostMaps > 0 && llvm::any_of(map.getInputs(), [&](Value input) {
+           auto reduce = input.getDefiningOp<ReduceOp>();
+           return reduce ? reduce.getAxes() == ArrayRef(rankOf(value) - 1) &&
+                               !reduce.getBlock()
+                         : followsRows(input, mostMaps - 1);
+         });
+}
+
 /// The first step of `op`, if it should take several. It reads the source in
 /// the order in which that lies, and gives threads or blocks enough to share.
 Value partialOf(ReduceOp op, GraphBuilder &builder) {
@@ -45,6 +57,13 @@ struct SplitReductions : impl::SplitReductionsPassBase<SplitReductions> {
       if (elementOf(op).isF16() || elementOf(op).isBF16())
         continue;
       GraphBuilder builder(op);
+      if (Value source = op.getSource();
+          llvm::is_contained({Combiner::Min, Combiner::Max},
+                             op.getCombiner()) &&
+          !op.getBlock() && rankOf(source) > 1 &&
+          std::ssize(op.getAxes()) == rankOf(source) && followsRows(source))
+        op.getSourceMutable().set(
+            builder.reduce(op.getCombiner(), source, rankOf(source) - 1));
       while (Value partial = partialOf(op, builder))
         op.getSourceMutable().set(partial);
     }

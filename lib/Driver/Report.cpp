@@ -48,10 +48,28 @@ std::vector<SizeReport> sizesOf(func::FuncOp model) {
   return sizes;
 }
 
+static bool multipliesIntegers(FusedOp kernel) {
+  auto product = kernel.getAnchorAs<ProductOp>();
+  return product && elementOf(product->getResult(0)).isInteger() &&
+         !(kernel.getPacking() && kernel.getPacking().getWinograd());
+}
+
+static StringRef whyNotInteger(FusedOp kernel) {
+  auto product = kernel.getAnchorAs<ProductOp>();
+  if (!product || multipliesIntegers(kernel))
+    return "";
+  if (elementOf(product->getResult(0)).isInteger())
+    return "Winograd's algorithm in floats is faster on this processor";
+  auto reason = product->getAttrOfType<StringAttr>(NotIntegerAttrName);
+  return reason ? reason.getValue() : "";
+}
+
 Step stepOf(KernelOp kernel) {
   SmallVector<FusedOp, 2> stages = stagesOf(kernel);
-  auto algorithms = llvm::map_range(
-      stages, [](FusedOp stage) { return stage.getScheduleAttr().describe(); });
+  auto algorithms = llvm::map_range(stages, [](FusedOp stage) {
+    return stage.getScheduleAttr().describe() +
+           (multipliesIntegers(stage) ? " int" : "");
+  });
   AnchorOp anchor = stages[0].getAnchor();
   return {anchor ? anchor.getKind().str() : "map",
           llvm::join(algorithms, " + "), toString(kernel.getDomain()),
@@ -125,6 +143,11 @@ VariantReport describeKernels(func::FuncOp model, StringRef processor) {
       report.results.push_back(describe(result).describe());
     if (auto reason = kernel->getAttrOfType<StringAttr>(UnfusedAttrName))
       report.refusal = reason.str();
+    for (FusedOp stage : stagesOf(kernel)) {
+      report.isInteger |= multipliesIntegers(stage);
+      if (report.whyNotInteger.empty())
+        report.whyNotInteger = whyNotInteger(stage);
+    }
   }
   for (Value output : model.front().back().getOperands())
     variant.outputs.push_back(tracer.trace(output));

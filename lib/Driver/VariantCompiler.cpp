@@ -88,7 +88,7 @@ LogicalResult VariantCompiler::runPhases(func::FuncOp function, bool isPacker) {
   for (Phase phase : {Phase::FormKernels, Phase::Schedule, Phase::PlanMemory}) {
     auto passes = PassManager::on<func::FuncOp>(&context);
     if (isPacker) {
-      addPhase(passes, phase, {.winograd = false}, &cpu);
+      addPhase(passes, phase, {.winograd = false, .quantized = false}, &cpu);
     } else {
       passes.addInstrumentation(std::make_unique<PassHook>(options, phase));
       addPhase(passes, phase, options.pipeline,

@@ -1,6 +1,9 @@
 // Each anchor's answers to the questions of Interfaces.td.
+#include "fusec/Graph/HostTensor.h"
 #include "fusec/Graph/Winograd.h"
 #include "fusec/Target/Instruction.h"
+
+#include "mlir/IR/Matchers.h"
 
 namespace fusec {
 
@@ -102,16 +105,22 @@ Window CorrelateOp::getWindow() {
 
 StringRef WindowOp::getKind() { return "pool"; }
 Dim WindowOp::getTerms() { return llvm::product_of(getSizes()); }
-bool WindowOp::padsWith(const APFloat &fill) {
+static bool isZero(TypedAttr scalar) {
+  return matchPattern(scalar, m_AnyZeroFloat()) ||
+         matchPattern(scalar, m_Zero());
+}
+bool WindowOp::padsWith(TypedAttr fill) {
   return getCombiner() == Combiner::Add
-             ? fill.isZero()
-             : getCombiner() == Combiner::Max && fill.isNegInfinity();
+             ? isZero(fill)
+             : getCombiner() == Combiner::Max &&
+                   matchPattern(fill, m_NegInfFloat());
 }
 
 Dim ConvOp::getTerms() { return getMatrices().depth(); }
 bool ConvOp::takesLanes() { return getMatrices().isDepthwise; }
-bool ConvOp::padsWith(const APFloat &fill) {
-  return fill.isZero() && llvm::product_of(getSpreads()) == 1;
+bool ConvOp::padsWith(TypedAttr fill) {
+  return (getZero() ? fill == uniformValueOf(getZero()) : isZero(fill)) &&
+         llvm::product_of(getSpreads()) == 1;
 }
 
 /// A transposed convolution is an ordinary one for each phase of its output.
@@ -128,6 +137,7 @@ Matrices ConvOp::getMatrices() {
     m.rowAxes.push_back(ceilDiv(result[a + 1], axis.spread));
     m.depthAxes.push_back(ceilDiv(axis.size, axis.tapStep()));
     m.taps *= axis.size;
+    m.isTransposed |= axis.spread > 1;
     m.isExplicit &= axis.size == 1 && axis.stride == 1 && axis.spread == 1 &&
                     !axis.isPadded();
     m.isRegular &=
@@ -172,6 +182,18 @@ Matrices ContractOp::getMatrices() {
           .isExplicit = true};
 }
 
+StringRef ScaledContractOp::getKind() { return "matmul"; }
+Dim ScaledContractOp::getTerms() { return shapeOf(getWeights())[0]; }
+
+Matrices ScaledContractOp::getMatrices() {
+  Shape rows = shapeOf(getResult());
+  Dim columns = rows.pop_back_val();
+  return {.rowAxes = rows,
+          .depthAxes = {getTerms()},
+          .columns = columns,
+          .isExplicit = true};
+}
+
 bool TileAttr::reads(PackingAttr packing, int64_t winograd) const {
   const Instruction *row = Instruction::named(getInstruction());
   if (!row || !packing)
@@ -182,15 +204,19 @@ bool TileAttr::reads(PackingAttr packing, int64_t winograd) const {
 }
 
 int64_t PackingAttr::tapsFor(const Matrices &m) const {
-  return getWinograd() ? Winograd(getWinograd()).points() : m.taps;
+  return getWinograd() ? Winograd(getWinograd()).points()
+                       : m.taps / getJoined();
+}
+
+Dim PackingAttr::channelsFor(const Matrices &m) const {
+  return roundUp(m.channels() * getJoined(), getChannelUnit());
 }
 
 Shape PackingAttr::shapeFor(const Matrices &m) const {
   Shape shape = m.batch;
+  Dim depth = roundUp(tapsFor(m) * channelsFor(m), getDepthUnit());
   shape.append({m.groups, ceilDiv(m.columns, getWidth()),
-                roundUp(tapsFor(m) * roundUp(m.channels(), getChannelUnit()),
-                        getDepthUnit()),
-                getWidth()});
+                floorDiv(depth, getNibbles() ? 2 : 1), getWidth()});
   return shape;
 }
 

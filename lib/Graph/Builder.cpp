@@ -212,14 +212,14 @@ Value GraphBuilder::reduce(Combiner combiner, Value source,
                           /*accumulator=*/nullptr);
 }
 
-Value GraphBuilder::contract(Value lhs, Value rhs) {
+Value GraphBuilder::contract(Value lhs, Value rhs, Value zero) {
   Shape shape = shapeOf(lhs), other = shapeOf(rhs);
   for (auto [a, b] : llvm::drop_end(llvm::zip(shape, other), 2))
     if (a == 1)
       a = b;
   shape.back() = other.back();
   return ContractOp::create(*this, tensorType(shape, accumulatorOf(lhs, rhs)),
-                            lhs, rhs);
+                            lhs, rhs, zero);
 }
 
 Value GraphBuilder::window(Combiner combiner, Value source,
@@ -234,12 +234,12 @@ Value GraphBuilder::window(Combiner combiner, Value source,
 }
 
 Value GraphBuilder::conv(Value source, Value weights, const Window &window,
-                         int64_t groups, ArrayRef<Dim> extents) {
+                         int64_t groups, ArrayRef<Dim> extents, Value zero) {
   return ConvOp::create(
       *this,
       windowedType(source, window, extents, shapeOf(weights).back(),
                    accumulatorOf(source, weights)),
-      source, weights, column(window, &WindowAxis::stride),
+      source, weights, zero, column(window, &WindowAxis::stride),
       column(window, &WindowAxis::dilation),
       column(window, &WindowAxis::spread), padsOf(window), groups);
 }

@@ -125,6 +125,27 @@ ElementsAttr HostTensor::toAttribute() const {
       tensor, name, AsmResourceBlob(bytes(), Alignment, release, false));
 }
 
+TypedAttr uniformValueOf(Value tensor) {
+  auto constant = storageOf(tensor).getDefiningOp<ConstantOp>();
+  if (!constant || constant.getType().getNumElements() == 0)
+    return {};
+  HostTensor values(constant);
+  Type type = scalarType(values.element());
+  // Each element equals the next one.
+  int64_t width = byteWidth(type);
+  if (values.bytes().drop_front(width) != values.bytes().drop_back(width))
+    return {};
+  double real = 0;
+  int64_t whole = 0;
+  if (type.isFloat()) {
+    values.read(0, real);
+    return FloatAttr::get(type, real);
+  }
+  values.read(0, whole);
+  return IntegerAttr::get(type,
+                          APInt(64, whole).trunc(type.getIntOrFloatBitWidth()));
+}
+
 double roundTo(FloatType type, double value) {
   if (type.isF32())
     return float(value);

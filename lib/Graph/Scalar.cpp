@@ -168,6 +168,16 @@ Scalar modulo(Scalar a, Scalar b) {
   return select(rest < 0, moved, rest);
 }
 
+Scalar quantize(Scalar x, Scalar scale, Scalar zero) {
+  return x.make<QuantizeOp>(zero.type(), x.value(), scale.like(x).value(),
+                            zero.value(), zero.isUnsigned());
+}
+
+Scalar dequantize(Scalar x, Scalar scale, Scalar zero) {
+  return x.make<DequantizeOp>(scale.type(), x.value(), scale.value(),
+                              zero.like(x).value(), x.isUnsigned());
+}
+
 Scalar abs(Scalar x) {
   return x.isFloat()      ? x.apply<math::AbsFOp>()
          : x.isUnsigned() ? x

@@ -74,7 +74,11 @@ bool isAccess(Operation *op, function_ref<bool(Operation *)> computes) {
 
 LogicalResult verifyProductTypes(Operation *op) {
   Type sum = elementOf(op->getResult(0));
-  for (Value operand : op->getOperands())
+  if (Value zero = cast<ProductOp>(op).getZeroPoint();
+      zero && elementOf(zero) != elementOf(op->getOperand(0)))
+    return op->emitOpError("needs a zero point of its left operand's type");
+  for (Value operand :
+       op->getOperands().take_front(isa<ScaledContractOp>(op) ? 1 : 2))
     if (Type factor = elementOf(operand); sum != widen(sum) ||
                                           factor.isFloat() != sum.isFloat() ||
                                           byteWidth(factor) > byteWidth(sum))
@@ -276,6 +280,20 @@ LogicalResult ContractOp::verify() {
   return expectResult(*this, lhs);
 }
 
+LogicalResult ScaledContractOp::verify() {
+  Shape shape = shapeOf(getLhs()), weights = shapeOf(getWeights());
+  if (shape.size() < 2 || shape.back() != weights[0] || getBlock() == 0)
+    return emitOpError() << "can't multiply " << getLhs().getType() << " by "
+                         << getWeights().getType();
+  Shape blocks{ceilDiv(weights[0], int64_t(getBlock())), weights[1]};
+  if (!broadcastsTo(shapeOf(getScales()), blocks) ||
+      !broadcastsTo(shapeOf(getZeros()), blocks) ||
+      elementOf(getZeros()) != elementOf(getWeights()))
+    return emitOpError("needs a scale and a zero point for each block");
+  shape.back() = weights[1];
+  return expectResult(*this, shape);
+}
+
 LogicalResult MergeOp::verify() {
   for (Value input : getInputs())
     if (input.getType() != getType() || !input.hasOneUse() ||
@@ -300,10 +318,10 @@ LogicalResult UnpackOp::verify() {
   if (!product || product->getOperand(1) != getResult())
     return emitOpError("needs to give one product its weights, or one gather "
                        "its rows");
-  Type expected = tensorType(getPacking().shapeFor(product.getMatrices()),
-                             elementOf(getPacking().getWinograd()
-                                           ? Value(product->getResult(0))
-                                           : getResult()));
+  Type expected =
+      tensorType(getPacking().shapeFor(product.getMatrices()),
+                 getPacking().getWinograd() ? Float32Type::get(getContext())
+                                            : elementOf(getResult()));
   if (getSource().getType() != expected)
     return emitOpError() << "takes " << getSource().getType() << ", expected "
                          << expected;

@@ -3,6 +3,7 @@
 #include "Inputs.h"
 #include "LooseRanks.h"
 #include "ModelFile.h"
+#include "Nibbles.h"
 #include "Subgraphs.h"
 #include "Weights.h"
 #include "fusec/Graph/Ranges.h"
@@ -68,16 +69,21 @@ void importNodes(func::FuncOp model, const Program &program,
   Block *body = &model.front();
   state.values.resize(program.isRead.size());
   GraphBuilder builder(model.getLoc(), body, body->end());
-  auto store = [&](Slot slot, StringRef name, auto *proto) {
+  auto store = [&](Slot slot, StringRef name, function_ref<Value()> read) {
     if (program.isRead[slot])
-      state.values[slot] = about("initializer " + quote(name), [&] {
-        return builder.constant(state.tensors.read(*proto));
-      });
+      state.values[slot] = about("initializer " + quote(name), read);
   };
   for (auto [slot, proto] : program.initializers)
-    store(slot, proto->name(), proto);
+    store(slot, proto->name(), [&] {
+      if (!hasNibbles(*proto))
+        return builder.constant(state.tensors.read(*proto));
+      state.nibbles.insert(slot);
+      return readNibbles(builder, state.tensors, *proto);
+    });
   for (auto [slot, proto] : program.sparseInitializers)
-    store(slot, proto->values().name(), proto);
+    store(slot, proto->values().name(),
+          [&] { return builder.constant(state.tensors.read(*proto)); });
+  checkNibbleReaders(program.calls, program.outputs, state.nibbles);
   importCalls(program.calls, state, body);
 }
 
@@ -134,8 +140,31 @@ OwningOpRef<ModuleOp> importFile(MLIRContext &context, StringRef path,
   return module;
 }
 
+/// Whether any of `calls` makes or takes activations of 8 bits.
+bool quantizes(ArrayRef<Call> calls) {
+  return llvm::any_of(calls, [](const Call &call) {
+    StringRef type = call.type;
+    return type.starts_with("Quantize") ||
+           type.starts_with("DynamicQuantize") || type.contains("Integer") ||
+           type.starts_with("QLinear") || type == "QGemm" ||
+           type == "QAttention" ||
+           llvm::any_of(call.subgraphs, [](const Subgraph &graph) {
+             return quantizes(graph.calls);
+           });
+  });
+}
+
 } // namespace
 } // namespace importer
+
+bool isQuantizedModel(StringRef path) {
+  try {
+    onnx::ModelProto proto = importer::readModel(path);
+    return importer::quantizes(importer::flatten(proto).calls);
+  } catch (const importer::Failure &) {
+    return false; // The import will say what is wrong.
+  }
+}
 
 llvm::Expected<OwningOpRef<ModuleOp>>
 importModel(MLIRContext &context, StringRef path,

@@ -23,6 +23,8 @@ struct ModelState {
   /// By slot.
   std::vector<Value> values;
   std::vector<bool> isRead;
+  /// The initializers of four bits, whose values are bytes.
+  DenseSet<Slot> nibbles;
   /// See findLooseRanks.
   DenseSet<Slot> looseRanks;
   Sequences sequences;

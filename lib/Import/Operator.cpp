@@ -25,6 +25,7 @@ constexpr Family Families[] = {
     {"Matrices", matrixOperators},
     {"Normalizations", normalizationOperators},
     {"ONNX Runtime's own", microsoftOperators},
+    {"ONNX Runtime's own, quantized", microsoftQuantizedOperators},
     {"Pools", poolOperators},
     {"Quantization", quantizationOperators},
     {"Random numbers", randomOperators},

@@ -39,6 +39,7 @@ ArrayRef<Operator> indexingOperators();
 ArrayRef<Operator> lossOperators();
 ArrayRef<Operator> matrixOperators();
 ArrayRef<Operator> microsoftOperators();
+ArrayRef<Operator> microsoftQuantizedOperators();
 ArrayRef<Operator> normalizationOperators();
 ArrayRef<Operator> poolOperators();
 ArrayRef<Operator> quantizationOperators();

@@ -43,6 +43,7 @@ public:
   }
 
   void compute(ConvOp op) {
+    takeOffZero();
     std::vector<Stored> weights = operands[1].values<Stored>();
     int64_t depth = operands[1].shape().end()[-2];
     int64_t filters = result.shape().back();
@@ -75,17 +76,23 @@ public:
   }
 
   void compute(ContractOp) {
-    std::vector<Stored> rhs = operands[1].values<Stored>();
-    Coordinates lhsStrides = stridesOf(operands[0].shape());
-    Coordinates rhsStrides = stridesOf(operands[1].shape());
-    int64_t depth = operands[0].shape().back(), width = result.shape().back();
-    int64_t to = 0;
-    forEachPosition(result.shape().drop_back(), [&](ArrayRef<int64_t> row) {
-      int64_t a = dot(row, lhsStrides), b = dot(row.drop_back(), rhsStrides);
-      for (int64_t k = 0; k < depth; ++k)
-        addScaled(to, first[a + k], rhs.data() + b + k * width, width);
-      to += width;
+    takeOffZero();
+    multiply(operands[1].values<Stored>(), stridesOf(operands[1].shape()));
+  }
+
+  void compute(ScaledContractOp op) {
+    std::vector<double> scales = operands[2].values<double>();
+    std::vector<int64_t> weights = operands[1].values<int64_t>(),
+                         zeros = operands[3].values<int64_t>();
+    Coordinates scaleStrides = stridesOf(operands[2].shape()),
+                zeroStrides = stridesOf(operands[3].shape());
+    std::vector<Stored> rhs;
+    forEachPosition(operands[1].shape(), [&](ArrayRef<int64_t> at) {
+      std::array block{at[0] / int64_t(op.getBlock()), at[1]};
+      int64_t steps = weights[rhs.size()] - zeros[dot(block, zeroStrides)];
+      rhs.push_back(Stored(double(steps) * scales[dot(block, scaleStrides)]));
     });
+    multiply(rhs, Coordinates(result.shape().size()));
   }
 
   void run(Operation *op) {
@@ -96,6 +103,26 @@ public:
   }
 
 private:
+  void takeOffZero() {
+    if (operands.size() < 3)
+      return;
+    Stored zero = operands[2].values<Stored>()[0];
+    for (Stored &factor : first)
+      factor -= zero;
+  }
+
+  void multiply(ArrayRef<Stored> rhs, ArrayRef<int64_t> rhsStrides) {
+    Coordinates lhsStrides = stridesOf(operands[0].shape());
+    int64_t depth = operands[0].shape().back(), width = result.shape().back();
+    int64_t to = 0;
+    forEachPosition(result.shape().drop_back(), [&](ArrayRef<int64_t> row) {
+      int64_t a = dot(row, lhsStrides), b = dot(row.drop_back(), rhsStrides);
+      for (int64_t k = 0; k < depth; ++k)
+        addScaled(to, first[a + k], rhs.data() + b + k * width, width);
+      to += width;
+    });
+  }
+
   /// Calls `visit(offset in output, source offset, tap)` for each tap of each
   /// pixel of `output` that meets a pixel of the source.
   template <typename Visitor>

@@ -72,6 +72,7 @@ private:
     CASE(arith::NegFOp, (double a), -a);
     CASE(arith::MaximumFOp, (double a, double b), a < b || b != b ? b : a);
     CASE(arith::MinimumFOp, (double a, double b), b < a || b != b ? b : a);
+    CASE(math::FmaOp, (double a, double b, double c), std::fma(a, b, c));
     CASE(math::AbsFOp, (double a), std::abs(a));
     CASE(math::FloorOp, (double a), std::floor(a));
     CASE(math::CeilOp, (double a), std::ceil(a));
@@ -127,6 +128,10 @@ private:
     CASE(arith::UIToFPOp, (uint64_t a), double(a));
     CASE(arith::FPToSIOp, (double a), truncate(a, false));
     CASE(arith::FPToUIOp, (double a), truncate(a, true));
+    CASE(QuantizeOp, (double x, double scale, int64_t zero),
+         quantize(float(x / scale), zero));
+    CASE(DequantizeOp, (int64_t x, double scale, int64_t zero),
+         double(float(whole(x) - whole(zero))) * scale);
     CASE(arith::CmpFOp, (double a, double b),
          arith::applyCmpPredicate(cast<arith::CmpFOp>(op).getPredicate(),
                                   APFloat(a), APFloat(b)));
@@ -186,6 +191,25 @@ private:
     bool isExact = false;
     APFloat(value).convertToInteger(result, APFloat::rmTowardZero, &isExact);
     return result.getZExtValue();
+  }
+
+  /// A quantized value, which comes sign-extended, as the number that it is.
+  int64_t whole(int64_t value) const {
+    return op->hasAttr("is_unsigned")
+               ? value & int64_t(llvm::maxUIntN(quantizedBits()))
+               : value;
+  }
+  unsigned quantizedBits() const {
+    return op->getOperand(2).getType().getIntOrFloatBitWidth();
+  }
+
+  int64_t quantize(double steps, int64_t zero) const {
+    unsigned bits = quantizedBits();
+    int64_t least =
+        cast<QuantizeOp>(op).getIsUnsigned() ? 0 : llvm::minIntN(bits);
+    double value = std::nearbyint(steps) + double(whole(zero));
+    return int64_t(std::fmin(std::fmax(value, least),
+                             double(least + llvm::maxUIntN(bits))));
   }
 
   bool repeat(auto value) {

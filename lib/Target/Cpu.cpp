@@ -16,13 +16,15 @@ llvm::ArrayRef<Cpu> Cpu::all() {
   constexpr Features Simd{"simd128"}, Relaxed{"simd128", "relaxed-simd"};
   constexpr bool Common = true;
   static constexpr Cpu Cpus[] = {
-      {"x86-64-v4+avx512vnni", X86, "x86-64-v4", V4, 64, 32, 1024 << 10},
+      {"x86-64-v4+avx512vnni", X86, "x86-64-v4", V4, 64, 32, 1024 << 10,
+       Common},
       {"x86-64-v4", X86, "x86-64-v4", V4, 64, 32, 1024 << 10},
-      {"x86-64-v3+avxvnni", X86, "x86-64-v3", V3, 32, 16, 512 << 10},
+      {"x86-64-v3+avxvnni", X86, "x86-64-v3", V3, 32, 16, 512 << 10, Common},
       {"x86-64-v3", X86, "x86-64-v3", V3, 32, 16, 512 << 10, Common},
       {"x86-64-v2", X86, "x86-64-v2", V2, 16, 16, 256 << 10},
       {"x86-64", X86, "x86-64", V1, 16, 16, 256 << 10, Common},
-      {"armv8-a+dotprod", Arm, "generic", V8, 16, 32, 512 << 10},
+      {"armv8-a+dotprod+i8mm", Arm, "generic", V8, 16, 32, 512 << 10},
+      {"armv8-a+dotprod", Arm, "generic", V8, 16, 32, 512 << 10, Common},
       {"armv8-a", Arm, "generic", V8, 16, 32, 512 << 10, Common},
       // The registers are those of x86-64 that an engine leaves to the code.
       {"relaxed-simd", Wasm, "generic", Relaxed, 16, 13, 512 << 10, Common},

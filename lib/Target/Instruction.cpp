@@ -12,8 +12,14 @@ llvm::ArrayRef<Instruction> Instruction::all() {
   static constexpr Instruction Table[] = {
       {"fma", {"cpu"}, F32, F32, F32},
       {"vpdpbusd", {"avx512vnni", "avxvnni"}, U8, I8, I32, /*depth=*/4},
+      {.name = "usmmla", .needs = {"i8mm"}, .left = U8, .right = I8, .sum = I32,
+       .depth = 8, .rows = 2},
       {"sdot", {"dotprod"}, I8, I8, I32, /*depth=*/4},
       {.name = "pmaddwd", .needs = {"sse2"}, .left = I16, .right = I16, .sum = I32,
+       .depth = 2, .interval = 1, .latency = 1, .temporaries = 1},
+      {.name = "smull", .needs = {"neon"}, .left = I8, .right = I8, .sum = I32,
+       .depth = 2, .interval = 1, .temporaries = 1},
+      {.name = "i32x4.dot", .needs = {"simd128"}, .left = I16, .right = I16, .sum = I32,
        .depth = 2, .interval = 1, .latency = 1, .temporaries = 1},
       {.name = "imul", .needs = {"cpu"}, .left = I32, .right = I32, .sum = I32,
        .interval = 2, .latency = 1, .temporaries = 1},
@@ -46,7 +52,9 @@ static bool widens(FusecType from, FusecType to) {
 
 bool Instruction::accepts(FusecType leftFactor, FusecType rightFactor,
                           FusecType total) const {
-  return widens(leftFactor, left) && widens(rightFactor, right) && total == sum;
+  bool isByte = leftFactor == U8 || leftFactor == I8;
+  return (takesBytes() ? isByte : widens(leftFactor, left)) &&
+         widens(rightFactor, right) && total == sum;
 }
 
 } // namespace fusec

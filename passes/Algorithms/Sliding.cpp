@@ -7,9 +7,16 @@ template <> void propose<SlidingAttr>(CpuRanking &r) {
   constexpr int64_t MostTaps = 16;
   // Two tiles overlap in the processor. Each has a loop to go round.
   constexpr double TilesInFlight = 2, CyclesPerTile = 1;
-  if (!keepsChannelsApart(r.anchor) ||
-      !widen(elementOf(r.anchor->getResult(0))).isF32())
+  if (!keepsChannelsApart(r.anchor))
     return;
+  Type sum = widen(elementOf(r.anchor->getResult(0)));
+  if (!sum.isF32() && !(r.product ? sum.isInteger(32) : sum.isInteger(8)))
+    return;
+  // Bytes fill wider vectors, as long as there are that many channels.
+  int64_t lanes = r.lanes();
+  while (lanes * byteWidth(sum) < r.cpu.vectorBytes &&
+         2 * lanes <= r.sizes.of(r.domain.back()))
+    lanes *= 2;
   Window window = cast<LocalOp>(r.anchor).getWindow();
   WindowAxis axis = window.back();
   if (axis.size > MostTaps || llvm::any_of(window, [](const WindowAxis &each) {
@@ -29,7 +36,7 @@ template <> void propose<SlidingAttr>(CpuRanking &r) {
                             double(loads) / LoadsPerCycle,
                             double(axis.size) * fma.latency / TilesInFlight}) +
                   CyclesPerTile;
-    r.offer({SlidingAttr::get(r.context, r.lanes(), pixels), nullptr,
+    r.offer({SlidingAttr::get(r.context, lanes, pixels), nullptr,
              [=](const Sizes &sizes) {
                return piecesOf(sizes.of(inner), pixels, inner.isConstant()) *
                       tile;

@@ -11,8 +11,9 @@ static bool suitsWinograd(ConvOp conv) {
   auto isPlain = [](const WindowAxis &axis) {
     return axis.size == 3 && axis.stride == 1 && axis.spread == 1;
   };
-  return elementOf(conv).isF32() && window.size() == 2 &&
-         conv.getGroups() == 1 && llvm::all_of(window, isPlain) &&
+  return (elementOf(conv).isF32() || conv.getApproximate()) &&
+         window.size() == 2 && conv.getGroups() == 1 &&
+         llvm::all_of(window, isPlain) &&
          shapeOf(conv.getSource()).back().constant() >= LeastChannels;
 }
 

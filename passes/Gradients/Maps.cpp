@@ -136,6 +136,13 @@ public:
       accumulate(exponent, {g * (y * (y - 1)), mask});
       return true;
     }
+    if (auto real = dyn_cast<DequantizeOp>(op)) {
+      Scalar steps =
+          y.make<DequantizeOp>(y.type(), real.getX(), Scalar(1).like(y).value(),
+                               real.getZero(), real.getIsUnsigned());
+      accumulate(real.getScale(), {g * steps, mask});
+      return true;
+    }
     Scalar first = wide(op->getOperand(0));
     SmallVector<Scalar, 2> terms =
         chainRule(op, g, y, first, wide(op->getOperands().back()));

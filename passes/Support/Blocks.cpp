@@ -78,9 +78,10 @@ void offerBlock(GpuRanking &r, const Instruction &instruction,
   auto block = BlockAttr::get(r.context, instruction.name, rows, columns, lanes,
                               threads, ResidentThreads / threads, stages,
                               DimsAttr::get(r.context, splits));
-  auto packing = PackingAttr::get(r.context, /*width=*/1, /*step=*/1,
-                                  /*channel_unit=*/1, /*depth_unit=*/slice,
-                                  /*winograd=*/0);
+  auto packing =
+      PackingAttr::get(r.context, /*width=*/1, /*step=*/1,
+                       /*channel_unit=*/1, /*depth_unit=*/slice,
+                       /*winograd=*/0, /*joined=*/1, /*nibbles=*/false);
   r.offer({wrap(block), isCorrelation ? nullptr : packing, byRule});
 }
 

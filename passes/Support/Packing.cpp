@@ -1,5 +1,7 @@
 #include "Packing.h"
 
+#include "fusec/Graph/Scalar.h"
+
 namespace fusec {
 
 static Value pad(GraphBuilder &builder, Value value, size_t axis, Dim extent) {
@@ -33,8 +35,42 @@ static Value splitLastAxis(GraphBuilder &builder, Value value,
   return builder.view(split(view.getSource(), stored), axes);
 }
 
-Value packWeights(GraphBuilder &builder, Value weights, const Matrices &m,
+/// Each pair of the rows of `matrix` as one.
+static Value joinNibbles(GraphBuilder &builder, Value matrix) {
+  Shape shape = shapeOf(matrix);
+  shape[0] = floorDiv(shape[0], 2);
+  auto rows = [&](int64_t first) {
+    return builder.view(matrix, {{0, shape[0], first, 2}, {1, shape[1]}});
+  };
+  Type byte = elementOf(matrix);
+  return builder.map(shape, byte, {rows(0), rows(1)}, [&](ValueRange x) {
+    Scalar low = Scalar(builder, x[0], byte) & 15;
+    return (low | Scalar(builder, x[1], byte).apply<arith::ShLIOp>(4)).value();
+  });
+}
+
+Value sumWeights(GraphBuilder &builder, Value weights, const Matrices &m) {
+  int64_t rows = m.isTransposed ? m.taps : 1;
+  Shape shape = m.batch;
+  shape.append({rows, m.taps / rows * m.channels(), m.groups * m.columns});
+  Value terms =
+      builder.convert(builder.reshape(weights, shape), builder.getI32Type());
+  Value totals = builder.reduce(Combiner::Add, terms, rankOf(terms) - 2);
+  shape.erase(shape.end() - 2);
+  return builder.reshape(totals, shape);
+}
+
+Value packWeights(GraphBuilder &builder, Value weights, Matrices m,
                   PackingAttr packing) {
+  if (packing.getNibbles()) {
+    weights = joinNibbles(builder, weights);
+    m.depthAxes = {shapeOf(weights)[0]};
+  }
+  if (packing.getJoined() > 1) {
+    m.taps /= packing.getJoined();
+    m.depthAxes = {m.channels() * packing.getJoined()};
+    weights = builder.reshape(weights, {m.taps, m.channels(), m.columns});
+  }
   size_t batch = m.batch.size();
   auto reshape = [&](Value value, ArrayRef<Dim> rest) {
     Shape shape = m.batch;

@@ -16,6 +16,8 @@ struct Candidate {
   PackingAttr packing;
   /// The cycles that it takes. Null for the generic loops, which come last.
   std::function<double(const Sizes &)> cycles;
+  /// Whether it needs the weights' totals too: see `fc.unpack`.
+  bool needsTotals = false;
 };
 
 /// For an algorithm that has no rival: it beats every offer with a real cost.
@@ -45,13 +47,18 @@ public:
     return matrices.isExplicit && pixelAxis(&layoutOf(0));
   }
   /// The first instruction of `processor` that takes the product's types and
-  /// passes `test`. Null if there is none.
-  const Instruction *findInstruction(const auto &processor, auto test) const {
+  /// passes `test`, or `f32` for a kernel that converts them `toFloats`. Null
+  /// if there is none.
+  const Instruction *findInstruction(const auto &processor, auto test,
+                                     bool toFloats = false) const {
     auto has = [&](StringRef feature) { return processor.has(feature); };
+    auto typeOf = [&](Value tensor) {
+      return toFloats ? FUSEC_FLOAT32 : abiType(elementOf(tensor));
+    };
     for (const Instruction &row : Instruction::all())
-      if (row.accepts(abiType(elementOf(anchor->getOperand(0))),
-                      abiType(elementOf(anchor->getOperand(1))),
-                      abiType(elementOf(anchor->getResult(0)))) &&
+      if (row.accepts(typeOf(anchor->getOperand(0)),
+                      typeOf(anchor->getOperand(1)),
+                      typeOf(anchor->getResult(0))) &&
           llvm::any_of(row.needs, has) && test(row))
         return &row;
     return nullptr;

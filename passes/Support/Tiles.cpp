@@ -16,6 +16,8 @@ constexpr double MissCyclesPerRow = 0.05, MissCyclesPerColumn = 0.15;
 constexpr double CyclesPerTile = 8;
 /// Adding up the lanes of a narrow tile's sum.
 constexpr double CyclesPerNarrowSum = 6;
+/// With a longer epilogue, a copy for each sum would cost much code and spill.
+constexpr int64_t MostUnrolledOps = 16;
 /// Prefetching hides the rest of the shorter of computing and waiting.
 constexpr double UnhiddenShare = 0.25;
 
@@ -62,6 +64,17 @@ int64_t TileWork::directBand() const {
   return bandOf(rowBytes, LeastBand, MostBand);
 }
 
+/// A first layer has too few channels to fill a step. But the taps along a line
+/// read neighbouring pixels, whose channels run on into each other.
+int64_t TileWork::joinedTaps(const Instruction &instruction) const {
+  auto conv = dyn_cast<ConvOp>(ranking.anchor);
+  if (!conv || conv.getGroups() > 1 || ranking.matrices.isTransposed ||
+      isMultiple(ranking.matrices.channels(), instruction.depth))
+    return 1;
+  WindowAxis axis = conv.getWindow().back();
+  return axis.dilation == 1 ? axis.size : 1;
+}
+
 void TileWork::offer(Wrap wrap, bool narrow) const {
   const Matrices &m = ranking.matrices;
   bool hasAdjacentChannels =
@@ -69,38 +82,45 @@ void TileWork::offer(Wrap wrap, bool narrow) const {
   if (narrow && (!hasAdjacentChannels || product(m.batch) != 1 ||
                  !isStatic({m.channels(), m.columns})))
     return;
-  const Instruction *instruction =
-      ranking.findInstruction(ranking.cpu, [&](const Instruction &row) {
-        return row.depth == 1 ||
-               (packs && !narrow && !winograd && hasAdjacentChannels &&
-                isMultiple(m.channels(), row.depth));
-      });
+  const Instruction *instruction = ranking.findInstruction(
+      ranking.cpu,
+      [&](const Instruction &row) {
+        return row.depth == 1 || (packs && !narrow);
+      },
+      /*toFloats=*/winograd || isa<ScaledContractOp>(ranking.anchor));
   if (!instruction)
     return;
+  int64_t joined = joinedTaps(*instruction);
+  bool isLong = instruction->sum == FUSEC_INT32 &&
+                ranking.op.countScalarOps() > MostUnrolledOps;
 
   int64_t lanes = ranking.lanes();
   int64_t units =
       llvm::divideCeilSigned(ranking.sizes.of(m.columns), narrow ? 1 : lanes);
   for (int64_t columns = 1; columns <= std::min(units, MostColumns); ++columns)
-    for (int64_t height = 1; height <= MostTileRows; ++height) {
+    for (int64_t height = instruction->rows; height <= MostTileRows;
+         height += instruction->rows) {
       // The sums, the weights that several rows share, and one input.
-      if (height * columns + (height > 1 ? columns : 0) + 1 +
-              instruction->temporaries >
+      if (height * columns + (height > 1 ? columns * instruction->rows : 0) +
+              1 + instruction->temporaries >
           ranking.cpu.vectorRegisters)
         break;
       bool prefetch =
           !narrow && height > 1 && weightBytes > ranking.cpu.cacheBytes;
       auto tile =
           TileAttr::get(ranking.context, instruction->name, lanes, height,
-                        columns, narrow, prefetch, Unroll, StraightSteps);
+                        columns, narrow, prefetch, Unroll, StraightSteps,
+                        /*rolled=*/isLong && height > 1 && !narrow);
       auto packing = PackingAttr::get(
           ranking.context, /*width=*/narrow ? 1 : tile.getWidth(),
-          /*step=*/instruction->depth, /*channel_unit=*/narrow ? lanes : 1,
-          /*depth_unit=*/1, winograd);
+          /*step=*/instruction->depth,
+          /*channel_unit=*/narrow ? lanes : instruction->depth,
+          /*depth_unit=*/1, winograd, joined, nibbles);
       ranking.offer({wrap(tile), packs ? packing : nullptr,
                      [work = *this, tile, instruction](const Sizes &sizes) {
                        return work.cyclesOf(tile, *instruction, sizes);
-                     }});
+                     },
+                     instruction->takesBytes()});
     }
 }
 
@@ -110,11 +130,14 @@ double TileWork::cyclesOf(TileAttr tile, const Instruction &instruction,
   bool narrow = tile.getNarrow();
   int64_t height = tile.getRows(), outputs = sizes.of(m.columns);
   int64_t taps = winograd ? 1 : sizes.of(ArrayRef(m.depthAxes).drop_back());
-  int64_t steps = taps * llvm::divideCeilSigned(sizes.of(m.channels()),
-                                                narrow ? tile.getLanes()
-                                                       : instruction.depth);
+  int64_t joined = joinedTaps(instruction);
+  int64_t steps =
+      taps / joined *
+      llvm::divideCeilSigned(sizes.of(m.channels()) * joined,
+                             narrow ? tile.getLanes() : instruction.depth);
   auto block = [&](int64_t columns) {
-    return columns ? double(steps) * stepCycles(instruction, height, columns) +
+    return columns ? double(steps) * (stepCycles(instruction, height, columns) +
+                                      cyclesPerLoad * double(columns)) +
                          double(height * columns) *
                              (narrow ? CyclesPerNarrowSum : cyclesPerSum) +
                          CyclesPerTile
@@ -134,8 +157,9 @@ double TileWork::cyclesOf(TileAttr tile, const Instruction &instruction,
   int64_t count = rows(sizes);
   // Batches tend to be powers of two, like the trial sizes, and lengths don't.
   bool isExact = isStatic(ArrayRef(m.rowAxes).drop_front());
-  double compute =
-      across * piecesOf(count, height, isExact) + cyclesPerRow * double(count);
+  double compute = across * piecesOf(count, height, isExact) +
+                   cyclesPerRow * double(count) +
+                   cyclesPerWeights * double(steps * units);
   double memory =
       streamsWeights() ? double(weightBytes) / MemoryBytesPerCycle : 0;
   double cycles =

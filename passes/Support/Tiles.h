@@ -57,11 +57,16 @@ public:
   /// algorithm, if any. That makes one product for each point, with one tap.
   bool packs = true;
   int64_t winograd = 0;
-  /// Beside the multiplications: to finish and store a vector of sums, and to
-  /// prepare a row.
-  double cyclesPerSum = 1.5, cyclesPerRow = 0;
+  /// For an `fc.scaled_contract`: whether two weights share a byte.
+  bool nibbles = false;
+  /// Beside the multiplications: to finish and store a vector of sums, to
+  /// prepare a row, and to convert a vector of weights in each step or just
+  /// once.
+  double cyclesPerSum = 1.5, cyclesPerRow = 0, cyclesPerLoad = 0,
+         cyclesPerWeights = 0;
 
 private:
+  int64_t joinedTaps(const Instruction &instruction) const;
   BlockingAttr blockingFor(TileAttr tile, bool isAcross) const;
   double cyclesOf(TileAttr tile, const Instruction &instruction,
                   const Sizes &sizes) const;

@@ -27,6 +27,18 @@ bool hasDotProduct() {
 #endif
 }
 
+bool hasByteMatrices() {
+#if defined(_WIN32)
+  constexpr DWORD Feature = 66; // PF_ARM_V82_I8MM_INSTRUCTIONS_AVAILABLE
+  return IsProcessorFeaturePresent(Feature);
+#elif defined(__APPLE__)
+  return os::kernelFlag("hw.optional.arm.FEAT_I8MM");
+#else
+  constexpr unsigned long Feature = 1 << 13; // HWCAP2_I8MM
+  return getauxval(AT_HWCAP2) & Feature;
+#endif
+}
+
 } // namespace
 
 const Architecture HostArchitecture = Architecture::Arm;
@@ -37,7 +49,8 @@ std::span<const char *const> levels() {
 }
 
 bool hasFeature(std::string_view name) {
-  return name == "dotprod" && hasDotProduct();
+  return name == "dotprod" ? hasDotProduct()
+                           : name == "i8mm" && hasByteMatrices();
 }
 
 /// FPCR: flush to zero.

@@ -98,14 +98,9 @@ private:
       return "--static does not go with " + system.name.str();
     options.isSmall = wantsSmall.value_or(system.isWeb());
 
-    // This machine says nothing about those of another system.
     const Cpu &baseline = Cpu::baselineOf(system);
-    if (options.cpus.empty() && &system == &native)
-      options.cpus = {host};
-    else if (options.cpus.empty())
-      for (const Cpu &cpu : Cpu::all())
-        if (cpu.isCommon && cpu.architecture == baseline.architecture)
-          options.cpus.push_back(&cpu);
+    if (options.cpus.empty() && wantsCpu)
+      chooseCpus(&system == &native);
     for (const Cpu *cpu : options.cpus)
       if (cpu->architecture != baseline.architecture)
         return "--cpu " + cpu->name.str() + " is not a processor of " +
@@ -113,6 +108,24 @@ private:
     if (!wantsCpu)
       options.cpus.clear();
     return "";
+  }
+
+  /// This machine's, if the system is its own: it says nothing about those of
+  /// another system. Further features serve only quantized models, so others
+  /// don't come to depend on them.
+  void chooseCpus(bool isNative) {
+    std::optional<bool> isQuantized;
+    for (const Cpu &cpu : Cpu::all()) {
+      if (isNative ? !options.cpus.empty() ||
+                         !fusec_host_supports(cpu.name.str().c_str())
+                   : !cpu.isCommon ||
+                         cpu.architecture != options.system->triple().getArch())
+        continue;
+      if (!cpu.extensions().empty() && !isQuantized)
+        isQuantized = isQuantizedModel(options.model);
+      if (cpu.extensions().empty() || *isQuantized)
+        options.cpus.push_back(&cpu);
+    }
   }
 
   std::vector<Option> table() {

@@ -71,6 +71,9 @@ void explainAsText(const Report &report, llvm::raw_ostream &out) {
             << wrap(listByPath(kernel), true);
       if (!kernel.refusal.empty())
         out << '\n' << wrap("(not fused: " + kernel.refusal + ")", true);
+      if (!kernel.whyNotInteger.empty())
+        out << '\n'
+            << wrap("(not integer: " + kernel.whyNotInteger + ")", true);
       out << '\n';
     }
   }
@@ -135,6 +138,9 @@ private:
               llvm::json::Array(llvm::map_range(kernel.results, toUtf8)));
     if (!kernel.refusal.empty())
       text("not_fused", kernel.refusal);
+    attribute("integer", kernel.isInteger);
+    if (!kernel.whyNotInteger.empty())
+      text("not_integer", kernel.whyNotInteger);
   }
 
   void fields(const OperandReport &operand) {
@@ -189,6 +195,8 @@ void drawVariant(const Signature &signature, const VariantReport &variant,
       lines.push_back(node.str());
     if (!kernel.refusal.empty())
       lines.push_back("not fused: " + kernel.refusal);
+    if (!kernel.whyNotInteger.empty())
+      lines.push_back("not integer: " + kernel.whyNotInteger);
     out << "    " << id("kernel", index) << " [" << label(lines)
         << (kernel.refusal.empty() ? "" : ", style=filled, fillcolor=moccasin")
         << "];\n";

@@ -25,6 +25,9 @@ struct KernelReport {
   std::vector<std::string> results;
   /// Why it is not part of another kernel, if that was considered.
   std::string refusal;
+  /// Whether it multiplies integers, and why not if its values are quantized.
+  bool isInteger = false;
+  std::string whyNotInteger;
 };
 
 struct VariantReport {

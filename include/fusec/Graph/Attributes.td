@@ -54,19 +54,25 @@ def Fc_PackingAttr : Fc_Struct<"Packing", "packing"> {
     They become [batch..., groups, blocks, depth, width], padded with zeros. A
     block is `width` output channels. The depth runs over the taps, and for each
     over the input channels, padded to a multiple of `channel_unit`. As a whole
-    it is padded to a multiple of `depth_unit`.
+    it is padded to a multiple of `depth_unit`. Each `joined` neighbouring taps
+    count as one with all their channels, which are then padded only once.
 
     With a `step`, each run of that many rows is stored transposed, so that the
     weights which one instruction adds up are neighbours.
 
+    With `nibbles`, each pair of rows shares one, the first in the low four bits.
+
     With `winograd`, the taps are replaced by the points of that size of
-    Winograd's algorithm, in the accumulator's type.
+    Winograd's algorithm, in `f32`.
   }];
   let parameters = (ins Fc_Count:$width, Fc_CountOr<1>:$step,
                         Fc_CountOr<1>:$channel_unit, Fc_CountOr<1>:$depth_unit,
-                        Fc_CountOr<0>:$winograd);
+                        Fc_CountOr<0>:$winograd, Fc_CountOr<1>:$joined,
+                        Fc_Flag:$nibbles);
   let extraClassDeclaration = [{
     int64_t tapsFor(const ::fusec::Matrices &matrices) const;
+    /// Of one of those taps, with their padding.
+    ::fusec::Dim channelsFor(const ::fusec::Matrices &matrices) const;
     ::fusec::Shape shapeFor(const ::fusec::Matrices &matrices) const;
   }];
 }

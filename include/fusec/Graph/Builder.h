@@ -61,14 +61,14 @@ public:
   Value reduce(Combiner combiner, Value source, ArrayRef<int64_t> axes,
                int64_t block = 0);
   /// Like `conv` and `correlate`, it sums in at least 32 bits, and its result
-  /// has that type.
-  Value contract(Value lhs, Value rhs);
+  /// has that type. `zero` is that of the left operand, if it has one.
+  Value contract(Value lhs, Value rhs, Value zero = {});
   /// `extents` are the result's spatial ones. Where symbolic, they may be
   /// simpler forms of WindowAxis::outputExtent, which is the default.
   Value window(Combiner combiner, Value source, const Window &window,
                ArrayRef<Dim> extents = {});
   Value conv(Value source, Value weights, const Window &window, int64_t groups,
-             ArrayRef<Dim> extents = {});
+             ArrayRef<Dim> extents = {}, Value zero = {});
   /// `window` has no spreads.
   Value correlate(Value source, Value factors, const Window &window,
                   int64_t groups);

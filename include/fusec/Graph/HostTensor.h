@@ -46,6 +46,9 @@ private:
   std::shared_ptr<char> storage;
 };
 
+/// The scalar that all of `tensor` holds, if it is such a constant. Else null.
+TypedAttr uniformValueOf(Value tensor);
+
 /// `value` as the nearest number of the floating-point type `type`.
 double roundTo(FloatType type, double value);
 

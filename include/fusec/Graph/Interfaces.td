@@ -40,8 +40,10 @@ def Fc_ProductOp : Fc_Interface<"ProductOp"> {
     its own. Both are widened to the result's, the accumulator, which is never
     half precision.
   }];
-  let methods = [InterfaceMethod<"Its shape as matrix products",
-                                 "::fusec::Matrices", "getMatrices">];
+  let methods = [
+    InterfaceMethod<"Its shape as matrix products", "::fusec::Matrices", "getMatrices">,
+    Fc_Question<"What is taken from each left factor, or null", "::mlir::Value",
+                "getZeroPoint", "::fusec::zeroPointOf($_op)">];
   let verify = "return ::fusec::verifyProductTypes($_op);";
 }
 
@@ -53,7 +55,7 @@ def Fc_LocalOp : Fc_Interface<"LocalOp"> {
     InterfaceMethod<"What gives that box, for each spatial axis",
                     "::fusec::Window", "getWindow">,
     InterfaceMethod<"Whether its own padding acts as `fill` would", "bool",
-                    "padsWith", (ins "const ::llvm::APFloat &":$fill)>,
+                    "padsWith", (ins "::mlir::TypedAttr":$fill)>,
     InterfaceMethod<"Sets each axis's `before`, then each `after`", "void",
                     "setPads", (ins "::llvm::ArrayRef<::fusec::Dim>":$pads)>];
 }

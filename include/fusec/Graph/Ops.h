@@ -61,6 +61,7 @@ struct Matrices {
   bool isExplicit = false;
   /// Whether each group is one channel.
   bool isDepthwise = false;
+  bool isTransposed = false;
   /// False if the phases of a transposed convolution don't know their taps.
   bool isRegular = true;
 
@@ -84,6 +85,11 @@ class ScheduleAttr;
 /// Whether `op` is the only map in `anchor`'s kernel, and has its shape.
 bool isEpilogue(Operation *op, Operation *anchor);
 LogicalResult verifyProductTypes(Operation *op);
+template <typename Product> Value zeroPointOf(Product op) {
+  if constexpr (requires { op.getZero(); })
+    return op.getZero();
+  return {};
+}
 
 } // namespace fusec
 
@@ -105,6 +111,9 @@ constexpr llvm::StringLiteral ModelName = "main";
 constexpr llvm::StringLiteral NameAttrName = "fc.name";
 /// On an op that computes: the numbers of the results that may be rounded.
 constexpr llvm::StringLiteral RoundableAttrName = "fc.roundable";
+
+/// On a product of quantized values: why it is computed in floats.
+constexpr llvm::StringLiteral NotIntegerAttrName = "fc.not_integer";
 
 RankedTensorType tensorType(ArrayRef<Dim> shape, Type element);
 Shape shapeOf(Type tensor);

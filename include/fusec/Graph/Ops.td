@@ -23,9 +23,10 @@ class Fc_TensorOp<string mnemonic, list<Trait> traits = [], string prefix = "">
 class Fc_Anchor<list<string> answers = []>
     : DeclareOpInterfaceMethods<Fc_AnchorOp, answers>;
 defvar Fc_Product = DeclareOpInterfaceMethods<Fc_ProductOp>;
+defvar Fc_ZeroPoint = 0DTensorOf<[I8, UI8]>;
 defvar Fc_LocalMethods = [{
   ::fusec::Window getWindow();
-  bool padsWith(const ::llvm::APFloat &fill);
+  bool padsWith(::mlir::TypedAttr fill);
 }];
 
 class Fc_RegionOp<string mnemonic, list<Trait> traits = []>
@@ -203,11 +204,16 @@ def Fc_ConvOp : Fc_TensorOp<"conv",
     been moved `spreads` apart, with zeros between them and in the padding. A
     spread makes a transposed convolution. Pads may be negative. The extents of
     the weights are static.
+
+    A `zero` is taken from each element of the source, but not from the padding.
+    Integer sums are exact, unless they are marked `approximate`: then a kernel
+    may compute them in floats.
   }];
   let arguments = (ins AnyRankedTensor:$source, AnyStaticShapeTensor:$weights,
+                       Optional<Fc_ZeroPoint>:$zero,
                        DenseI64ArrayAttr:$strides, DenseI64ArrayAttr:$dilations,
                        DenseI64ArrayAttr:$spreads, Fc_DimsAttr:$pads,
-                       I64Attr:$groups);
+                       I64Attr:$groups, UnitAttr:$approximate);
   let extraClassDeclaration = Fc_LocalMethods;
 }
 
@@ -229,8 +235,24 @@ def Fc_CorrelateOp : Fc_TensorOp<"correlate",
 def Fc_ContractOp : Fc_TensorOp<"contract",
     [Fc_Anchor<["getKind", "getTerms"]>, Fc_Product]> {
   let summary = "Multiplies matrices: [batch..., M, K] by [batch..., K, N]";
-  let description = [{ The ranks are equal. A batch extent of 1 broadcasts. }];
-  let arguments = (ins AnyRankedTensor:$lhs, AnyRankedTensor:$rhs);
+  let description = [{
+    The ranks are equal. A batch extent of 1 broadcasts. A `zero` is taken from
+    each element of `lhs`.
+  }];
+  let arguments = (ins AnyRankedTensor:$lhs, AnyRankedTensor:$rhs,
+                       Optional<Fc_ZeroPoint>:$zero);
+}
+
+def Fc_ScaledContractOp : Fc_TensorOp<"scaled_contract",
+    [Fc_Anchor<["getKind", "getTerms"]>, Fc_Product]> {
+  let summary = "Multiplies floats, [batch..., M, K], by quantized weights, [K, N]";
+  let description = [{
+    Weight `[k, n]` stands for `(weights[k, n] - zeros[b, n]) * scales[b, n]`,
+    where `b` is `k / block`. In those two, an extent of 1 broadcasts.
+  }];
+  let arguments = (ins RankedTensorOf<[AnyFloat]>:$lhs, 2DTensorOf<[I8, UI8]>:$weights,
+                       2DTensorOf<[AnyFloat]>:$scales, 2DTensorOf<[I8, UI8]>:$zeros,
+                       I64Attr:$block);
 }
 
 //===----------------------------------------------------------------------===//
@@ -304,8 +326,13 @@ def Fc_UnpackOp : Fc_TensorOp<"unpack"> {
   let description = [{
     They are a product's, or the table of a gather, whose rows are their output
     channels.
+
+    `totals` are the sums of each output channel's weights, as [batch..., 1,
+    columns], or one row for each tap of a transposed convolution. A kernel that
+    multiplies bytes as they are needs them to take off the zero point.
   }];
-  let arguments = (ins AnyRankedTensor:$source, Fc_PackingAttr:$packing);
+  let arguments = (ins AnyRankedTensor:$source, Optional<RankedTensorOf<[I32]>>:$totals,
+                       Fc_PackingAttr:$packing);
 }
 
 def Fc_YieldOp : Fc_Op<"yield",
@@ -323,6 +350,22 @@ def Fc_PReluOp : Fc_Op<"prelu", [Pure, SameOperandsAndResultType]> {
   let arguments = (ins AnyFloat:$x, AnyFloat:$slope);
   let results = (outs AnyFloat:$result);
   let assemblyFormat = "operands attr-dict `:` type($result)";
+}
+
+def Fc_QuantizeOp : Fc_Op<"quantize", [Pure, AllTypesMatch<["zero", "result"]>]> {
+  let summary = "x / scale, rounded to even, plus zero, saturated; NaN is the least";
+  let arguments = (ins F32:$x, F32:$scale, AnyTypeOf<[I8, I16]>:$zero,
+                       UnitAttr:$is_unsigned);
+  let results = (outs AnyTypeOf<[I8, I16]>:$result);
+  let assemblyFormat = "operands attr-dict `:` type($result)";
+}
+
+def Fc_DequantizeOp : Fc_Op<"dequantize", [Pure, AllTypesMatch<["x", "zero"]>]> {
+  let summary = "(x - zero) * scale";
+  let arguments = (ins AnySignlessInteger:$x, F32:$scale, AnySignlessInteger:$zero,
+                       UnitAttr:$is_unsigned);
+  let results = (outs F32:$result);
+  let assemblyFormat = "operands attr-dict `:` type($x)";
 }
 
 def Fc_IndexOp : Fc_Op<"index", [Pure, HasParent<"MapOp">]> {

@@ -85,6 +85,11 @@ Scalar clamp(Scalar x, Scalar low, Scalar high);
 /// The remainder of integers, from 0 to `b - 1`, for a positive `b`.
 Scalar modulo(Scalar a, Scalar b);
 
+/// Between `f32` and the type of `zero`, as ONNX's QuantizeLinear and
+/// DequantizeLinear do.
+Scalar quantize(Scalar x, Scalar scale, Scalar zero);
+Scalar dequantize(Scalar x, Scalar scale, Scalar zero);
+
 Scalar abs(Scalar x);
 inline Scalar atan(Scalar x) { return x.apply<math::AtanOp>(); }
 inline Scalar ceil(Scalar x) { return x.apply<math::CeilOp>(); }

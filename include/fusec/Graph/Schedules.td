@@ -115,6 +115,20 @@ def Fc_SlidingAttr : Fc_CpuSchedule<"Sliding", "sliding"> {
   let knobs = "{Names[0], getPixels()}";
 }
 
+def Fc_StackedAttr : Fc_CpuSchedule<"Stacked", "stacked"> {
+  let summary = "Depthwise convolutions of bytes";
+  let description = [{
+    Each lane holds one channel's bytes from several lines, which the target's
+    multiply `instruction` adds up in one step.
+  }];
+  let parameters = (ins StringRefParameter<>:$instruction, Fc_Count:$lanes);
+  let suits = [{
+    keepsChannelsApart(kernel.getAnchor()) && kernel.getAnchorAs<ConvOp>() &&
+    !kernel.getPacking() && Instruction::named(getInstruction())
+  }];
+  let computesLines = "true";
+}
+
 def Fc_ChannelwiseAttr : Fc_CpuSchedule<"Channelwise", "channelwise"> {
   let summary = "A depthwise correlation, `vectors` of channels at a time";
   let parameters = (ins Fc_Count:$lanes, Fc_Count:$vectors);
@@ -136,10 +150,12 @@ def Fc_TileAttr : Fc_Struct<"Tile", "tile"> {
 
     The innermost loop is unrolled `unroll` times, and a reduction of up to
     `straight` steps has no loop. `prefetch` fetches the next block of weights.
+    A `rolled` tile has one copy of its epilogue, in a loop over the rows.
   }];
   let parameters = (ins StringRefParameter<>:$instruction, Fc_Count:$lanes,
                         Fc_Count:$rows, Fc_Count:$columns, Fc_Flag:$narrow,
-                        Fc_Flag:$prefetch, Fc_Count:$unroll, Fc_Count:$straight);
+                        Fc_Flag:$prefetch, Fc_Count:$unroll, Fc_Count:$straight,
+                        Fc_Flag:$rolled);
   let extraClassDeclaration = [{
     /// In output channels.
     int64_t getWidth() const { return getColumns() * (getNarrow() ? 1 : getLanes()); }
@@ -176,13 +192,17 @@ def Fc_TiledAttr : Fc_TiledSchedule<"Tiled", "tiled"> {
 
 def Fc_MatmulAttr : Fc_TiledSchedule<"Matmul", "matmul"> {
   let summary = "A matrix product or a 1x1 convolution, with packed weights";
-  let parameters = (ins "::fusec::TileAttr":$tile, Fc_Count:$band);
+  let description = [{
+    Its tiles dequantize the weights of an `fc.scaled_contract` as they go, unless
+    it `expands` each block once for the whole band.
+  }];
+  let parameters = (ins "::fusec::TileAttr":$tile, Fc_Count:$band, Fc_Flag:$expands);
   let suits = [{
     kernel.getPacking() && getTile().reads(kernel.getPacking()) &&
     kernel.getAnchorAs<ProductOp>().getMatrices().isExplicit
   }];
   let computesLines = "true";
-  let withBand = "get(getContext(), getTile(), band)";
+  let withBand = "get(getContext(), getTile(), band, getExpands())";
 }
 
 def Fc_WinogradAttr : Fc_TiledSchedule<"Winograd", "winograd"> {

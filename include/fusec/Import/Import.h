@@ -60,6 +60,9 @@ constexpr llvm::StringLiteral NodeCountAttrName = "fc.nodes",
                               OperatorsAttrName = "fc.operators",
                               DataFilesAttrName = "fc.files";
 
+/// Whether an ONNX file computes on quantized activations.
+bool isQuantizedModel(StringRef path);
+
 /// What an ONNX file says of itself, whether or not it can be imported.
 llvm::Expected<llvm::json::Value> describeModel(StringRef path);
 

@@ -41,6 +41,8 @@ struct PipelineOptions {
   Optimization level = Optimization::Full;
   /// On a CPU: whether 3x3 convolutions may use Winograd's algorithms.
   bool winograd = true;
+  /// Whether quantized values may stay integers.
+  bool quantized = true;
   /// On a CPU: whether two neighbouring kernels may become one.
   bool chains = true;
   /// On a CPU: overrules the cost model, if set.
@@ -50,8 +52,8 @@ struct PipelineOptions {
 
 /// From an imported model to planned kernels, in this order.
 enum class Phase : uint8_t {
-  /// The same for every processor. Up to its end the interpreter can run the
-  /// model.
+  /// The same for every CPU, and for every GPU. Up to its end the interpreter
+  /// can run the model.
   FormKernels,
   Schedule,
   /// One pass, before which --tune and --verify see the final kernels.

@@ -8,6 +8,55 @@ def FoldConstantsPass : ModelPass<"fc-fold-constants"> {
     Leaves alone what would grow a lot, such as a broadcast, and what would
     fail, so that the run reports it. Also erases dead ops.
   }];
+  let options = [
+    Option<"dequantize", "dequantize", "bool", "true",
+           "Whether quantized constants become floats">
+  ];
+}
+
+def StayQuantizedPass : ModelPass<"fc-stay-quantized"> {
+  let summary = "Move, select and pool quantized values as the integers that they are";
+  let description = [{
+    Views, reshapes, gathers, concats and maximum pools compute no new values.
+    So dequantizing can wait until after them, and quantizing can come first.
+    Where the two then meet with the same scale and zero point, they cancel. No
+    result changes.
+  }];
+}
+
+def QuantizeProductsPass : ModelPass<"fc-quantize-products"> {
+  let summary = "Multiply quantized values as integers, and scale the sums";
+  let description = [{
+    sum((x - a) * s * (w - b) * t) = sum((x - a) * (w - b)) * s * t, if `w` is
+    constant and neither scale varies within a sum. A pool that adds is such a
+    product, with weights of 1. A matrix product of floats by quantized weights
+    becomes an `fc.scaled_contract`. What stays in floats gets the reason as its
+    `fc.not_integer`.
+  }];
+  let options = [
+    Option<"gpu", "gpu", "bool", "false", "Leave every product in floats">
+  ];
+}
+
+def NarrowWeightsPass : ModelPass<"fc-narrow-weights"> {
+  let summary = "Give integer products signed bytes for weights";
+  let description = [{
+    That is what multiply instructions take. Less their zero point, a channel's
+    weights may need a shift `s` to fit: x*W = x*(W - s) + (x*1) * s. The second
+    product has only one column.
+  }];
+}
+
+def RequantizePass : ModelPass<"fc-requantize"> {
+  let summary = "Shorten the arithmetic between dequantizing and quantizing again";
+  let description = [{
+    The division by the new scale moves up through sums, products and PReLU into
+    the old scales and the constants, or else becomes a multiplication. Every
+    rounding to a whole number stays, but may go the other way next to a tie.
+
+    Each map then dequantizes its own operands, so that kernels pass each other
+    bytes, and takes the scales and zero points that are constant as literals.
+  }];
 }
 
 def LayoutPass : ModelPass<"fc-layout"> {
@@ -67,7 +116,8 @@ def SplitReductionsPass : ModelPass<"fc-split-reductions"> {
   let description = [{
     That keeps sums accurate, and gives threads something to share. A large
     reduction whose axes are not neighbours first takes the innermost of them, so
-    that it reads its source in order.
+    that it reads its source in order. The extremes of a normalization's result
+    first take its rows, which its own kernel can do.
   }];
 }
 
@@ -105,6 +155,14 @@ def OutlinePass : ModelPass<"fc-outline"> {
   let description = [{
     Afterwards a model holds only constants, guards, reshapes and kernels, and
     each of its outputs is written by a kernel.
+  }];
+}
+
+def ExpandQuantizationPass : ModelPass<"fc-expand-quantization"> {
+  let summary = "Spell `fc.quantize` and `fc.dequantize` in plain arithmetic";
+  let description = [{
+    A value that one kernel quantizes and dequantizes again is rounded and
+    clamped, but stays a float.
   }];
 }
 

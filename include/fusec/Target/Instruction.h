@@ -20,7 +20,7 @@ struct Instruction {
   FusecType left, right, sum;
   /// How many products it adds to each sum.
   int64_t depth = 1;
-  /// Its sums. A CPU's are one vector, and leave these at 1.
+  /// Its sums. A CPU's are one vector, which holds parts of that many `rows`.
   int64_t rows = 1, columns = 1;
   /// The cycles between two that are independent, and between two that are not.
   double interval = 0.5, latency = 4;
@@ -29,7 +29,10 @@ struct Instruction {
   /// Whether it rounds its factors, which the user must allow.
   bool rounds = false;
 
-  /// Whether operands of these types widen to its own without loss.
+  /// Whether it multiplies bytes as they are. Their zero point is then taken
+  /// off the sums, and so a left operand may have either sign.
+  bool takesBytes() const { return left == FUSEC_UINT8 || left == FUSEC_INT8; }
+  /// Whether operands of these types convert to its own without loss.
   bool accepts(FusecType leftFactor, FusecType rightFactor,
                FusecType total) const;
 

@@ -41,13 +41,14 @@ private:
     // sets.
     if (blocking.getAcross() && source.rowStride.is(1)) {
       stageRows(e, {source.first, source.columnStride, 1}, steps.count,
-                rows.count, strip, stripPitch, lanes);
+                rows.count, strip, stripPitch, lanes, kernel.zeroPoint());
       return {strip, 1, stripPitch};
     }
     if (source.first.element == tiler.leftType)
       return source;
     Index pitch = e.index(roundUp(depth, lanes));
-    stageRows(e, source, rows.count, steps.count, strip, pitch, lanes);
+    stageRows(e, source, rows.count, steps.count, strip, pitch, lanes,
+              kernel.zeroPoint());
     return {strip, pitch, 1};
   }
 

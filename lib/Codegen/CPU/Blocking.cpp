@@ -112,14 +112,15 @@ void BlockedProduct::pack(const Indices &matrix, Range slice, Range blocks) {
 void BlockedProduct::emitTile(const Indices &matrix, const Matrix &source,
                               Range rows, Range slice, const Block &block,
                               Index place) {
-  Indices offsets;
+  // Rows past the end compute the last one again.
+  auto offsetOf = [&](Index row) {
+    return row.is(0) || isMultiple(extents.rows, height)
+               ? row
+               : min(row, rows.count - 1);
+  };
   SmallVector<Pointer> sources;
-  for (int64_t row : llvm::seq(height)) {
-    // Rows past the end compute the last one again.
-    bool mayEnd = row > 0 && !isMultiple(extents.rows, height);
-    offsets.push_back(mayEnd ? min(row, rows.count - 1) : row);
-    sources.push_back(source.from(offsets.back(), 0).first);
-  }
+  for (int64_t row : llvm::seq(height))
+    sources.push_back(source.from(offsetOf(row), 0).first);
   auto waiting = [&](size_t sum) {
     return partialSums + (place + int64_t(sum) * lanes);
   };
@@ -140,9 +141,8 @@ void BlockedProduct::emitTile(const Indices &matrix, const Matrix &source,
       isLast,
       [&] {
         tiler.store(
-            sums, block,
-            [&](size_t row, Index column, Lanes active, Value sum) {
-              Index number = rows.first + offsets[row];
+            sums, block, [&](Index row, Index column, Lanes active, Value sum) {
+              Index number = rows.first + offsetOf(row);
               kernel.finish(
                   {coordinates(matrix, number, block.first + column), active},
                   sum);

@@ -36,6 +36,23 @@ Value sdot(Emitter &e, Value left, Value right, Value sums) {
   return call(e, "aarch64.neon.sdot", sums, {sums, right, left});
 }
 
+Value usmmla(Emitter &e, Value left, Value right, Value sums) {
+  return call(e, "aarch64.neon.usmmla", sums, {sums, left, right});
+}
+
+/// A product of two bytes fits 16 bits, and `sadalp` adds pairs of those in 32.
+Value smull(Emitter &e, Value left, Value right, Value sums) {
+  Type halves = e.widen(e.getI16Type(), widthOf(left));
+  Value wide = arith::ExtSIOp::create(e, halves, left);
+  Value products =
+      arith::MulIOp::create(e, wide, arith::ExtSIOp::create(e, halves, right));
+  return e.add(sums, call(e, "aarch64.neon.saddlp", sums, products));
+}
+
+Value wasmDot(Emitter &e, Value left, Value right, Value sums) {
+  return e.add(sums, call(e, "wasm.dot", sums, {left, right}));
+}
+
 } // namespace
 
 Value multiplyAdd(Emitter &e, const Instruction &instruction, Value left,
@@ -44,7 +61,10 @@ Value multiplyAdd(Emitter &e, const Instruction &instruction, Value left,
                               .Cases({"fma", "imul"}, plain)
                               .Case("pmaddwd", pmaddwd)
                               .Case("vpdpbusd", vpdpbusd)
-                              .Case("sdot", sdot);
+                              .Case("sdot", sdot)
+                              .Case("usmmla", usmmla)
+                              .Case("smull", smull)
+                              .Case("i32x4.dot", wasmDot);
   return emit(e, left, right, sums);
 }
 

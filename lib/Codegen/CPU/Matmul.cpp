@@ -1,8 +1,48 @@
 // Matrix products, and the 1x1 convolutions that are one.
+#include "ScaledWeights.h"
 #include "Staging.h"
-#include "Tile.h"
 
 namespace fusec::codegen {
+
+/// The sums of the pixels at `rows`, whose channels lie `stride` apart, times
+/// weights that it dequantizes as it goes.
+static Values multiplyScaled(const Kernel &kernel, const Tiler &tiler,
+                             ArrayRef<Pointer> rows, Index stride,
+                             const Block &block) {
+  Emitter &e = kernel.e;
+  int64_t lanes = tiler.lanesOf(block, 0).width;
+  Values zeros(rows.size() * tiler.columnsOf(block),
+               e.zero(tiler.sumType, lanes));
+  return foldWeightRows(kernel, tiler, block, zeros,
+                        [&](Index k, const Values &weights, Values sums) {
+                          Value *sum = sums.begin();
+                          for (Pointer row : rows) {
+                            Value x = e.load(row + k * stride, lanes, 0);
+                            for (Value weight : weights) {
+                              *sum = e.multiplyAdd(x, weight, *sum);
+                              ++sum;
+                            }
+                          }
+                          return sums;
+                        });
+}
+
+/// `block` with its weights dequantized into `to`, in rows of `width`.
+static Block expand(const Kernel &kernel, const Tiler &tiler, Block block,
+                    Pointer to, int64_t width) {
+  foldWeightRows(kernel, tiler, block, {},
+                 [&](Index k, const Values &weights, const Values &) {
+                   for (auto [column, weight] : llvm::enumerate(weights)) {
+                     int64_t lanes = widthOf(weight);
+                     kernel.e.store(weight,
+                                    to + (k * width + int64_t(column) * lanes),
+                                    lanes);
+                   }
+                   return Values();
+                 });
+  block.weights = to;
+  return block;
+}
 
 template <>
 Dim emit(MatmulAttr schedule, const Kernel &kernel, const Task &task) {
@@ -30,36 +70,56 @@ Dim emit(MatmulAttr schedule, const Kernel &kernel, const Task &task) {
     return at;
   };
 
-  // A band whose type is not the instruction's is converted first.
-  bool isStaged = source.stored != tiler.leftType;
-  Pointer staged = task.scratch.as(tiler.leftType);
-  Dim pitch = roundUp(channels, lanes);
+  int64_t width = schedule.getTile().getWidth(), step = tiler.instruction.depth;
+  Dim expandedBytes =
+      schedule.getExpands()
+          ? roundUp(channels * width * byteWidth(tiler.rightType),
+                    Cpu::CacheLineBytes)
+          : 0;
+
+  // A band that is not as the instruction needs it is converted first.
+  bool isStaged = !tiler.readsInPlace();
+  bool isOneRun = step > 1 && linear && isMultiple(channels, step) &&
+                  source.strides.back() == 1 &&
+                  source.stride(*linear) == channels;
+  Pointer staged = (task.scratch + e.index(expandedBytes)).as(tiler.leftType);
+  Dim pitch = isOneRun ? channels : roundUp(channels, std::max(lanes, step));
   Index channelStride = e.index(source.stride(pixels.size())), firstStaged;
   auto stageBand = [&](const Indices &outer, Index first, Index end) {
     firstStaged = first;
+    if (isOneRun)
+      return stageRun(e, source.at(positionOf(outer, first)),
+                      (min(end, rows) - first) * e.index(channels), staged,
+                      lanes, kernel.zeroPoint());
     e.loop(first, min(end, rows), [&](Index row) {
       Matrix line{source.at(positionOf(outer, row)), 0, channelStride};
       stageRows(e, line, 1, e.index(channels),
-                staged + (row - first) * e.index(pitch), 0, lanes);
+                staged + (row - first) * e.index(pitch), 0, lanes,
+                kernel.zeroPoint());
     });
   };
   Reduction reduction{e.index(channels), isStaged ? 1 : channelStride, 1};
 
   auto emitTile = [&](const Indices &outer, const Block &block, Index first,
                       Prefetch prefetch) {
-    SmallVector<Indices> positions;
+    // Rows past the end compute the last one again.
+    auto rowAt = [&](Index down) {
+      return down.is(0) || (rows % height).is(0) ? first + down
+                                                 : min(first + down, rows - 1);
+    };
     SmallVector<Pointer> sources;
-    for (int64_t step : llvm::seq(height)) {
-      // Rows past the end compute the last one again.
-      bool mayEnd = step > 0 && !(rows % height).is(0);
-      Index row = mayEnd ? min(first + step, rows - 1) : first + step;
-      positions.push_back(positionOf(outer, row));
-      sources.push_back(isStaged ? staged + (row - firstStaged) * e.index(pitch)
-                                 : source.at(positions.back()));
-    }
-    tiler.store(tiler.multiply(sources, block, 0, {reduction}, prefetch), block,
-                [&](size_t row, Index channel, Lanes active, Value value) {
-                  Indices at = positions[row];
+    for (int64_t down : llvm::seq(height))
+      sources.push_back(isStaged ? staged + (rowAt(down) - firstStaged) *
+                                                e.index(pitch)
+                                 : source.at(positionOf(outer, rowAt(down))));
+    Values sums =
+        isa<ScaledContractOp>(kernel.anchor) && !schedule.getExpands()
+            ? multiplyScaled(kernel, tiler, sources, reduction.sourceStep,
+                             block)
+            : tiler.multiply(sources, block, 0, {reduction}, prefetch);
+    tiler.store(sums, block,
+                [&](Index down, Index channel, Lanes active, Value value) {
+                  Indices at = positionOf(outer, rowAt(down));
                   at.push_back(block.first + channel);
                   kernel.finish({at, active}, value);
                 });
@@ -70,7 +130,10 @@ Dim emit(MatmulAttr schedule, const Kernel &kernel, const Task &task) {
     // There is one group.
     Indices matrix = outer;
     matrix.resize(matrices.batch.size() + 1);
-    tiler.withBlock(matrix, number, [&](const Block &block) {
+    tiler.withBlock(matrix, number, [&](Block block) {
+      if (schedule.getExpands())
+        block = expand(kernel, tiler, block, task.scratch.as(tiler.rightType),
+                       width);
       Index share = tiler.prefetchShare(endTile - firstTile);
       e.loop(firstTile, endTile, [&](Index tile) {
         emitTile(outer, block, tile * height,
@@ -96,7 +159,7 @@ Dim emit(MatmulAttr schedule, const Kernel &kernel, const Task &task) {
                          });
       });
   Dim stagedRows = isStaged ? min(product(rowAxes), bandTiles * height) : 0;
-  return stagedRows * pitch * byteWidth(tiler.leftType);
+  return expandedBytes + stagedRows * pitch * byteWidth(tiler.leftType);
 }
 
 } // namespace fusec::codegen

@@ -16,7 +16,8 @@ public:
       : schedule(schedule), kernel(kernel), e(kernel.e),
         pool(dyn_cast<WindowOp>(kernel.anchor)),
         window(cast<LocalOp>(kernel.anchor).getWindow()),
-        source(shapeOf(kernel.anchor->getOperand(0))) {}
+        source(shapeOf(kernel.anchor->getOperand(0))),
+        sumType(widen(elementOf(kernel.anchor->getResult(0)))) {}
 
   void emit(const Task &task) {
     ArrayRef<Dim> pixels = ArrayRef(kernel.domain).drop_back();
@@ -54,7 +55,7 @@ private:
     e.coverWithVectors(source.back(), width, [&](Index channel, Lanes lanes) {
       at.back() = channel;
       Combiner combiner = pool ? pool.getCombiner() : Combiner::Add;
-      Values sums(count, identity(e, combiner, e.getF32Type(), width));
+      Values sums(count, identity(e, combiner, sumType, width));
       sums = accumulate({at, lanes}, {}, sums, atEdge);
       for (auto [pixel, sum] : llvm::enumerate(sums)) {
         Indices to = at;
@@ -124,20 +125,22 @@ private:
       from[a + 1] = e.tapAt(window[a], from[a + 1], k) / window[a].spread;
     const Access &input = kernel.operand(0);
     Pointer first = input.at(from);
-    return e.loadAs(e.getF32Type(),
-                    first + e.index(input.stride(window.size()) * pixelsOn),
-                    at.lanes, e.index(input.stride(window.size() + 1)));
+    return loadFactors(
+        e, sumType, first + e.index(input.stride(window.size()) * pixelsOn),
+        kernel.zeroPoint(), at.lanes, e.index(input.stride(window.size() + 1)));
   }
 
   Value weight(const Position &at, Indices tap) {
     tap.append({0, at.coordinates.back()});
     if (pool)
       return {};
-    return e.convert(kernel.operand(1).load({tap, at.lanes}), e.getF32Type());
+    const Access &weights = kernel.operand(1);
+    return e.loadAs(sumType, weights.at(tap), at.lanes,
+                    e.index(weights.strides.back()));
   }
 
   Value step(Value sum, Value value, Value weight) {
-    return pool ? combine(e, pool.getCombiner(), e.getF32Type(), sum, value)
+    return pool ? combine(e, pool.getCombiner(), sumType, sum, value)
                 : e.multiplyAdd(value, weight, sum);
   }
 
@@ -147,6 +150,7 @@ private:
   WindowOp pool;
   Window window;
   Shape source;
+  Type sumType;
 };
 
 } // namespace

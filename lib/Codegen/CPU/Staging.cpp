@@ -26,14 +26,15 @@ void transpose(Emitter &e, Values &square) {
 
 /// One square of stageRows, for a source whose columns are contiguous.
 void stageSquare(Emitter &e, const Matrix &from, Lanes rows, Lanes columns,
-                 Pointer to, Index pitch) {
+                 Pointer to, Index pitch, Pointer zero) {
   auto within = [](int64_t lane, Lanes lanes) {
     return min(lane, lanes.active - 1);
   };
   Values square;
   for (int64_t column : llvm::seq(columns.width))
-    square.push_back(e.loadAs(
-        to.element, from.from(0, within(column, columns)).first, rows));
+    square.push_back(loadFactors(e, to.element,
+                                 from.from(0, within(column, columns)).first,
+                                 zero, rows));
   // The columns are more streams, and shorter, than the processor follows.
   if (rows.active.is(rows.width) && columns.active.is(columns.width))
     for (int64_t column : llvm::seq(columns.width))
@@ -46,21 +47,82 @@ void stageSquare(Emitter &e, const Matrix &from, Lanes rows, Lanes columns,
     e.store(square[row], to + within(row, rows) * pitch, rows.width);
 }
 
+/// Covers `count` elements of `to` with vectors. Bytes have no cheap masks, so
+/// their last vector overlaps, or is narrower.
+void coverRun(Emitter &e, Index count, int64_t lanes, bool hasBytes,
+              function_ref<void(Index, Lanes)> body) {
+  if (!hasBytes || e.fastMaskedStores)
+    return e.forEachVector(0, count, lanes, body);
+  e.when(
+      lanes <= count,
+      [&] {
+        e.loop(0, count, lanes,
+               [&](Index at) { body(min(at, count - lanes), lanes); });
+      },
+      [&] { e.loop(0, count, [&](Index at) { body(at, {}); }); });
+}
+
+/// As many integers of `type` as take the room of `lanes` sums.
+int64_t lanesOf(Type type, int64_t lanes) {
+  return type.isFloat() ? lanes : lanes * 4 / byteWidth(type);
+}
+
+/// Interleaves a few planes of `count` elements each.
+void stagePlanes(Emitter &e, const Matrix &from, Index count, int64_t planes,
+                 Pointer to, int64_t lanes, Pointer zero) {
+  coverRun(e, count, lanes, /*hasBytes=*/true, [&](Index at, Lanes active) {
+    Values parts;
+    for (int64_t plane : llvm::seq(planes))
+      parts.push_back(
+          loadFactors(e, to.element, from.from(at, plane).first, zero, active));
+    if (active.width == 1) {
+      for (auto [plane, part] : llvm::enumerate(parts))
+        e.store(part, to + (at * planes + int64_t(plane)));
+      return;
+    }
+    Value all = parts[0];
+    for (Value part : llvm::drop_begin(parts))
+      all = e.shuffle(all, part,
+                      llvm::to_vector(llvm::seq(widthOf(all) + lanes)));
+    SmallVector<int64_t> picks;
+    for (int64_t lane : llvm::seq(lanes * planes))
+      picks.push_back(lane % planes * lanes + lane / planes);
+    e.store(e.shuffle(all, all, picks), to + at * planes,
+            {lanes * planes, active.active * planes});
+  });
+}
+
 } // namespace
 
+void stageRun(Emitter &e, Pointer from, Index count, Pointer to, int64_t lanes,
+              Pointer zero) {
+  int64_t width = lanesOf(to.element, lanes);
+  while (width > lanes && count.isConstant() && width > count.constant())
+    width /= 2;
+  coverRun(e, count, width, from.element.isInteger(8),
+           [&](Index at, Lanes active) {
+             Value value = loadFactors(e, to.element, from + at, zero, active);
+             e.store(value, to + at, active);
+           });
+}
+
 void stageRows(Emitter &e, const Matrix &from, Index rows, Index columns,
-               Pointer to, Index pitch, int64_t lanes) {
+               Pointer to, Index pitch, int64_t lanes, Pointer zero) {
   if (from.rowStride.is(1) && !from.columnStride.is(1) && !columns.is(1))
     return e.forEachVector(0, columns, lanes, [&](Index column, Lanes across) {
       e.forEachVector(0, rows, lanes, [&](Index row, Lanes down) {
         Pointer corner = to + (row * pitch + column);
-        stageSquare(e, from.from(row, column), down, across, corner, pitch);
+        stageSquare(e, from.from(row, column), down, across, corner, pitch,
+                    zero);
       });
     });
   e.loop(0, rows, [&](Index row) {
+    if (from.first.element.isInteger(8) && from.columnStride.is(1))
+      return stageRun(e, from.from(row, 0).first, columns, to + row * pitch,
+                      lanes, zero);
     e.forEachVector(0, columns, lanes, [&](Index column, Lanes active) {
-      Value value = e.loadAs(to.element, from.from(row, column).first, active,
-                             from.columnStride);
+      Value value = loadFactors(e, to.element, from.from(row, column).first,
+                                zero, active, from.columnStride);
       e.store(value, to + (row * pitch + column), lanes);
     });
   });
@@ -77,21 +139,22 @@ std::pair<Index, Index> StagedAxis::present() const {
 }
 
 void stage(Emitter &e, ArrayRef<StagedAxis> axes, Pointer to, Pointer from,
-           int64_t lanes) {
-  auto copy = [&](Index at, Lanes active) {
-    Value value = e.loadAs(to.element, from + at, active);
-    e.store(value, to + at, active);
-  };
+           int64_t lanes, Pointer zero) {
+  // With more, the shuffles would cost more code than they save time.
+  constexpr int64_t MostPlanes = 4;
   if (axes.empty())
-    return copy(0, {});
+    return e.store(loadFactors(e, to.element, from, zero), to);
+  bool hasBytes = from.element.isInteger(8);
   const StagedAxis &axis = axes.front();
   Index stride = e.index(axis.stride);
   auto clear = [&](Index first, Index count) {
     Pointer start = to + first * stride;
-    e.forEachVector(0, count * stride, lanes, [&](Index at, Lanes active) {
-      Value zero = e.zero(to.element, lanes);
-      e.store(zero, start + at, active);
-    });
+    coverRun(e, count * stride, hasBytes ? lanesOf(to.element, lanes) : lanes,
+             hasBytes, [&](Index at, Lanes active) {
+               e.store(paddingFactors(e, to.element, from.element, zero,
+                                      active.width),
+                       start + at, active);
+             });
   };
   auto [begin, end] = axis.present();
   if (!axis.isWhole) {
@@ -102,21 +165,29 @@ void stage(Emitter &e, ArrayRef<StagedAxis> axes, Pointer to, Pointer from,
   from = from + (axis.first + begin * axis.step) * e.index(axis.sourceStride);
   Dim sourceStep = axis.sourceStride * axis.step;
 
-  if (axes.size() == 2 && axes[1].isWhole && isMultiple(axis.stride, lanes))
-    return stageRows(e,
-                     {from, e.index(sourceStep), e.index(axes[1].sourceStride)},
-                     end - begin, axes[1].extent, to, stride, lanes);
   bool isContiguous =
       axis.stride == sourceStep &&
       llvm::all_of(axes.drop_front(), [](const StagedAxis &inner) {
         return inner.isWhole &&
                (inner.extent.is(1) || inner.stride == inner.sourceStride);
       });
+  if (axes.size() == 2 && axes[1].isWhole && !(hasBytes && isContiguous)) {
+    Matrix rows{from, e.index(sourceStep), e.index(axes[1].sourceStride)};
+    if (isMultiple(axis.stride, lanes))
+      return stageRows(e, rows, end - begin, axes[1].extent, to, stride, lanes,
+                       zero);
+    if (hasBytes && sourceStep == 1 &&
+        provablyAtMost(axis.stride, MostPlanes) &&
+        axes[1].extent.is(axis.stride.constant()))
+      return stagePlanes(e, rows, end - begin, axis.stride.constant(), to,
+                         lanes, zero);
+  }
   if (isContiguous)
-    return e.forEachVector(0, (end - begin) * stride, lanes, copy);
+    return stageRun(e, from, (end - begin) * stride, to, lanes, zero);
   e.loop(0, end - begin, [&](Index i) {
     Pointer next = to + i * stride;
-    stage(e, axes.drop_front(), next, from + i * e.index(sourceStep), lanes);
+    stage(e, axes.drop_front(), next, from + i * e.index(sourceStep), lanes,
+          zero);
   });
 }
 

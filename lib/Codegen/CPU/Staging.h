@@ -1,7 +1,7 @@
 // Copies parts of tensors into scratch, in the order and type that tiles read.
 #pragma once
 
-#include "../Common/Emitter.h"
+#include "../Common/Scalars.h"
 
 namespace fusec::codegen {
 
@@ -16,10 +16,17 @@ struct Matrix {
   }
 };
 
+// These convert as loadFactors does, with its `zero`. Their `lanes` are those
+// of a vector of sums.
+
+/// Copies `count` neighbouring elements.
+void stageRun(Emitter &e, Pointer from, Index count, Pointer to, int64_t lanes,
+              Pointer zero = {});
+
 /// Copies `rows` by `columns` elements to rows that start `pitch` apart. It
 /// writes whole vectors of `lanes`, so each row spills up to the end of one.
 void stageRows(Emitter &e, const Matrix &from, Index rows, Index columns,
-               Pointer to, Index pitch, int64_t lanes);
+               Pointer to, Index pitch, int64_t lanes, Pointer zero = {});
 
 /// Position `i` of the copy's `extent` is position `first + i*step` of the
 /// source's `available`.
@@ -34,9 +41,10 @@ struct StagedAxis {
   std::pair<Index, Index> present() const;
 };
 
-/// Copies a box, with zeros where it overhangs. `axes` are in the copy's order,
-/// which is dense, except that the last axis may be padded to whole vectors.
+/// Copies a box, with padding where it overhangs. `axes` are in the copy's
+/// order, which is dense, except that the last axis may be padded to whole
+/// vectors.
 void stage(Emitter &e, ArrayRef<StagedAxis> axes, Pointer to, Pointer from,
-           int64_t lanes);
+           int64_t lanes, Pointer zero = {});
 
 } // namespace fusec::codegen

@@ -63,6 +63,22 @@ void simplify(SmallVector<Reduction> &loops) {
   }
 }
 
+const Access &totalsOf(const Kernel &kernel) {
+  return kernel.input(
+      kernel.anchor->getOperand(1).getDefiningOp<UnpackOp>().getTotals());
+}
+
+/// An instruction for two rows keeps the left halves of both in one vector, and
+/// the right halves in another. This goes to that order, and back.
+void exchangeHalves(Emitter &e, Values &sums, int64_t columns) {
+  for (size_t upper : llvm::seq(sums.size()))
+    if (upper / columns % 2 == 0) {
+      Value a = sums[upper], b = sums[upper + columns];
+      sums[upper] = e.shuffle(a, b, {0, 1, 4, 5});
+      sums[upper + columns] = e.shuffle(a, b, {2, 3, 6, 7});
+    }
+}
+
 /// The sum of a vector's lanes, always in the same order.
 Value sumLanes(Emitter &e, Value vector) {
   for (int64_t half = widthOf(vector) / 2; half > 0; half /= 2) {
@@ -102,13 +118,27 @@ void Tiler::withBlock(Indices matrix, Index number,
                       function_ref<void(const Block &)> body) const {
   // A narrow tile spans several blocks of the packing.
   matrix.push_back(number * (width / kernel.op.getPacking().getWidth()));
-  codegen::withBlock(e, outputs, width, kernel.operand(1).at(matrix), number,
-                     body);
+  codegen::withBlock(
+      e, outputs, width, kernel.operand(1).at(matrix), number,
+      [&](Block block) {
+        if (instruction.takesBytes()) {
+          Indices place(ArrayRef(matrix).drop_back(2));
+          place.append({0, matrix.end()[-2] * e.index(outputs) + block.first});
+          block.totals = totalsOf(kernel).at(place);
+        }
+        body(block);
+      });
 }
 
-Value Tiler::broadcast(Pointer from) const {
+Value Tiler::broadcast(ArrayRef<Pointer> rows, Index offset) const {
+  Pointer from = rows[0] + offset;
   if (instruction.depth == 1)
     return e.load(from, lanes, 0);
+  if (rows.size() == 2) {
+    Value first = e.load(from, instruction.depth);
+    return e.shuffle(first, e.load(rows[1] + offset, instruction.depth),
+                     llvm::to_vector(llvm::seq(2 * instruction.depth)));
+  }
   Type word =
       e.getIntegerType(instruction.depth * leftType.getIntOrFloatBitWidth());
   return vector::BitCastOp::create(
@@ -121,20 +151,58 @@ int64_t Tiler::columnsOf(const Block &block) const {
       block.count.isConstant() ? block.count.constant() : width, unit);
 }
 
+Values Tiler::startSums(const Block &block, Index depth,
+                        ArrayRef<Reduction> taps) const {
+  Values sums(columnsOf(block), e.zero(sumType, lanes));
+  if (!instruction.takesBytes())
+    return sums;
+  Value zero = paddingFactors(e, leftType, kernel.operand(0).stored,
+                              kernel.zeroPoint(), lanes);
+  zero = leftType.isUnsignedInteger()
+             ? Value(arith::ExtUIOp::create(e, sums[0].getType(), zero))
+             : arith::ExtSIOp::create(e, sums[0].getType(), zero);
+  Value factor = e.subtract(sums[0], zero);
+  // Only a phase of a transposed convolution leaves out taps.
+  Matrices matrices = kernel.matrices();
+  Index tapDepth = e.index(kernel.op.getPacking().channelsFor(matrices));
+  Index tapStride = e.index(totalsOf(kernel).strides.end()[-2]);
+  return reduce(
+      e, tile, matrices.isTransposed ? taps : ArrayRef<Reduction>(), 0, depth,
+      sums,
+      [&](Index, Index at, Values held) {
+        Pointer totals = block.totals;
+        if (matrices.isTransposed)
+          totals = totals + at / tapDepth * tapStride;
+        for (auto [column, sum] : llvm::enumerate(held))
+          sum = e.multiplyAdd(e.load(totals + int64_t(column) * lanes,
+                                     lanesOf(block, int64_t(column))),
+                              factor, sum);
+        return held;
+      },
+      /*weight=*/tile.getStraight());
+}
+
 Values Tiler::multiply(ArrayRef<Pointer> rows, const Block &block, Index depth,
                        SmallVector<Reduction> loops, Prefetch prefetch) const {
   int64_t columns = columnsOf(block), step = instruction.depth;
-  Values sums(rows.size() * columns, e.zero(sumType, lanes));
+  int64_t together = instruction.rows, part = lanes * step / together;
+  Values sums, first = startSums(block, depth, ArrayRef(loops).drop_back());
+  while (sums.size() < rows.size() * columns)
+    sums.append(first);
+  if (together > 1)
+    exchangeHalves(e, sums, columns);
 
   /// sums[row][column] += input(row) * weight(column)
-  auto update = [&](Values held, function_ref<Value(Pointer)> input,
+  auto update = [&](Values held, function_ref<Value(ArrayRef<Pointer>)> input,
                     function_ref<Pointer(int64_t)> weight) {
     Values weights;
-    for (int64_t column : llvm::seq(columns))
-      weights.push_back(e.loadAs(rightType, weight(column), lanes * step));
+    for (int64_t half : llvm::seq(together))
+      for (int64_t column : llvm::seq(columns))
+        weights.push_back(
+            e.loadAs(rightType, weight(column) + half * part, part));
     Value *sum = held.begin();
-    for (Pointer row : rows) {
-      Value x = input(row);
+    for (size_t row = 0; row < rows.size(); row += together) {
+      Value x = input(rows.slice(row, together));
       for (Value w : weights) {
         *sum = multiplyAdd(e, instruction, x, w, *sum);
         ++sum;
@@ -151,7 +219,10 @@ Values Tiler::multiply(ArrayRef<Pointer> rows, const Block &block, Index depth,
     Dim apart = kernel.operand(1).strides.end()[-3];
     auto dot = [&](Index source, Index at, const Values &held, Lanes active) {
       return update(
-          held, [&](Pointer row) { return e.load(row + source, active); },
+          held,
+          [&](ArrayRef<Pointer> row) {
+            return e.load(row[0] + source, active);
+          },
           [&](int64_t column) {
             return block.weights + at + e.index(apart * column);
           });
@@ -173,7 +244,8 @@ Values Tiler::multiply(ArrayRef<Pointer> rows, const Block &block, Index depth,
     sums = reduce(e, tile, loops, 0, depth / count * padded, sums, tap,
                   padded / lanes);
   } else {
-    loops.back() = {loops.back().count / step, loops.back().sourceStep * step,
+    loops.back() = {ceilDiv(loops.back().count, step),
+                    loops.back().sourceStep * step,
                     loops.back().depthStep * step};
     simplify(loops);
     Pointer next = block.weights + (depth + prefetch.depth) * width;
@@ -185,24 +257,42 @@ Values Tiler::multiply(ArrayRef<Pointer> rows, const Block &block, Index depth,
             e.prefetch(next + at * prefetch.share);
           Pointer weights = block.weights + depth * width + at * width;
           return update(
-              held, [&](Pointer row) { return broadcast(row + source); },
+              held,
+              [&](ArrayRef<Pointer> some) { return broadcast(some, source); },
               [&](int64_t column) { return weights + column * lanes * step; });
         });
   }
+  if (together > 1)
+    exchangeHalves(e, sums, columns);
   return sums;
 }
 
 void Tiler::store(const Values &sums, const Block &block,
-                  function_ref<void(size_t, Index, Lanes, Value)> body) const {
-  int64_t columns = columnsOf(block);
-  for (auto [index, sum] : llvm::enumerate(sums)) {
-    int64_t skipped = int64_t(index) % columns * unit;
-    Index active = min(block.count - skipped, unit);
-    e.when(0 < active, [&] {
-      body(index / columns, skipped, {unit, active},
-           narrow ? sumLanes(e, sum) : sum);
-    });
+                  function_ref<void(Index, Index, Lanes, Value)> body) const {
+  int64_t columns = columnsOf(block), height = std::ssize(sums) / columns;
+  auto storeRow = [&](Index row, function_ref<Value(int64_t)> sum) {
+    for (int64_t column : llvm::seq(columns)) {
+      Lanes active = lanesOf(block, column);
+      e.when(0 < active.active, [&] {
+        body(row, column * unit, active,
+             narrow ? sumLanes(e, sum(column)) : sum(column));
+      });
+    }
+  };
+  if (!tile.getRolled()) {
+    for (int64_t row : llvm::seq(height))
+      storeRow(row,
+               [&](int64_t column) { return sums[row * columns + column]; });
+    return;
   }
+  Pointer kept = e.allocate(sumType, std::ssize(sums) * lanes);
+  for (auto [number, sum] : llvm::enumerate(sums))
+    e.store(sum, kept + int64_t(number) * lanes, lanes);
+  e.loop(0, height, [&](Index row) {
+    storeRow(row, [&](int64_t column) {
+      return e.load(kept + (row * columns + column) * lanes, lanes);
+    });
+  });
 }
 
 void Tiler::forEachBand(

@@ -19,6 +19,9 @@ struct Block {
   Pointer weights;
   /// The first channel, within the group, and how many there are.
   Index first, count;
+  /// From its first channel on, if the instruction takes bytes: see
+  /// `fc.unpack`.
+  Pointer totals;
 };
 
 /// While several tiles pass over `depth` rows of streamed weights, each brings
@@ -45,6 +48,15 @@ class Tiler {
 public:
   Tiler(const Kernel &kernel, TileAttr tile);
 
+  /// Whether the left operand is as the instruction needs it: of its type, with
+  /// channels that fill its steps and are neighbours if a step takes several.
+  bool readsInPlace() const {
+    const Access &source = kernel.operand(0);
+    return source.stored == leftType &&
+           (instruction.depth == 1 ||
+            (source.strides.back() == 1 &&
+             isMultiple(channels, instruction.depth)));
+  }
   Dim blockCount() const { return ceilDiv(outputs, width); }
   /// For block `number` of the packed weights of `matrix`, which is a position
   /// of their batch and a group.
@@ -58,7 +70,13 @@ public:
                   SmallVector<Reduction> loops, Prefetch prefetch = {}) const;
   /// Calls `body(row, channel within the block, lanes, value)` for each result.
   void store(const Values &sums, const Block &block,
-             function_ref<void(size_t, Index, Lanes, Value)> body) const;
+             function_ref<void(Index, Index, Lanes, Value)> body) const;
+  /// The sums in each row of a tile.
+  int64_t columnsOf(const Block &block) const;
+  /// Those lanes of the sums in `column` that `block` has.
+  Lanes lanesOf(const Block &block, int64_t column) const {
+    return {unit, min(block.count - column * unit, unit)};
+  }
   /// The elements of each row of weights that fall to one of `tiles`.
   Index prefetchShare(Index tiles) const {
     return ceilDiv(Index(width), tiles);
@@ -75,10 +93,12 @@ public:
   const Type leftType, rightType, sumType;
 
 private:
-  /// The `depth` elements at `from`, for every sum of a vector.
-  Value broadcast(Pointer from) const;
-  /// The sums in each row of a tile.
-  int64_t columnsOf(const Block &block) const;
+  /// The `depth` elements at each of the instruction's `rows`, `offset` on, for
+  /// every sum of a vector.
+  Value broadcast(ArrayRef<Pointer> rows, Index offset) const;
+  /// What the zero point takes off each sum of a row, for multiply's arguments.
+  Values startSums(const Block &block, Index depth,
+                   ArrayRef<Reduction> taps) const;
 
   const Kernel &kernel;
   Emitter &e;

@@ -23,18 +23,17 @@ public:
         weights(shapeOf(op.getWeights())), groups(int64_t(op.getGroups())),
         channels(kernel.matrices().channels().constant()),
         outputs(kernel.matrices().columns.constant()),
-        height(schedule.getTile().getRows()),
-        tiler(kernel, schedule.getTile()) {
-    isStaged = kernel.operand(0).stored != tiler.leftType;
-    bool transposed = false;
+        height(schedule.getTile().getRows()), tiler(kernel, schedule.getTile()),
+        step(tiler.instruction.depth),
+        joined(kernel.op.getPacking().getJoined()) {
+    isStaged = !tiler.readsInPlace();
     for (auto [a, axis] : llvm::enumerate(op.getWindow())) {
       axes.emplace_back(axis, kernel.domain[a + 1]);
       lineShape.push_back(axes.back().steps);
-      transposed |= axis.spread > 1;
       isStaged |= axis.spread > 1 || axis.isPadded();
     }
     lineShape.erase(lineShape.begin());
-    if (!transposed)
+    if (!kernel.matrices().isTransposed)
       pixelAxis = kernel.pixelAxis();
     for (size_t axis : llvm::seq(source.size()))
       strides.push_back(kernel.operand(0).stride(axis));
@@ -79,16 +78,18 @@ public:
     Dim images = min(ceilDiv(longest - 1, top.steps), source[0] - 1);
     Dim staged = top.span(longest) +
                  images * std::max<int64_t>(top.reach - top.stride, 0);
-    return listBytes + staged * strides[1] * byteWidth(tiler.leftType);
+    // The last step may read past the last channel.
+    return listBytes +
+           (staged * strides[1] + step - 1) * byteWidth(tiler.leftType);
   }
 
 private:
   /// Channels stay behind the pixels, unless the source keeps them apart: then
-  /// copying is faster if the stage does too.
+  /// copying is faster if the stage does too. But a step reads neighbours.
   void layOutStage() {
     size_t last = source.size() - 1;
     stageOrder = llvm::to_vector(llvm::seq<size_t>(1, source.size()));
-    if (last > 2 && strides[last] != 1 && strides[last - 1] == 1)
+    if (step == 1 && last > 2 && strides[last] != 1 && strides[last - 1] == 1)
       std::rotate(stageOrder.begin() + 1, stageOrder.end() - 1,
                   stageOrder.end());
     Dim stride = 1;
@@ -176,7 +177,8 @@ private:
     }
     box[0].extent = axes[0].span(to - from);
     box[0].first = box[0].first + from * axes[0].stride;
-    stage(e, box, destination, input.at(image), schedule.getTile().getLanes());
+    stage(e, box, destination, input.at(image), schedule.getTile().getLanes(),
+          kernel.zeroPoint());
     return box[0].extent * e.index(strides[1]);
   }
 
@@ -186,9 +188,14 @@ private:
     ArrayRef<Index> phase = ArrayRef(column).drop_front(2);
     Index start = group * e.index(strides.back() * channels), depth;
     SmallVector<Reduction> loops;
+    // The rows of weights for all taps from spatial axis `a` on.
+    auto depthFrom = [&](size_t a) {
+      int64_t taps =
+          product(ArrayRef(weights).drop_back(2).drop_front(a)).constant();
+      return taps / joined * roundUp(channels * joined, step).constant();
+    };
     for (auto [a, axis, r] : llvm::enumerate(axes, phase)) {
-      Index tapDepth =
-          e.index(product(ArrayRef(weights).drop_back().drop_front(a + 1)));
+      Index tapDepth = depthFrom(a + 1);
       start = start + axis.lookup(r, &PhasedAxis::Phase::offset) *
                           e.index(strides[a + 1]);
       depth = depth + axis.lookup(r, &PhasedAxis::Phase::tap) * tapDepth;
@@ -196,14 +203,17 @@ private:
                        e.index(strides[a + 1] * axis.sourceStep),
                        tapDepth * axis.tapStep});
     }
-    loops.push_back({channels, e.index(strides.back()), 1});
+    if (joined > 1)
+      loops.pop_back();
+    loops.push_back(
+        {channels * joined, step > 1 ? 1 : e.index(strides.back()), 1});
 
     Index share = tiler.prefetchShare(ceilDiv(count, height));
-    Index blockDepth = e.index(product(ArrayRef(weights).drop_back()));
+    Index blockDepth = depthFrom(0);
     tiler.withBlock({group}, column[1], [&](const Block &block) {
       e.loop(0, count, height, [&](Index tile) {
-        auto entry = [&](size_t row) {
-          return list + (tile + int64_t(row)) * entryLength();
+        auto entry = [&](Index row) {
+          return list + (tile + row) * entryLength();
         };
         SmallVector<Pointer> rows;
         for (int64_t row : llvm::seq(height)) {
@@ -213,14 +223,14 @@ private:
         Values sums = tiler.multiply(rows, block, depth, loops,
                                      {tile / height, share, blockDepth});
         tiler.store(sums, block,
-                    [&](size_t row, Index channel, Lanes lanes, Value value) {
+                    [&](Index row, Index channel, Lanes lanes, Value value) {
                       Position at{Indices(source.size()), lanes};
                       at.coordinates.back() =
                           group * outputs + block.first + channel;
                       if (!pixelAxis)
                         return finishListed(entry(row), phase, at, value);
                       at.coordinates[*pixelAxis] =
-                          first + min(tile + int64_t(row), count - 1);
+                          first + min(tile + row, count - 1);
                       kernel.finish(at, value);
                     });
       });
@@ -250,6 +260,8 @@ private:
   /// `channels` and `outputs` are those of one group.
   int64_t groups, channels, outputs, height;
   Tiler tiler;
+  /// The instruction's depth, and the packing's joined taps.
+  int64_t step, joined;
   SmallVector<PhasedAxis, 3> axes;
   Shape lineShape;
   std::optional<size_t> pixelAxis;

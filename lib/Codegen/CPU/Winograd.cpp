@@ -191,8 +191,9 @@ private:
                    .stride = 1,
                    .sourceStride = input.stride(3),
                    .isWhole = true});
-    e.when(inside < 1,
-           [&] { stage(e, box, border, input.at(corner[0]), lanes); });
+    e.when(inside < 1, [&] {
+      stage(e, box, border, input.at(corner[0]), lanes, kernel.zeroPoint());
+    });
     Value direct = input.at({corner[0], box[0].first, box[1].first}).address;
     Pointer from = e.pointer(
         LLVM::SelectOp::create(e, e.condition(inside), direct, border.address),
@@ -206,7 +207,8 @@ private:
     e.coverWithVectors(channels, lanes, [&](Index channel, Lanes active) {
       e.loop(0, n, [&](Index y) {
         Pointer line = from + (y * lineStride + channel);
-        save(transforms.input(load(line, pixelStride, active)),
+        save(transforms.input(
+                 load(line, pixelStride, active, kernel.zeroPoint())),
              halfway + y * lanes, n * lanes);
       });
       e.loop(0, n, [&](Index x) {
@@ -235,9 +237,8 @@ private:
             tiler.multiply(rows, block, point * channels, {{channels, 1, 1}},
                            {tile, share, channels});
         tiler.store(
-            sums, block, [&](size_t row, Index channel, Lanes, Value sum) {
-              e.store(sum, first + (int64_t(row) * productStride() + channel),
-                      lanes);
+            sums, block, [&](Index row, Index channel, Lanes, Value sum) {
+              e.store(sum, first + (row * productStride() + channel), lanes);
             });
       });
     });
@@ -268,15 +269,22 @@ private:
                 {{corner[0], corner[1] + y * dilation(1),
                   corner[2] + int64_t(x) * dilation(2), block.first + channel},
                  active},
-                value);
+                kernel.sumType().isFloat() ? value : nearestInteger(value));
           });
       });
     });
   }
 
-  Values load(Pointer from, Index stride, Lanes active) {
+  Value nearestInteger(Value real) {
+    Value half = math::CopySignOp::create(
+        e, e.constant(e.getF32FloatAttr(0.5), lanes), real);
+    return arith::FPToSIOp::create(e, e.widen(kernel.sumType(), lanes),
+                                   e.add(real, half));
+  }
+
+  Values load(Pointer from, Index stride, Lanes active, Pointer zero = {}) {
     return llvm::map_to_vector<12>(llvm::seq(n), [&](int64_t i) {
-      return e.loadAs(e.getF32Type(), from + i * stride, active);
+      return loadFactors(e, e.getF32Type(), from + i * stride, zero, active);
     });
   }
 

@@ -101,6 +101,19 @@ public:
                 });
   }
 
+  Value emit(ScaledContractOp op) {
+    return fold(
+        source.back(), start(Combiner::Add), [&](const Indices &k, Value sum) {
+          Indices lhs = at, block{k[0] / int64_t(op.getBlock()), at.back()};
+          lhs.back() = k[0];
+          Value x = e.splat(load(0, lhs, {}), lanes.width),
+                steps = load(1, {k[0], at.back()});
+          steps = e.subtract(steps, load(3, block));
+          return e.multiplyAdd(
+              x, arith::MulFOp::create(e, steps, load(2, block)), sum);
+        });
+  }
+
 private:
   using Step = function_ref<Value(const Indices &, Value)>;
 
@@ -149,8 +162,11 @@ private:
     const Access &input = kernel.operand(operand);
     Position position{from, active};
     Pointer first = input.locate(position);
-    return e.loadAs(kernel.sumType(), first, active,
-                    input.laneStride(position));
+    Index stride = input.laneStride(position);
+    if (operand == 0 && isa<ProductOp>(kernel.anchor))
+      return loadFactors(e, kernel.sumType(), first, kernel.zeroPoint(), active,
+                         stride);
+    return e.loadAs(kernel.sumType(), first, active, stride);
   }
 
   const Kernel &kernel;

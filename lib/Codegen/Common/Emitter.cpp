@@ -1,6 +1,8 @@
 // Control flow, and vectors in registers and in memory.
 #include "Emitter.h"
 
+#include "fusec/Target/Cpu.h"
+
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
 
@@ -71,6 +73,11 @@ void Emitter::when(Index test, function_ref<void()> then,
 }
 
 Value Emitter::choose(Index test, function_ref<Value()> then, Value otherwise) {
+  return choose(test, [&] { return Values{then()}; }, Values{otherwise})[0];
+}
+
+Values Emitter::choose(Index test, function_ref<Values()> then,
+                       const Values &otherwise) {
   if (test.isConstant())
     return test.constant() ? then() : otherwise;
   return scf::IfOp::create(
@@ -81,7 +88,7 @@ Value Emitter::choose(Index test, function_ref<Value()> then, Value otherwise) {
              [&](OpBuilder &, Location) {
                scf::YieldOp::create(*this, otherwise);
              })
-      .getResult(0);
+      .getResults();
 }
 
 void Emitter::forEachVector(Index begin, Index end, int64_t width,
@@ -173,6 +180,16 @@ Value Emitter::add(Value a, Value b) {
   return arith::AddFOp::create(*this, a, b);
 }
 
+Value Emitter::subtract(Value a, Value b) {
+  if (isa<IntegerType>(getElementTypeOrSelf(a)))
+    return arith::SubIOp::create(*this, a, b);
+  return arith::SubFOp::create(*this, a, b);
+}
+
+Value Emitter::shuffle(Value first, Value second, ArrayRef<int64_t> picks) {
+  return vector::ShuffleOp::create(*this, first, second, picks);
+}
+
 Value Emitter::multiplyAdd(Value a, Value b, Value sum) {
   if (isa<IntegerType>(getElementTypeOrSelf(a)))
     return add(arith::MulIOp::create(*this, a, b), sum);
@@ -217,11 +234,29 @@ static unsigned alignmentOf(Pointer pointer) {
 
 Value Emitter::loadBetween(Pointer from, int64_t width, Index first, Index end,
                            Value fill) {
-  Value stored = toStored(fill), mask = laneMask(width, first, end);
-  return fromStored(LLVM::MaskedLoadOp::create(*this, stored.getType(),
-                                               from.address, mask, stored,
-                                               alignmentOf(from)),
-                    from.element);
+  auto masked = [&] {
+    Value stored = toStored(fill), mask = laneMask(width, first, end);
+    return fromStored(LLVM::MaskedLoadOp::create(*this, stored.getType(),
+                                                 from.address, mask, stored,
+                                                 alignmentOf(from)),
+                      from.element);
+  };
+  if (!masksSlowly(from.element))
+    return masked();
+  if (first.is(0) && end.isConstant() && end.constant() > 1 &&
+      end.constant() < width) {
+    Value part = load(from, end.constant());
+    auto picks = llvm::to_vector(llvm::seq(width));
+    for (int64_t &pick : llvm::drop_begin(picks, end.constant()))
+      pick = 0;
+    part = shuffle(part, part, picks);
+    return arith::SelectOp::create(*this, laneMask(width, 0, end), part, fill);
+  }
+  Index isWhole = first <= 0;
+  isWhole = isWhole & (width <= end);
+  Index isPart = max(first, 0) < min(end, width);
+  Value partial = choose(isPart & (isWhole ^ 1), masked, fill);
+  return choose(isWhole, [&] { return load(from, width); }, partial);
 }
 
 /// The lanes that exist, or all of them where that is not yet known.
@@ -253,6 +288,9 @@ Value Emitter::loadAs(Type element, Pointer from, Lanes lanes, Index stride) {
   // A broadcast converts only once.
   if (lanes.width > 1 && stride.is(0))
     return splat(loadAs(element, from), lanes.width);
+  if (element.isFloat() && from.element.isInteger())
+    return arith::SIToFPOp::create(*this, widen(element, lanes.width),
+                                   loadAs(getI32Type(), from, lanes, stride));
   Value value = load(from, lanes, stride);
   if (element.isFloat() || byteWidth(element) == byteWidth(from.element))
     return convert(value, element);
@@ -260,6 +298,16 @@ Value Emitter::loadAs(Type element, Pointer from, Lanes lanes, Index stride) {
   if (from.element.isUnsignedInteger())
     return arith::ExtUIOp::create(*this, wide, value);
   return arith::ExtSIOp::create(*this, wide, value);
+}
+
+Pointer Emitter::allocate(Type element, int64_t count) {
+  InsertionGuard guard(*this);
+  setInsertionPointToStart(&emitted.front());
+  return pointer(
+      LLVM::AllocaOp::create(*this, pointerType(), storedType(element),
+                             constant(getI32IntegerAttr(int32_t(count))),
+                             Cpu::CacheLineBytes),
+      element);
 }
 
 void Emitter::prefetch(Pointer from) {

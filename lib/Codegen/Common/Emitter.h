@@ -158,6 +158,8 @@ public:
             function_ref<void()> otherwise = nullptr);
   /// What `then` gives if `test` holds, or else `otherwise`.
   Value choose(Index test, function_ref<Value()> then, Value otherwise);
+  Values choose(Index test, function_ref<Values()> then,
+                const Values &otherwise);
   /// Covers [begin, end) with whole vectors, then a partial one.
   void forEachVector(Index begin, Index end, int64_t width,
                      function_ref<void(Index, Lanes)> body);
@@ -199,9 +201,14 @@ public:
   /// Between floating-point types, lane by lane.
   Value convert(Value value, Type scalar);
   Value add(Value a, Value b);
+  Value subtract(Value a, Value b);
+  /// Lane `i` is lane `picks[i]` of both vectors, end to end.
+  Value shuffle(Value first, Value second, ArrayRef<int64_t> picks);
   /// a*b + sum, fused where the processor can.
   Value multiplyAdd(Value a, Value b, Value sum);
 
+  /// On the stack, aligned to a cache line.
+  Pointer allocate(Type element, int64_t count);
   Type pointerType() { return LLVM::LLVMPointerType::get(getContext()); }
   Pointer pointer(Value address, Type element) {
     return {*this, address, element};
@@ -209,6 +216,10 @@ public:
 
   /// If not, a partial vector of known length is stored in pieces.
   bool fastMaskedStores = false;
+  /// Whether a masked load of `element` takes a branch for each lane.
+  bool masksSlowly(Type element) const {
+    return !fastMaskedStores && element.isInteger(8);
+  }
   /// What the address of every tensor is a multiple of.
   int64_t tensorAlignment = 1;
 

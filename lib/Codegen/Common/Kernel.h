@@ -28,6 +28,14 @@ public:
   }
   Matrices matrices() const { return cast<ProductOp>(anchor).getMatrices(); }
 
+  /// Where the product's zero point is. The address is null if there is none.
+  Pointer zeroPoint() const {
+    auto product = dyn_cast<ProductOp>(anchor);
+    return product && product.getZeroPoint()
+               ? input(product.getZeroPoint()).at({})
+               : Pointer();
+  }
+
   /// The tensors that the kernel computes and stores.
   SmallVector<Value> results() const;
   void store(Value result, Value value, const Position &position) const;

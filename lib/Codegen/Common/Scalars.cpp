@@ -58,6 +58,31 @@ static bool isUnsigned(Type element) {
   return element.isUnsignedInteger() || element.isInteger(1);
 }
 
+static Value changeSign(Emitter &e, Value bytes, Type from, Type to) {
+  if (isUnsigned(from) == isUnsigned(to))
+    return bytes;
+  return arith::XOrIOp::create(
+      e, bytes, e.constant(e.getI8IntegerAttr(INT8_MIN), widthOf(bytes)));
+}
+
+Value loadFactors(Emitter &e, Type type, Pointer from, Pointer zero,
+                  Lanes lanes, Index stride) {
+  Value value = e.loadAs(type, from, lanes, stride);
+  if (type.isInteger(8))
+    return changeSign(e, value, from.element, type);
+  return zero.address ? e.subtract(value, e.loadAs(type, zero, lanes.width, 0))
+                      : value;
+}
+
+Value paddingFactors(Emitter &e, Type type, Type source, Pointer zero,
+                     int64_t width) {
+  if (!type.isInteger(8))
+    return e.zero(type, width);
+  return changeSign(e,
+                    zero.address ? e.load(zero, width, 0) : e.zero(type, width),
+                    source, type);
+}
+
 Value identity(Emitter &e, Combiner combiner, Type element, int64_t width) {
   Type type = widen(scalarType(element));
   if (combiner == Combiner::Add || combiner == Combiner::Mul)

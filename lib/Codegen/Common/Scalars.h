@@ -9,6 +9,15 @@ namespace fusec::codegen {
 Value emitScalar(Emitter &e, Operation *op, ValueRange operands,
                  const Position &position);
 
+/// Loads elements of a product's left operand as `type`, less the `zero` point
+/// if that has an address. Bytes have no room for the difference. They keep
+/// theirs, and are moved by 128 if the signs differ.
+Value loadFactors(Emitter &e, Type type, Pointer from, Pointer zero,
+                  Lanes lanes = {}, Index stride = 1);
+/// What that gives for the padding around elements of `source`.
+Value paddingFactors(Emitter &e, Type type, Type source, Pointer zero,
+                     int64_t width);
+
 /// The value that `combiner` leaves unchanged, for tensors of `element`.
 Value identity(Emitter &e, Combiner combiner, Type element, int64_t width);
 /// A maximum or minimum leaves out a NaN `value`.

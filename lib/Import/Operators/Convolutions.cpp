@@ -61,11 +61,14 @@ Value addBias(Node &n, Value sums, Value x) {
 }
 
 /// `filters` are the node's weights `w`, as [taps..., C/groups, M].
-Value convolve(Node &n, Value x, Value w, Value filters, const Window &window) {
+Value convolve(Node &n, Value x, Value w, Value filters, const Window &window,
+               Value zero = {}, bool isApproximate = false) {
   int64_t groups = groupCount(n, w);
   x = withChannels(n, x, w, shapeOf(filters).end()[-2] * groups, groups);
   requireFit(n, x, window);
-  return addBias(n, n.conv(n.channelsLast(x), filters, window, groups), x);
+  Value sums = n.conv(n.channelsLast(x), filters, window, groups, {}, zero);
+  sums.getDefiningOp<ConvOp>().setApproximate(isApproximate);
+  return addBias(n, sums, x);
 }
 
 /// From [C, M/groups, taps...] to [reversed taps..., C/groups, M].
@@ -198,12 +201,12 @@ constexpr Operator Table[] = {
 
 } // namespace
 
-Value convolution(Node &n, Value x, Value w) {
+Value convolution(Node &n, Value x, Value w, Value zero, bool isApproximate) {
   Integers extents = weightExtents(n, x, w);
   Window window = paddedWindow(n, x, ArrayRef(extents).drop_front(2));
   Integers order = axesFrom(2, w);
   order.append({1, 0});
-  return convolve(n, x, w, n.transpose(w, order), window);
+  return convolve(n, x, w, n.transpose(w, order), window, zero, isApproximate);
 }
 
 ArrayRef<Operator> convolutionOperators() { return Table; }

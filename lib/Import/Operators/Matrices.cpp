@@ -10,7 +10,7 @@ namespace fusec::importer {
 namespace {
 
 /// NumPy's matmul, for operands with at least two axes.
-Value multiply(Node &n, Value a, Value b) {
+Value multiply(Node &n, Value a, Value b, Value zero = {}) {
   Shape left = shapeOf(a), right = shapeOf(b);
   Dim columns = right.pop_back_val(), depth = right.pop_back_val();
   Dim leftDepth = left.pop_back_val(), rows = left.pop_back_val();
@@ -29,7 +29,7 @@ Value multiply(Node &n, Value a, Value b) {
     return n.raiseRank(n.conform(value, shape), std::ssize(shape));
   };
   a = operand(a, rows, depth);
-  return n.contract(a, operand(b, depth, columns));
+  return n.contract(a, operand(b, depth, columns), zero);
 }
 
 Results matMul(Node &n) {
@@ -146,7 +146,7 @@ constexpr Operator Table[] = {
 
 } // namespace
 
-Value matrixProduct(Node &n, Value a, Value b) {
+Value matrixProduct(Node &n, Value a, Value b, Value zero) {
   if (rankOf(a) == 0 || rankOf(b) == 0)
     failToFit("can't multiply {} by {}: each must have at least 1 axis", a, b);
   // A vector is one row on the left, or one column on the right.
@@ -155,7 +155,7 @@ Value matrixProduct(Node &n, Value a, Value b) {
     a = n.raiseRank(a, 2);
   if (isColumn)
     b = n.reshape(b, {shapeOf(b)[0], 1});
-  Value y = multiply(n, a, b);
+  Value y = multiply(n, a, b, zero);
   Shape shape = shapeOf(y);
   if (isRow)
     shape.erase(shape.end() - 2);

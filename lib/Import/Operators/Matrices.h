@@ -5,8 +5,8 @@
 
 namespace fusec::importer {
 
-/// NumPy's matmul.
-Value matrixProduct(Node &n, Value a, Value b);
+/// NumPy's matmul. `zero` is that of `a`, if it has one.
+Value matrixProduct(Node &n, Value a, Value b, Value zero = {});
 
 Results einsum(Node &n);
 

@@ -1,5 +1,6 @@
 // What ONNX Runtime's optimizer writes, as the ONNX operators that it fused.
 #include "Matrices.h"
+#include "Quantization.h"
 #include "Reductions.h"
 
 namespace fusec::importer {
@@ -11,11 +12,6 @@ using AttributeList = SmallVector<Attributes::value_type>;
 Value plus(Node &n, Value x, StringRef name) {
   return n[name] ? n.apply({x, n.broadcastable(name, shapeOf(x))}, std::plus())
                  : x;
-}
-
-/// The operator `type`, on the node's own inputs and attributes.
-Value importAs(Node &n, StringRef type) {
-  return findOperator(type, NewestOpset)->import(n)[0];
 }
 
 //===----------------------------------------------------------------------===//
@@ -209,7 +205,8 @@ Results attend(Node &n, Value q, Value k, Value v, Value pastKeys,
   return results;
 }
 
-Results attention(Node &n) {
+/// `project` multiplies the input by the weights.
+Results attention(Node &n, function_ref<Value()> project) {
   n.ignore({"rotary_embedding_dim"});
   for (StringRef name : {"do_rotary", "past_present_share_buffer"})
     if (n.flag(name))
@@ -226,8 +223,7 @@ Results attention(Node &n) {
   for (Dim size : sizes)
     n.requireAtMost(1, size, Message, sizes, total);
   n.requireEqual(sizes[0] + sizes[1] + sizes[2], total, Message, sizes, total);
-  Value all =
-      plus(n, delegate(n, "MatMul", {n["input"], n["weights"]})[0], "bias");
+  Value all = plus(n, project(), "bias");
   allowRounding(all);
   Value q = sliceAlong(n, all, 2, 0, sizes[0]);
   Value k = headsOf(n, sliceAlong(n, all, 2, sizes[0], sizes[1]));
@@ -246,6 +242,20 @@ Results attention(Node &n) {
           delegate(n, "Concat",
                    {n.raiseRank(results[1], 5), n.raiseRank(results[2], 5)},
                    {{"axis", int64_t(0)}})[0]};
+}
+
+Results floatAttention(Node &n) {
+  return attention(
+      n, [&] { return delegate(n, "MatMul", {n["input"], n["weights"]})[0]; });
+}
+
+Results quantizedAttention(Node &n) {
+  return attention(n, [&] {
+    Quantized x = perTensor(n, "input", "input_scale", "input_zero_point");
+    Quantized w =
+        byColumns(n, n["weights"], "weight_scale", "weight_zero_point");
+    return n.convert(realProduct(n, x, w), elementOf(n["bias"]));
+  });
 }
 
 Results multiHeadAttention(Node &n) {
@@ -283,7 +293,7 @@ constexpr Operator Table[] = {
     {"com.microsoft.Attention",
      "float input weights bias?, integer mask?, float past?, "
      "float attention_bias?, integer past_sequence_length?",
-     attention},
+     floatAttention},
     {"com.microsoft.BiasGelu", "float X bias", gelu},
     {"com.microsoft.EmbedLayerNormalization",
      "integer input_ids segment_ids?, float word_embedding position_embedding "
@@ -299,6 +309,11 @@ constexpr Operator Table[] = {
      "float attention_bias? past_key? past_value?, "
      "integer past_sequence_length? cache_indirection?",
      multiHeadAttention},
+    {"com.microsoft.QAttention",
+     "8-bit input, 8-bit weights, float bias input_scale weight_scale, "
+     "integer mask?, 8-bit input_zero_point?, 8-bit weight_zero_point?, float "
+     "past?",
+     quantizedAttention},
     {"com.microsoft.QuickGelu", "float X", quickGelu},
     {"com.microsoft.SkipLayerNormalization",
      "float input skip gamma beta? bias?",

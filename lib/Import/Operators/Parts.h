@@ -28,6 +28,11 @@ using Attributes =
 Results delegate(Node &n, StringRef type, ArrayRef<Value> inputs,
                  Attributes attributes = {});
 
+/// The operator `type`, on the node's own inputs and attributes.
+inline Value importAs(Node &n, StringRef type) {
+  return findOperator(type, NewestOpset)->import(n)[0];
+}
+
 /// The axes of `x` from `first` on.
 inline Integers axesFrom(int64_t first, Value x) {
   return llvm::to_vector(llvm::seq(first, rankOf(x)));

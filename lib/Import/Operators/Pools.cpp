@@ -10,9 +10,12 @@ struct Pool {
   Window declared, window;
 };
 
-Pool poolOf(Node &n) {
+Value imageOf(Node &n) {
   n.requireRank("X", 3);
-  Value x = n["X"];
+  return n["X"];
+}
+
+Pool poolOf(Node &n, Value x) {
   Pool pool;
   pool.window = pool.declared = paddedWindow(n, x, kernelShape(n, x));
   if (n.flag("ceil_mode") && !autoPad(n).starts_with("SAME"))
@@ -61,8 +64,8 @@ Value placesOfPeaks(Node &n, const Window &window, Value peaks) {
 
 Results maxPool(Node &n) {
   bool byColumns = n.flag("storage_order");
-  Window window = poolOf(n).window;
-  Value x = n["X"];
+  Value x = imageOf(n);
+  Window window = poolOf(n, x).window;
   Value y = n.channelsFirst(n.window(Combiner::Max, n.channelsLast(x), window));
   if (!n.hasOutput(1))
     return y;
@@ -83,14 +86,14 @@ Results maxPool(Node &n) {
 }
 
 /// How many cells each window's sum is divided by.
-Value cellCounts(Node &n, const Pool &pool) {
+Value cellCounts(Node &n, Value x, const Pool &pool) {
   bool countsPadding = n.flag("count_include_pad");
   // A window over ones, which cover the padding if that counts.
   Window window = pool.window;
   Shape ones = {1};
   double cells = 1;
   for (auto [axis, declared, extent] :
-       llvm::zip(window, pool.declared, spatialShape(n["X"]))) {
+       llvm::zip(window, pool.declared, spatialShape(x))) {
     Dim covered = countsPadding ? min(declared.after, axis.after) : 0;
     ones.push_back(extent + covered +
                    (countsPadding ? std::exchange(axis.before, 0) : 0));
@@ -98,23 +101,14 @@ Value cellCounts(Node &n, const Pool &pool) {
     cells *= double(axis.size);
   }
   ones.push_back(1);
-  Type element = widen(elementOf(n["X"]));
+  Type element = widen(elementOf(x));
   if (llvm::none_of(window, std::mem_fn(&WindowAxis::isPadded)))
     return n.scalar(cells, element);
   return n.window(Combiner::Add, filled(n, ones, 1, element), window);
 }
 
-Results averagePool(Node &n) {
-  Pool pool = poolOf(n);
-  Value x = n.widened(n.channelsLast(n["X"]));
-  Value means =
-      n.apply({n.window(Combiner::Add, x, pool.window), cellCounts(n, pool)},
-              std::divides());
-  return n.channelsFirst(n.convert(means, elementOf(n["X"])));
-}
-
 Results lpPool(Node &n) {
-  Window window = poolOf(n).window;
+  Window window = poolOf(n, imageOf(n)).window;
   Value norms =
       lpNormOf(n, n.widened(n.channelsLast(n["X"])), [&](Value powers) {
         return n.window(Combiner::Add, powers, window);
@@ -194,7 +188,8 @@ Results col2Im(Node &n) {
 }
 
 constexpr Operator Table[] = {
-    {"AveragePool", "float X", averagePool},
+    {"AveragePool", "float X",
+     [](Node &n) { return Results(averagePool(n, imageOf(n))); }},
     {"Col2Im", "any input, integer image_shape block_shape", col2Im},
     {"LpPool", "float X", lpPool},
     {"MaxPool", "number X", maxPool},
@@ -202,6 +197,14 @@ constexpr Operator Table[] = {
 };
 
 } // namespace
+
+Value averagePool(Node &n, Value x) {
+  Pool pool = poolOf(n, x);
+  Value sums =
+      n.window(Combiner::Add, n.widened(n.channelsLast(x)), pool.window);
+  Value means = n.apply({sums, cellCounts(n, x, pool)}, std::divides());
+  return n.channelsFirst(n.convert(means, elementOf(x)));
+}
 
 ArrayRef<Operator> poolOperators() { return Table; }
 

@@ -1,17 +1,13 @@
 // Quantized operators: real = (integer - zero point) * scale. Products are
 // summed exactly, in 32-bit integers.
+#include "Quantization.h"
+
 #include "Matrices.h"
 #include "Reductions.h"
 #include "Windows.h"
 
 namespace fusec::importer {
 namespace {
-
-/// The conversion saturates.
-Scalar quantize(Scalar steps, Scalar zero) {
-  steps = roundEven(steps.widened());
-  return (steps + zero.to(steps.type())).to(zero.type());
-}
 
 /// Maps `body` over `x`, its scale and its zero point, of which there is one
 /// in all, one for each position along `axis`, or one for each block along it.
@@ -66,7 +62,13 @@ Results quantizeLinear(Node &n) {
   return applyParameters(
       n, n["x"], scale, zero ? zero : filled(n, shapeOf(scale), 0, element),
       [&](Scalar x, Scalar step, Scalar offset) {
-        return quantize(x.to(precision) / step.to(precision), offset);
+        x = x.to(precision);
+        step = step.to(precision);
+        if (precision.isF32())
+          return quantize(x, step, offset);
+        // A whole number that `f32` can't hold is out of range anyway.
+        return quantize(roundEven((x / step).widened()).to(n.getF32Type()), 1,
+                        offset);
       });
 }
 
@@ -75,37 +77,34 @@ Results dequantizeLinear(Node &n) {
   Type element = n.type("output_dtype", elementOf(scale));
   if (!element.isFloat())
     fail("output_dtype is {}, but must be a float type", element);
-  return applyParameters(
-      n, x, scale, zero ? zero : filled(n, shapeOf(scale), 0, elementOf(x)),
-      [&, real = widen(element)](Scalar q, Scalar step, Scalar offset) {
-        return ((q.to(real) - offset.to(real)) * step.to(real)).to(element);
-      });
+  if (!zero)
+    zero = filled(n, shapeOf(scale), 0, elementOf(x));
+  Type real = widen(element);
+  bool isUsual =
+      real.isF32() && elementOf(zero) == elementOf(x) &&
+      (byteWidth(elementOf(x)) < 4 || elementOf(x).isSignlessInteger(32));
+  Value y =
+      applyParameters(n, x, n.convert(scale, real), zero,
+                      [&](Scalar q, Scalar step, Scalar offset) {
+                        return isUsual ? dequantize(q, step, offset)
+                                       : (q.to(real) - offset.to(real)) * step;
+                      });
+  return n.convert(y, element);
 }
 
 Results dynamicQuantizeLinear(Node &n) {
-  Value x = n.convert(n["x"], n.getF32Type());
-  Value all = n.reshape(x, {product(shapeOf(x))});
-  // The range includes 0.
-  Value low = n.apply({n.reshape(n.reduce(Combiner::Min, all, 0), {})},
-                      [](Scalar v) { return minimum(v, 0); });
-  Value scale = n.apply({low, n.reshape(maxOf(n, all, 0), {})},
-                        [](Scalar least, Scalar most) {
-                          Scalar range = maximum(most, 0) - least;
-                          return select(equal(range, 0), 1, range / UINT8_MAX);
-                        });
-  Value zero = n.apply({low, scale}, [&](Scalar least, Scalar step) {
-    return roundEven(-least / step).to(n.getIntegerType(8, false));
-  });
-  Value y = n.apply({x, scale, zero}, [](Scalar v, Scalar step, Scalar offset) {
-    return quantize(v / step, offset);
-  });
+  auto [y, scale, zero] = quantizeDynamically(n, n["x"]);
   return {y, scale, zero};
 }
 
-/// The input `name`, shaped to broadcast over `x`. It has one element, or is a
-/// vector along `axis`, or has `x`'s rank already.
+constexpr int64_t NoAxis = -1;
+
+/// The input `name`, if there is one, shaped to broadcast over `x`. It has one
+/// element, or is a vector along `axis`, or has `x`'s rank already.
 Value parameter(Node &n, StringRef name, Value x, int64_t axis) {
-  Value values = n[name];
+  Value values = name.empty() ? nullptr : n[name];
+  if (!values)
+    return {};
   if (product(shapeOf(values)) == 1 || axis < 0)
     return scalarInput(n, name);
   if (rankOf(values) == 1)
@@ -113,71 +112,66 @@ Value parameter(Node &n, StringRef name, Value x, int64_t axis) {
   return n.broadcastable(name, shapeOf(x));
 }
 
-/// The input `name`, less its zero point. That takes 9 bits.
-Value centred(Node &n, StringRef name, StringRef zero, int64_t axis) {
-  Value x = n[name];
+Quantized along(Node &n, Value values, StringRef scale, StringRef zero,
+                int64_t axis) {
+  if (n[zero])
+    requireSameType(n, zero, values);
+  return {values, parameter(n, scale, values, axis),
+          parameter(n, zero, values, axis)};
+}
+
+/// The values less their zero point. That takes 9 bits.
+Value centred(Node &n, const Quantized &x) {
+  HostTensor known = x.zero ? n.constantOf(x.zero) : HostTensor();
+  if (!x.zero || (known && llvm::all_of(known.bytes(), std::logical_not())))
+    return x.values;
   Type wide = n.getI16Type();
-  if (!n[zero])
-    return x;
-  return n.apply({x, parameter(n, zero, x, axis)},
+  return n.apply({x.values, x.zero},
                  [&](Scalar q, Scalar z) { return q.to(wide) - z.to(wide); });
 }
 
-constexpr int64_t NoAxis = -1;
-
-/// The axes of the rows of a left operand, and the columns of a right one.
-int64_t rowsOf(Value a) { return rankOf(a) < 2 ? NoAxis : rankOf(a) - 2; }
-int64_t columnsOf(Value b) { return rankOf(b) < 2 ? NoAxis : rankOf(b) - 1; }
-
-Value integerProduct(Node &n, StringRef a, StringRef b) {
-  Value left = centred(n, a, "a_zero_point", rowsOf(n[a]));
-  return matrixProduct(n, left, centred(n, b, "b_zero_point", columnsOf(n[b])));
+Results matMulInteger(Node &n) {
+  Quantized a = byRows(n, n["A"], "", "a_zero_point");
+  return integerProduct(n, a, byColumns(n, n["B"], "", "b_zero_point"));
 }
 
-Value integerConvolution(Node &n) {
+Value integerConvolution(Node &n, bool isApproximate) {
   n.requireRank("w", 3);
-  Value x = centred(n, "x", "x_zero_point", NoAxis);
-  return convolution(n, x, centred(n, "w", "w_zero_point", 0));
-}
-
-/// From `sums` in steps of `left * right` to the steps of the node's output.
-Value requantize(Node &n, Value sums, Value left, Value right) {
-  Value factor = n.apply({left, right, scalarInput(n, "y_scale")},
-                         [&](Scalar a, Scalar b, Scalar y) {
-                           Type real = n.getF32Type();
-                           return a.to(real) * b.to(real) / y.to(real);
-                         });
-  return n.apply({sums, factor, scalarInput(n, "y_zero_point")},
-                 [](Scalar sum, Scalar f, Scalar zero) {
-                   return quantize(sum.to(f.type()) * f, zero);
-                 });
+  Quantized x = perTensor(n, "x", "", "x_zero_point");
+  return convolution(n, x.values,
+                     centred(n, along(n, n["w"], "", "w_zero_point", 0)),
+                     x.zero, isApproximate);
 }
 
 Results qLinearMatMul(Node &n) {
-  Value sums = integerProduct(n, "a", "b");
+  Quantized a = byRows(n, n["a"], "a_scale", "a_zero_point"),
+            b = byColumns(n, n["b"], "b_scale", "b_zero_point");
   // The result lacks the axis that a vector would have had.
-  auto scale = [&](StringRef name, Value x, int64_t axis, Value other) {
-    return parameter(n, name, x, rankOf(other) < 2 ? NoAxis : axis);
-  };
-  Value a = n["a"], b = n["b"], left = scale("a_scale", a, rowsOf(a), b);
-  return requantize(n, sums, left, scale("b_scale", b, columnsOf(b), a));
+  if (rankOf(b.values) < 2)
+    a.scale = scalarInput(n, "a_scale");
+  if (rankOf(a.values) < 2)
+    b.scale = scalarInput(n, "b_scale");
+  return requantize(n, integerProduct(n, a, b), a.scale, b.scale);
 }
 
 Results qLinearConv(Node &n) {
-  Value sums = integerConvolution(n), left = scalarInput(n, "x_scale");
+  Value sums = integerConvolution(n, /*isApproximate=*/true),
+        left = scalarInput(n, "x_scale");
   return requantize(n, sums, left, parameter(n, "w_scale", sums, 1));
 }
 
 constexpr Operator Table[] = {
     {"ConvInteger",
      "8-bit x, 8-bit w, 8-bit x_zero_point?, 8-bit w_zero_point?",
-     [](Node &n) { return Results(integerConvolution(n)); }},
+     [](Node &n) {
+       return Results(integerConvolution(n, /*isApproximate=*/false));
+     }},
     {"DequantizeLinear", "integer x, float x_scale, integer x_zero_point?",
      dequantizeLinear},
     {"DynamicQuantizeLinear", "float x", dynamicQuantizeLinear},
     {"MatMulInteger",
      "8-bit A, 8-bit B, 8-bit a_zero_point?, 8-bit b_zero_point?",
-     [](Node &n) { return Results(integerProduct(n, "A", "B")); }},
+     matMulInteger},
     {"QLinearConv",
      "8-bit x, float x_scale, 8-bit x_zero_point, 8-bit w, float w_scale, "
      "8-bit w_zero_point, float y_scale, 8-bit y_zero_point, integer B?",
@@ -191,6 +185,96 @@ constexpr Operator Table[] = {
 };
 
 } // namespace
+
+Quantized perTensor(Node &n, StringRef values, StringRef scale,
+                    StringRef zero) {
+  return along(n, n[values], scale, zero, NoAxis);
+}
+
+Quantized byRows(Node &n, Value values, StringRef scale, StringRef zero) {
+  return along(n, values, scale, zero, std::max(rankOf(values) - 2, NoAxis));
+}
+
+Quantized byColumns(Node &n, Value values, StringRef scale, StringRef zero) {
+  return along(n, values, scale, zero,
+               rankOf(values) < 2 ? NoAxis : rankOf(values) - 1);
+}
+
+Quantized quantizeDynamically(Node &n, Value x) {
+  x = n.convert(x, n.getF32Type());
+  Value all = n.raiseRank(x, std::max<int64_t>(rankOf(x), 1));
+  auto extreme = [&](Combiner which) {
+    return n.reshape(n.reduce(which, all, axesFrom(0, all)), {});
+  };
+  // The range includes 0.
+  Value least = extreme(Combiner::Min), most = extreme(Combiner::Max);
+  Value scale = n.apply({least, most}, [](Scalar low, Scalar high) {
+    Scalar range = maximum(high, 0);
+    range = range - minimum(low, 0);
+    return select(equal(range, 0), 1, range / UINT8_MAX);
+  });
+  Value zero = n.apply({least, scale}, [&](Scalar low, Scalar step) {
+    return roundEven(-minimum(low, 0) / step).to(n.getIntegerType(8, false));
+  });
+  return {n.apply({x, scale, zero}, quantize), scale, zero};
+}
+
+Value integerProduct(Node &n, const Quantized &a, const Quantized &b) {
+  // A product takes off only one zero point.
+  bool isOne = a.zero && rankOf(a.zero) == 0;
+  Value left = isOne ? a.values : centred(n, a);
+  return matrixProduct(n, left, centred(n, b), isOne ? a.zero : nullptr);
+}
+
+Value scaleSums(Node &n, Value sums, Value factor) {
+  return n.apply({sums, factor, n.scalar(0, elementOf(sums))}, dequantize);
+}
+
+Value realProduct(Node &n, const Quantized &a, const Quantized &b) {
+  Value left = n.convert(a.scale, n.getF32Type());
+  Value factor =
+      n.apply({left, n.convert(b.scale, n.getF32Type())}, std::multiplies());
+  return scaleSums(n, integerProduct(n, a, b), factor);
+}
+
+Value requantize(Node &n, Value sums, Value left, Value right) {
+  Type real = n.getF32Type();
+  Value factor = n.apply({left, right, scalarInput(n, "y_scale")},
+                         [&](Scalar a, Scalar b, Scalar y) {
+                           return a.to(real) * b.to(real) / y.to(real);
+                         });
+  return n.apply({scaleSums(n, sums, factor), n.scalar(1, real),
+                  scalarInput(n, "y_zero_point")},
+                 quantize);
+}
+
+Value unpackBits(GraphBuilder &builder, Value bytes, int64_t bits, Dim count) {
+  Type byte = elementOf(bytes);
+  Shape shape = shapeOf(bytes);
+  int64_t fields = 8 / bits, last = rankOf(bytes) - 1;
+  if (fields > 1) {
+    // Each field is shifted up to the top, and back down with its sign.
+    HostTensor shifts({fields}, byte);
+    for (int64_t field : llvm::seq(fields))
+      shifts.write(field, ArrayRef<int64_t>(8 - bits * (field + 1)));
+    Value inputs[] = {builder.reshape(bytes, join({shape, Dim(1)})),
+                      builder.constant(shifts)};
+    bytes = builder.map(
+        join({shape, Dim(fields)}), byte, inputs, [&](ValueRange x) {
+          Scalar top = Scalar(builder, x[0], byte)
+                           .apply<arith::ShLIOp>({builder, x[1], byte});
+          return (top.isUnsigned()
+                      ? top.apply<arith::ShRUIOp>(double(8 - bits))
+                      : top.apply<arith::ShRSIOp>(double(8 - bits)))
+              .value();
+        });
+    shape.back() = shape.back() * fields;
+    bytes = builder.reshape(bytes, shape);
+  }
+  SmallVector<ViewAxis> axes = GraphBuilder::wholeAxes(bytes);
+  axes[last].extent = count;
+  return builder.view(bytes, axes);
+}
 
 ArrayRef<Operator> quantizationOperators() { return Table; }
 

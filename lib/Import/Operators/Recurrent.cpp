@@ -1,6 +1,6 @@
 // RNN, GRU and LSTM: one product for the inputs of all steps, then a loop.
 #include "Loops.h"
-#include "Parts.h"
+#include "Quantization.h"
 
 namespace fusec::importer {
 namespace {
@@ -95,7 +95,7 @@ public:
         activationCount(defaults.size()),
         activations(activationsOf(n, defaults, directions)) {
     n.ignore({"output_sequence"});
-    for (StringRef name : {"initial_h", "initial_c", "P"})
+    for (StringRef name : {"B", "initial_h", "initial_c", "P"})
       if (n[name])
         requireSameType(n, name, n["X"]);
     n.requireRank("X", 3, 3);
@@ -103,15 +103,23 @@ public:
     x = timeFirst(n.widened(n["X"]));
     Shape shape = shapeOf(x);
     std::tie(steps, batch) = std::pair(shape[0], shape[1]);
-    hidden = n.has("hidden_size") ? n.integer("hidden_size")
-                                  : shapeOf(n["R"]).back();
+    // Quantized weights are stored transposed.
+    auto weights = [&](StringRef name, Dim features) {
+      if (!elementOf(n[name]).isInteger())
+        return n.shaped(name, {directions, width, features});
+      return n.transpose(n.shaped(name, {directions, features, width}),
+                         {0, 2, 1});
+    };
+    hidden = n.has("hidden_size")
+                 ? n.integer("hidden_size")
+                 : shapeOf(n["R"])[elementOf(n["R"]).isInteger() ? 1 : 2];
     width = hidden * gates;
     // Weights keep their fixed shape, and so can be packed at compile time.
-    w = n.widened(n.shaped("W", {directions, width, shape[2]}));
+    w = n.widened(weights("W", shape[2]));
     Dim features = shapeOf(w)[2];
     w = n.reshape(w, {directions, width, features});
     x = n.reshape(x, {steps, batch, features});
-    r = input("R", {directions, width, hidden});
+    r = n.widened(n.reshape(weights("R", hidden), {directions, width, hidden}));
     if (n["sequence_lens"])
       lengths = n.reshape(n.shaped("sequence_lens", {batch}), {1, batch, 1});
   }
@@ -154,6 +162,23 @@ public:
   }
   /// [1, H, gates*H]
   Value recurrentWeights(int64_t d) const { return matrixOf(r, d); }
+  /// `x` times `matrix`, which is direction `d` of the input `name`. If that is
+  /// quantized, `x` is too, by its own range.
+  Value multiply(Value x, Value matrix, const std::string &name,
+                 int64_t d) const {
+    if (elementOf(matrix).isFloat())
+      return n.contract(x, matrix);
+    requireSameType(n, name + "_zero_point", matrix);
+    auto parameter = [&](const std::string &input) {
+      Dim count = rankOf(n[input]) == 1 ? 1 : width;
+      Value all = rankOf(n[input]) == 1 ? n.shaped(input, {directions})
+                                        : n.shaped(input, {directions, width});
+      return n.reshape(sliceAlong(n, all, 0, d, 1), {count});
+    };
+    return realProduct(
+        n, quantizeDynamically(n, x),
+        {matrix, parameter(name + "_scale"), parameter(name + "_zero_point")});
+  }
   /// Direction `d` of the optional input `name`, as [1, 1, length].
   Value row(StringRef name, int64_t d, Dim length) const {
     if (!n[name])
@@ -216,7 +241,7 @@ private:
   SmallVector<Value> runDirection(int64_t d, const Direction &prepared,
                                   const SmallVector<Value> &initial) {
     bool backwards = d == 1 || direction == "reverse";
-    Value inputs = plus(n.contract(x, matrixOf(w, d)), prepared.bias);
+    Value inputs = plus(multiply(x, matrixOf(w, d), "W", d), prepared.bias);
     Iteration last =
         buildLoop(n, {.limit = steps, .initial = initial},
                   [&](Dim step, ArrayRef<Value> states) {
@@ -318,7 +343,8 @@ Results lstm(Node &n) {
     Value r = layer.recurrentWeights(d);
     Value peepholes = layer.row("P", d, layer.hidden * 3);
     auto cell = [=, &n, &layer](Value x, ArrayRef<Value> states) {
-      Value all = layer.plus(n.contract(states[0], r), x), c = states[1];
+      Value all = layer.plus(layer.multiply(states[0], r, "R", d), x),
+            c = states[1];
       auto open = [&](int64_t gate) {
         if (!peepholes)
           return n.apply({layer.gate(all, gate)}, f);
@@ -348,6 +374,11 @@ constexpr Operator Table[] = {
      "float X W R B?, integer sequence_lens?, float initial_h? initial_c? P?",
      lstm},
     {"RNN", "float X W R B?, integer sequence_lens?, float initial_h?", rnn},
+    {"com.microsoft.DynamicQuantizeLSTM",
+     "float X, 8-bit W, 8-bit R, float B?, integer sequence_lens?, "
+     "float initial_h? initial_c? P?, float W_scale, 8-bit W_zero_point, "
+     "float R_scale, 8-bit R_zero_point",
+     lstm},
 };
 
 } // namespace

@@ -22,7 +22,11 @@ Shape outputExtents(Value x, const Window &window);
 /// In a map's body: where a tap of the window for `output` lies in the input.
 Scalar tapPosition(Node &n, const WindowAxis &axis, Scalar output, Scalar tap);
 
+/// ONNX's AveragePool, with the node's attributes.
+Value averagePool(Node &n, Value x);
 /// ONNX's Conv, with the node's attributes, and its input `B` if it has one.
-Value convolution(Node &n, Value x, Value w);
+/// The last two are as in `fc.conv`.
+Value convolution(Node &n, Value x, Value w, Value zero = {},
+                  bool isApproximate = false);
 
 } // namespace fusec::importer
