@@ -44,6 +44,8 @@ static void formKernels(OpPassManager &passes, const PipelineOptions &options,
       options.precision == Precision::Bf16)
     passes.addPass(createLowerPrecisionPass(
         {.bfloat = options.precision == Precision::Bf16}));
+  if (level != Optimization::Reference && !isForGpu)
+    passes.addPass(createTabulatePass());
   passes.addPass(createExpandQuantizationPass());
   if (level == Optimization::Full)
     passes.addPass(createPlaceConcatsPass());

@@ -123,8 +123,6 @@ void dequantizeInside(MapOp map) {
 }
 
 void inlineScalars(MapOp map) {
-  if (llvm::none_of(map.getBody(), llvm::IsaPred<QuantizeOp, DequantizeOp>))
-    return;
   for (unsigned number : llvm::reverse(llvm::seq(map.getNumOperands())))
     if (TypedAttr scalar = uniformValueOf(map.getOperand(number)))
       replaceInput(map, number, [&](OpBuilder &builder) {
@@ -132,32 +130,40 @@ void inlineScalars(MapOp map) {
       });
 }
 
+/// The maps that dequantize, or compute on what was dequantized.
+SmallVector<MapOp> findQuantizedMaps(func::FuncOp model) {
+  DenseSet<Operation *> found;
+  for (Operation &op : model.front())
+    if (Conversion::of<DequantizeOp>(&op) ||
+        llvm::any_of(op.getOperands(), [&](Value operand) {
+          return found.contains(operand.getDefiningOp());
+        }))
+      found.insert(&op);
+  return llvm::filter_to_vector(model.getOps<MapOp>(),
+                                [&](MapOp map) { return found.contains(map); });
+}
+
 struct Requantize : impl::RequantizePassBase<Requantize> {
   void runOnOperation() override {
     func::FuncOp model = getOperation();
-    // The model's own inputs are quantized exactly, because pixels, say, can
+    // What comes before those is quantized exactly, because pixels, say, can
     // lie on ties systematically.
-    DenseSet<Operation *> followsIntegers;
-    for (Operation &op : model.front())
-      if (Conversion::of<DequantizeOp>(&op) ||
-          llvm::any_of(op.getOperands(), [&](Value operand) {
-            return followsIntegers.contains(operand.getDefiningOp());
-          }))
-        followsIntegers.insert(&op);
-    if (followsIntegers.empty())
+    SmallVector<MapOp> maps = findQuantizedMaps(model);
+    if (maps.empty())
       return;
-    for (MapOp map : llvm::to_vector(model.getOps<MapOp>()))
+    for (MapOp map : maps)
       if (std::optional<Conversion> conversion =
               Conversion::of<QuantizeOp>(map);
-          conversion && conversion->isFixed() && followsIntegers.contains(map))
+          conversion && conversion->isFixed())
         takeOutDivision(map, *conversion);
 
     ConstantFolder folder(model);
     folder.eraseDeadOps();
     for (Operation &op : llvm::make_early_inc_range(model.front()))
       folder.fold(&op);
-    llvm::for_each(model.getOps<MapOp>(), dequantizeInside);
-    llvm::for_each(model.getOps<MapOp>(), inlineScalars);
+    maps = findQuantizedMaps(model);
+    llvm::for_each(maps, dequantizeInside);
+    llvm::for_each(maps, inlineScalars);
     folder.eraseDeadOps();
   }
 };

@@ -8,6 +8,7 @@
 #include "llvm/IR/InstIterator.h"
 #include "llvm/IR/IntrinsicInst.h"
 #include "llvm/IR/IntrinsicsWebAssembly.h"
+#include "llvm/IR/PatternMatch.h"
 
 using namespace llvm; // NOLINT(google-build-using-namespace)
 
@@ -56,6 +57,9 @@ static void shareAddresses(BasicBlock &block, ScalarEvolution &evolution) {
 }
 
 static bool isMultiplyAdd(const Value *value) {
+  using namespace PatternMatch; // NOLINT(google-build-using-namespace)
+  if (match(value, m_c_Add(m_Value(), m_Intrinsic<Intrinsic::wasm_dot>())))
+    return true;
   const auto *call = dyn_cast<IntrinsicInst>(value);
   return call && call->getIntrinsicID() == Intrinsic::fmuladd &&
          call->getType()->isVectorTy();
@@ -127,7 +131,9 @@ void shapeForWebAssembly(Function &function, const Cpu &cpu,
     else if (isMultiplyAdd(&operation) &&
              any_of(operation.uses(), [](const Use &use) {
                return isa<PHINode>(use.getUser()) ||
-                      (isMultiplyAdd(use.getUser()) && use.getOperandNo() == 2);
+                      (isMultiplyAdd(use.getUser()) &&
+                       (use.getOperandNo() == 2 ||
+                        isa<BinaryOperator>(use.getUser())));
              }))
       keepInPlace(operation);
 }

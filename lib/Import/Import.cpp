@@ -8,6 +8,8 @@
 #include "Weights.h"
 #include "fusec/Graph/Ranges.h"
 
+#include "llvm/Support/FileSystem.h"
+
 namespace fusec {
 namespace importer {
 namespace {
@@ -158,6 +160,9 @@ bool quantizes(ArrayRef<Call> calls) {
 } // namespace importer
 
 bool isQuantizedModel(StringRef path) {
+  // A pipe would have nothing left for the import.
+  if (!llvm::sys::fs::is_regular_file(path))
+    return false;
   try {
     onnx::ModelProto proto = importer::readModel(path);
     return importer::quantizes(importer::flatten(proto).calls);

@@ -132,6 +132,7 @@ private:
          quantize(float(x / scale), zero));
     CASE(DequantizeOp, (int64_t x, double scale, int64_t zero),
          double(float(whole(x) - whole(zero))) * scale);
+    CASE(LookupOp, (uint64_t x), cast<LookupOp>(op).getTable()[x]);
     CASE(arith::CmpFOp, (double a, double b),
          arith::applyCmpPredicate(cast<arith::CmpFOp>(op).getPredicate(),
                                   APFloat(a), APFloat(b)));

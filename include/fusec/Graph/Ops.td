@@ -368,6 +368,13 @@ def Fc_DequantizeOp : Fc_Op<"dequantize", [Pure, AllTypesMatch<["x", "zero"]>]> 
   let assemblyFormat = "operands attr-dict `:` type($x)";
 }
 
+def Fc_LookupOp : Fc_Op<"lookup", [Pure]> {
+  let summary = "The entry of `table` at the unsigned value of `x`";
+  let arguments = (ins I8:$x, ConfinedAttr<DenseI8ArrayAttr, [DenseArrayCount<256>]>:$table);
+  let results = (outs I8:$result);
+  let assemblyFormat = "$x $table attr-dict";
+}
+
 def Fc_IndexOp : Fc_Op<"index", [Pure, HasParent<"MapOp">]> {
   let summary = "The map's current position along `axis`";
   let arguments = (ins I64Attr:$axis);

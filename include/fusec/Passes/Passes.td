@@ -158,6 +158,14 @@ def OutlinePass : ModelPass<"fc-outline"> {
   }];
 }
 
+def TabulatePass : ModelPass<"fc-tabulate"> {
+  let summary = "Look up costly functions from a byte to a byte";
+  let description = [{
+    A quantized Sigmoid, SiLU or GELU has only 256 results, which the interpreter
+    computes now.
+  }];
+}
+
 def ExpandQuantizationPass : ModelPass<"fc-expand-quantization"> {
   let summary = "Spell `fc.quantize` and `fc.dequantize` in plain arithmetic";
   let description = [{

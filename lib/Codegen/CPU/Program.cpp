@@ -80,7 +80,7 @@ private:
     size_t tensors = op->getNumOperands() + op->getNumResults();
     arguments.append(tensors, pointer);
     Emitter e(*program.host, name, arguments);
-    e.fastMaskedStores = cpu.hasFastMaskedStores();
+    e.cpu = &cpu;
     e.bindSymbols(symbols, e.argument(0));
     e.separateBuffers(op);
 

@@ -81,7 +81,7 @@ private:
          fields = fields.drop_front(std::min<size_t>(depth, fields.size()))) {
       Value all = e.zero(word, width);
       for (auto [place, field] : llvm::enumerate(fields.take_front(depth))) {
-        Value wide = e.createOrFold<arith::ExtUIOp>(all.getType(), field);
+        Value wide = e.extend(field, word, /*isUnsigned=*/true);
         Value shift =
             e.constant(e.getIntegerAttr(word, int64_t(place) * bits), width);
         all =

@@ -51,7 +51,7 @@ void stageSquare(Emitter &e, const Matrix &from, Lanes rows, Lanes columns,
 /// their last vector overlaps, or is narrower.
 void coverRun(Emitter &e, Index count, int64_t lanes, bool hasBytes,
               function_ref<void(Index, Lanes)> body) {
-  if (!hasBytes || e.fastMaskedStores)
+  if (!hasBytes || e.hasFastMasks())
     return e.forEachVector(0, count, lanes, body);
   e.when(
       lanes <= count,

@@ -158,9 +158,7 @@ Values Tiler::startSums(const Block &block, Index depth,
     return sums;
   Value zero = paddingFactors(e, leftType, kernel.operand(0).stored,
                               kernel.zeroPoint(), lanes);
-  zero = leftType.isUnsignedInteger()
-             ? Value(arith::ExtUIOp::create(e, sums[0].getType(), zero))
-             : arith::ExtSIOp::create(e, sums[0].getType(), zero);
+  zero = e.extend(zero, sumType, leftType.isUnsignedInteger());
   Value factor = e.subtract(sums[0], zero);
   // Only a phase of a transposed convolution leaves out taps.
   Matrices matrices = kernel.matrices();

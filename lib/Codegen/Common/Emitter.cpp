@@ -1,10 +1,10 @@
 // Control flow, and vectors in registers and in memory.
 #include "Emitter.h"
 
-#include "fusec/Target/Cpu.h"
-
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
+#include "llvm/ADT/StringExtras.h"
+#include "llvm/Support/xxhash.h"
 
 namespace fusec::codegen {
 
@@ -174,6 +174,15 @@ Value Emitter::convert(Value value, Type scalar) {
   return arith::TruncFOp::create(*this, type, value);
 }
 
+Value Emitter::extend(Value value, Type scalar, bool isUnsigned) {
+  Type wide = widen(scalarType(scalar), widthOf(value));
+  if (wide == value.getType())
+    return value;
+  if (isUnsigned)
+    return arith::ExtUIOp::create(*this, wide, value);
+  return arith::ExtSIOp::create(*this, wide, value);
+}
+
 Value Emitter::add(Value a, Value b) {
   if (isa<IntegerType>(getElementTypeOrSelf(a)))
     return arith::AddIOp::create(*this, a, b);
@@ -188,6 +197,12 @@ Value Emitter::subtract(Value a, Value b) {
 
 Value Emitter::shuffle(Value first, Value second, ArrayRef<int64_t> picks) {
   return vector::ShuffleOp::create(*this, first, second, picks);
+}
+
+Value Emitter::intrinsic(const Twine &name, Type result, ValueRange arguments) {
+  return LLVM::CallIntrinsicOp::create(*this, result,
+                                       getStringAttr("llvm." + name), arguments)
+      .getResult(0);
 }
 
 Value Emitter::multiplyAdd(Value a, Value b, Value sum) {
@@ -241,7 +256,8 @@ Value Emitter::loadBetween(Pointer from, int64_t width, Index first, Index end,
                                                  alignmentOf(from)),
                       from.element);
   };
-  if (!masksSlowly(from.element))
+  // Without fast masks, there are none at all for bytes: each lane is a branch.
+  if (!cpu || hasFastMasks() || !from.element.isInteger(8))
     return masked();
   if (first.is(0) && end.isConstant() && end.constant() > 1 &&
       end.constant() < width) {
@@ -294,10 +310,7 @@ Value Emitter::loadAs(Type element, Pointer from, Lanes lanes, Index stride) {
   Value value = load(from, lanes, stride);
   if (element.isFloat() || byteWidth(element) == byteWidth(from.element))
     return convert(value, element);
-  Type wide = widen(scalarType(element), lanes.width);
-  if (from.element.isUnsignedInteger())
-    return arith::ExtUIOp::create(*this, wide, value);
-  return arith::ExtSIOp::create(*this, wide, value);
+  return extend(value, element, from.element.isUnsignedInteger());
 }
 
 Pointer Emitter::allocate(Type element, int64_t count) {
@@ -308,6 +321,19 @@ Pointer Emitter::allocate(Type element, int64_t count) {
                              constant(getI32IntegerAttr(int32_t(count))),
                              Cpu::CacheLineBytes),
       element);
+}
+
+Pointer Emitter::constantBytes(ArrayRef<int8_t> bytes) {
+  StringRef text(reinterpret_cast<const char *>(bytes.data()), bytes.size());
+  std::string name = "bytes." + llvm::utohexstr(llvm::xxh3_64bits(text));
+  if (!emitted->getParentOfType<ModuleOp>().lookupSymbol(name)) {
+    OpBuilder outside(emitted);
+    LLVM::GlobalOp::create(
+        outside, getLoc(), LLVM::LLVMArrayType::get(getI8Type(), bytes.size()),
+        /*isConstant=*/true, LLVM::Linkage::Private, name, getStringAttr(text));
+  }
+  return pointer(LLVM::AddressOfOp::create(*this, pointerType(), name),
+                 getI8Type());
 }
 
 void Emitter::prefetch(Pointer from) {
@@ -326,7 +352,7 @@ void Emitter::store(Value value, Pointer to, Lanes lanes, Index stride) {
   }
   value = toStored(value);
   if (lanes.width > 1 && !lanes.active.is(lanes.width)) {
-    if (fastMaskedStores || !lanes.active.isConstant()) {
+    if (hasFastMasks() || !lanes.active.isConstant()) {
       LLVM::MaskedStoreOp::create(*this, value, to.address,
                                   laneMask(lanes.width, 0, lanes.active),
                                   alignmentOf(to));

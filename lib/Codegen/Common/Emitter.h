@@ -2,6 +2,7 @@
 #pragma once
 
 #include "fusec/Graph/Ops.h"
+#include "fusec/Target/Cpu.h"
 
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
 
@@ -200,26 +201,31 @@ public:
   Value laneMask(int64_t width, Index first, Index end);
   /// Between floating-point types, lane by lane.
   Value convert(Value value, Type scalar);
+  /// To an integer type that is at least as wide.
+  Value extend(Value value, Type scalar, bool isUnsigned);
   Value add(Value a, Value b);
   Value subtract(Value a, Value b);
   /// Lane `i` is lane `picks[i]` of both vectors, end to end.
   Value shuffle(Value first, Value second, ArrayRef<int64_t> picks);
+  /// Calls one of LLVM's, whose `name` leaves out `llvm.`.
+  Value intrinsic(const Twine &name, Type result, ValueRange arguments);
   /// a*b + sum, fused where the processor can.
   Value multiplyAdd(Value a, Value b, Value sum);
 
   /// On the stack, aligned to a cache line.
   Pointer allocate(Type element, int64_t count);
+  /// In the library's read-only data.
+  Pointer constantBytes(ArrayRef<int8_t> bytes);
   Type pointerType() { return LLVM::LLVMPointerType::get(getContext()); }
   Pointer pointer(Value address, Type element) {
     return {*this, address, element};
   }
 
   /// If not, a partial vector of known length is stored in pieces.
-  bool fastMaskedStores = false;
-  /// Whether a masked load of `element` takes a branch for each lane.
-  bool masksSlowly(Type element) const {
-    return !fastMaskedStores && element.isInteger(8);
-  }
+  bool hasFastMasks() const { return cpu && cpu->hasFastMaskedStores(); }
+
+  /// Null unless this is a CPU's kernel.
+  const Cpu *cpu = nullptr;
   /// What the address of every tensor is a multiple of.
   int64_t tensorAlignment = 1;
 

@@ -32,6 +32,8 @@ Value emitScalar(Emitter &e, Operation *op, ValueRange operands,
     return e.constant(literal.getValue(), width);
   if (auto dim = dyn_cast<DimOp>(op))
     return e.splat(e.value(e.index(dim.getDims()[0]), type), width);
+  if (auto lookup = dyn_cast<LookupOp>(op))
+    return lookUp(e, operands[0], lookup.getTable());
   if (isa<arith::ExtFOp, arith::TruncFOp>(op))
     return e.convert(operands[0], type);
   if (isa<arith::BitcastOp>(op))

@@ -9,6 +9,9 @@ namespace fusec::codegen {
 Value emitScalar(Emitter &e, Operation *op, ValueRange operands,
                  const Position &position);
 
+/// `fc.lookup`, on a CPU.
+Value lookUp(Emitter &e, Value bytes, ArrayRef<int8_t> table);
+
 /// Loads elements of a product's left operand as `type`, less the `zero` point
 /// if that has an address. Bytes have no room for the difference. They keep
 /// theirs, and are moved by 128 if the signs differ.
