@@ -13,7 +13,7 @@ from bench.chart import chart
 from bench.compiler import Compiler
 from bench.lineup import Engine, lineup, wasm_lineup
 from bench.machine import FmaPeak, describe_processor
-from bench.models import ROOT, ZOO, Model, load_suite
+from bench.models import QUANTIZED_SUITE, ROOT, ZOO, Model, load_suite
 from bench.report import report
 from bench.results import FUSEC, ONNX_RUNTIME, OPENVINO, PEERS, Results, describe_threads
 from bench.speed import measure_speed
@@ -58,7 +58,7 @@ def parse_arguments() -> argparse.Namespace:
 
 def available(models: Sequence[Model]) -> Iterator[Model]:
     """Exports the zoo models that are missing, and reports the models that cannot be had."""
-    if missing := [model.name for model in models if model.zoo and model.why_unavailable()]:
+    if missing := [m.source.name for m in models if m.source.zoo and m.why_unavailable()]:
         exporter = ROOT / "test/generators/export_zoo.py"
         command = [ROOT / "scripts/with-torch", exporter, ZOO]
         subprocess.run([*map(str, command), *missing], check=True, stdout=sys.stderr)
@@ -85,7 +85,9 @@ def main() -> None:
 
     with tempfile.TemporaryDirectory() as folder:
         compiler = Compiler(Path(folder, "fused"))
-        engines = lineup(compiler, args.skip)
+        # ncnn has a quantizer of its own, and no use for ONNX's quantized operators.
+        skip = [*args.skip, "ncnn"] if args.suite == QUANTIZED_SUITE else args.skip
+        engines = lineup(compiler, skip)
         wasm = wasm_lineup(Path(folder, "wasm")) if args.wasm else []
         results = Results(describe_processor(), peer_versions(engines), compiling=compiler.costs)
         peak = FmaPeak(Path(folder))
@@ -95,7 +97,7 @@ def main() -> None:
                 timed = engines + wasm if threads == 1 else engines
                 speed = measure_speed(model, timed, peak, threads, args.seconds)
                 results.speeds.append(speed)
-                if not model.zoo and "start-up" not in args.skip:
+                if not (model.zoo or model.quantize) and "start-up" not in args.skip:
                     names = {FUSEC, ONNX_RUNTIME, OPENVINO} & speed.seconds.keys()
                     starters = [engine for engine in engines if engine.name in names]
                     results.start_ups.extend(measure_start_up(model, starters, threads))

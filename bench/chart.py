@@ -64,11 +64,12 @@ def chart(results: Results) -> str:
     pitch = len(engines) * BAR + GAP
     width, height = LEFT + len(panels) * (PANEL + GUTTER), TOP + len(models) * pitch + 46
     bold = 'font-weight="bold"'
+    caption = f"{results.processor}; {'int8' if results.is_quantized else 'f32'}"
 
     parts = [
         box(0, 0, width, height, "#fff"),
         text(12, 24, "Speed relative to ONNX Runtime (longer is faster)", f'font-size="15" {bold}'),
-        text(12, height - 10, f"{results.processor}; f32", f'font-size="11" fill="{FAINT}"'),
+        text(12, height - 10, caption, f'font-size="11" fill="{FAINT}"'),
     ]
     for slot, engine in enumerate(engines):
         x = 12 + slot * 95

@@ -8,6 +8,14 @@ import subprocess
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+# Instructions for 8-bit products, by their flags in /proc/cpuinfo.
+INT8 = {
+    "avx_vnni": "AVX-VNNI",
+    "avx512_vnni": "AVX512-VNNI",
+    "amx_int8": "AMX",
+    "asimddp": "dotprod",
+    "i8mm": "i8mm",
+}
 STEPS = 5_000_000  # About 10 ms, which dwarfs waking a thread.
 
 
@@ -16,8 +24,9 @@ def describe_processor() -> str:
     name = re.search(r"^model name\s*: (.*)", info, re.MULTILINE)
     extensions = {"avx512f": "AVX-512", "avx2": "AVX2", "asimd": "NEON"}
     widest = [label for flag, label in extensions.items() if flag in info.split()][:1]
+    int8 = [label for flag, label in INT8.items() if flag in info.split()]
     cores = f"{len(os.sched_getaffinity(0))} logical cores"
-    return ", ".join([name[1] if name else platform.machine(), *widest, cores])
+    return ", ".join([name[1] if name else platform.machine(), *widest, *int8, cores])
 
 
 class FmaPeak:

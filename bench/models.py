@@ -2,6 +2,8 @@
 
 import functools
 import os
+import subprocess
+import sys
 import tomllib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -15,6 +17,7 @@ from numpy.typing import NDArray
 
 ROOT = Path(__file__).resolve().parents[1]
 ZOO = ROOT / "build/zoo"
+QUANTIZED_SUITE = "int8"
 
 Array = NDArray[Any]
 Inputs = dict[str, Array]
@@ -28,6 +31,7 @@ class Model:
     name: str
     suite: str | None = None
     zoo: bool = False
+    quantize: Sequence[str] = ()
     hub: Sequence[str] = ()
     shapes: Sequence[Shapes] = ((),)
     specialize: bool = False
@@ -36,7 +40,15 @@ class Model:
     tolerance: float = 2e-4
 
     @property
+    def source(self) -> "Model":
+        """The entry that this one is made from, or else itself."""
+        return load_model(self.quantize[0]) if self.quantize else self
+
+    @property
     def path(self) -> Path:
+        """Downloads or quantizes the model if it has to."""
+        if self.quantize:
+            return _quantize(self.name)
         if self.hub:
             return _download(*self.hub)
         folder = ZOO if self.zoo else Path(os.environ["FUSEC_MODELS"])
@@ -44,6 +56,8 @@ class Model:
 
     def why_unavailable(self) -> str | None:
         """A reason to skip the model. A file missing from FUSEC_MODELS is an error, not one."""
+        if self.quantize:
+            return None if (ZOO / f"{self.name}.onnx").exists() else self.source.why_unavailable()
         if self.zoo:
             return None if self.path.exists() else "not in build/zoo; scripts/bench exports it"
         return None if self.hub or os.environ.get("FUSEC_MODELS") else "FUSEC_MODELS is not set"
@@ -83,9 +97,23 @@ def _download(repository: str, file: str) -> Path:
     return Path(hf_hub_download(repository, file))
 
 
+def _quantize(name: str) -> Path:
+    path = ZOO / f"{name}.onnx"
+    if not path.exists():
+        print(f"quantizing {name}", file=sys.stderr)
+        # Not in this process, whose first ONNX Runtime session decides how it treats subnormals.
+        command = [sys.executable, "-m", "bench.quantize", name, str(path)]
+        subprocess.run(command, env=os.environ | {"PYTHONPATH": str(ROOT)}, check=True)
+    return path
+
+
 def load_models() -> list[Model]:
     table = tomllib.loads(Path(__file__).with_name("models.toml").read_text())
     return [Model(name, **fields) for name, fields in table.items()]
+
+
+def load_model(name: str) -> Model:
+    return {model.name: model for model in load_models()}[name]
 
 
 def load_suite(suite: str) -> list[Model]:

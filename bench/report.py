@@ -23,6 +23,12 @@ from bench.results import (
 
 Times = Mapping[str, float]
 
+DISTANCE = (
+    "A distance is the largest difference from ONNX Runtime with its graph optimizations off, "
+    "relative to the output's largest magnitude. The ratios count a peer even where its output "
+    "is wrong."
+)
+
 
 def over_onnx_runtime(engine: str, times: Times) -> float:
     return times[ONNX_RUNTIME] / times[engine]
@@ -63,6 +69,9 @@ def speed_table(speeds: Sequence[Speed], peers: Sequence[str]) -> str:
     for name in [*peers, FUSEC, *(e for e in WASM.values() if e in speeds[0].seconds)]:
         cells = [milliseconds(s.seconds[name]) if name in s.seconds else "fails" for s in speeds]
         columns[f"{name}, ms"] = [*cells, ""]
+        if any(speed.distances for speed in speeds):
+            cells = [f"{s.distances[name]:.2%}" if name in s.distances else "" for s in speeds]
+            columns[f"{name}, distance"] = [*cells, ""]
     for title, (needed, formula) in RATIOS.items():
         if ratios := {s.model: formula(s.seconds) for s in speeds if needed in s.seconds}:
             cells = [f"{ratios[s.model]:.2f}x" if s.model in ratios else "" for s in speeds]
@@ -106,7 +115,10 @@ def compile_table(costs: Mapping[str, CompileCost]) -> str:
 
 def report(results: Results) -> str:
     versions = ", ".join(f"{peer} {version}" for peer, version in results.versions.items())
-    parts = [f"{results.processor}. {versions}."]
+    variants = " and ".join(sorted({speed.setups[FUSEC] for speed in results.speeds}))
+    parts = [f"{results.processor}. {versions}, fusec for {variants}."]
+    if results.is_quantized:
+        parts.append(DISTANCE)
     for threads, speeds in results.speeds_by_threads().items():
         parts += [f"### {describe_threads(threads)}", speed_table(speeds, list(results.versions))]
     if results.start_ups:

@@ -17,8 +17,9 @@ class Speed:
     threads: int
     peak_gflops: float
     seconds: dict[str, float]
-    setups: dict[str, str]  # The one that was timed.
-    failures: dict[str, str]  # Why a peer has no time.
+    setups: dict[str, str]  # The one that was timed. fusec's is its `--cpu`.
+    failures: dict[str, str]  # Why a peer has no time, or what is wrong with an engine's output.
+    distances: dict[str, float] = field(default_factory=dict)  # Of a quantized model's outputs.
 
 
 @dataclass(frozen=True)
@@ -47,6 +48,10 @@ class Results:
     speeds: list[Speed] = field(default_factory=list)
     start_ups: list[StartUp] = field(default_factory=list)
     compiling: dict[str, CompileCost] = field(default_factory=dict)
+
+    @property
+    def is_quantized(self) -> bool:
+        return any(speed.distances for speed in self.speeds)
 
     def speeds_by_threads(self) -> dict[int, list[Speed]]:
         counts = sorted({speed.threads for speed in self.speeds})

@@ -1,5 +1,6 @@
 """Times the engines against each other on one model, and checks their outputs."""
 
+import math
 import sys
 from collections.abc import Sequence
 from functools import partial
@@ -10,18 +11,21 @@ import numpy as np
 from bench.engines import Arrays, Job, Setup, UnsupportedError, onnxruntime
 from bench.lineup import Engine
 from bench.machine import FmaPeak
-from bench.models import Model
+from bench.models import QUANTIZED_SUITE, Model
 from bench.results import FIXED, PEERS, Speed, describe_threads
 from bench.timing import interleave
 
 
-def is_correct(setup: Setup, expected: Arrays, tolerance: float) -> bool:
+def distance(setup: Setup, expected: Arrays) -> float:
+    """The largest error, relative to its output's largest magnitude. NaN if a shape is wrong."""
     actual = setup.to_arrays(setup.run())
-    return len(actual) == len(expected) and all(
-        got.shape == want.shape
-        and np.all(np.abs(got - want) <= tolerance * np.abs(want).max(initial=1e-3))
+    if [got.shape for got in actual] != [want.shape for want in expected]:
+        return math.nan
+    errors = [
+        np.abs(got - want).max(initial=0) / np.abs(want).max(initial=1e-3)
         for got, want in zip(actual, expected, strict=True)
-    )
+    ]
+    return float(np.max(errors))  # Unlike Python's, this maximum keeps a NaN.
 
 
 def fastest(setups: Sequence[Setup], seconds: float) -> Setup:
@@ -38,16 +42,20 @@ def measure_speed(
     symbols = model.symbols(inputs)
     # A process's first session also makes this thread flush subnormals.
     expected = onnxruntime.load(Job(model.path, inputs, symbols, threads), optimize=False)[0].run()
-    correct = partial(is_correct, expected=expected, tolerance=model.tolerance)
+    # Engines round a quantized model differently, so each is timed, and its distance reported.
+    quantized = model.suite == QUANTIZED_SUITE
     wrong = f"gets {model.name} wrong on {describe_threads(threads)}"
 
-    chosen, failures = {}, {}
+    def accepted(setup: Setup) -> bool:
+        return distance(setup, expected) <= model.tolerance or quantized
+
+    chosen, failures, distances = {}, {}, {}
     for engine in engines:
         if engine.name == FIXED and not symbols:
             continue
         try:
             setups = import_module(engine.module).load(engine.job(model, inputs, threads))
-            if setups := list(filter(correct, setups)):  # This is also the warm-up.
+            if setups := list(filter(accepted, setups)):  # This is also the warm-up.
                 chosen[engine.name] = fastest(setups, seconds / 4)
             elif engine.name in PEERS[1:]:
                 failures[engine.name] = "its output is wrong"
@@ -60,8 +68,12 @@ def measure_speed(
     runs = {name: setup.run for name, setup in chosen.items()}
     times = interleave({**runs, "peak": partial(peak.run, threads)}, seconds)
     for name, setup in chosen.items():
-        if not correct(setup):
+        if quantized:
+            distances[name] = distance(setup, expected)
+            if not distances[name] <= model.tolerance:
+                failures[name] = f"its output is wrong, beyond the {model.tolerance:.0%} allowed"
+        elif not accepted(setup):
             sys.exit(f"error: {name} {wrong} once it reuses its memory")
     peak_gflops = peak_operations / times.pop("peak") / 1e9
     labels = {name: setup.label for name, setup in chosen.items()}
-    return Speed(model.name, threads, peak_gflops, times, labels, failures)
+    return Speed(model.name, threads, peak_gflops, times, labels, failures, distances)

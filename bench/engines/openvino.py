@@ -1,4 +1,4 @@
-"""OpenVINO: f32, static shapes, the latency hint, and no copies of inputs or outputs."""
+"""OpenVINO: floats in f32, static shapes, the latency hint, and no copies of inputs or outputs."""
 
 import openvino  # type: ignore[import-not-found]
 

@@ -6,6 +6,7 @@ import numpy as np
 import onnx
 import pytest
 
+import hub
 from bench.models import ZOO, load_models
 from helpers import assert_close, assert_same_bits, run_onnxruntime
 
@@ -37,6 +38,8 @@ def test_every_listed_shape(tools, model):
     """One artifact serves them all, unless the entry says `specialize`."""
     if reason := model.why_unavailable():
         pytest.skip(reason)
+    if model.hub:
+        hub.download(model.name)
     compiled = None
     for shapes in model.shapes:
         named = model.draw_inputs(shapes)
