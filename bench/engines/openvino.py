@@ -25,7 +25,7 @@ def load(job: Job) -> list[Setup]:
         settings = SETTINGS | {"INFERENCE_NUM_THREADS": str(job.threads)}
         request = CORE.compile_model(model, "CPU", settings).create_infer_request()
     except RuntimeError as error:
-        raise UnsupportedError(str(error).strip().splitlines()[-1].rstrip(".")) from error
+        raise UnsupportedError(str(error).strip().splitlines()[-1].strip("-. ")) from error
     for name, array in job.inputs.items():
         request.get_tensor(name).data[...] = array
     return [Setup(lambda: request.infer(share_outputs=True), lambda result: result.to_tuple())]
