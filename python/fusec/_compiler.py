@@ -1,5 +1,7 @@
 """Starts the compiler. As a process of its own, it cannot take the interpreter down."""
 
+import ctypes
+import functools
 import hashlib
 import json
 import os
@@ -15,6 +17,8 @@ from ._errors import CompileError, Error
 from ._tools import PREFIX
 
 _COMPILER = PREFIX / "bin" / "fusec"
+# What the compiler's default --cpu adds to the level for a quantized model, if the machine has it.
+_EXTENSIONS = ("avx512vnni", "avxvnni", "dotprod", "i8mm")
 
 
 class OperatorCall(NamedTuple):
@@ -93,7 +97,7 @@ def _key(source: Path | bytes | OperatorCall, settings: Sequence[object]) -> str
         compiler = _COMPILER.stat()
     except OSError as error:
         raise Error(f"cannot find the compiler, {_COMPILER}: {error.strerror}") from error
-    facts: list[object] = [compiler.st_size, compiler.st_mtime_ns, _runtime.host_processor()]
+    facts: list[object] = [compiler.st_size, compiler.st_mtime_ns, _host()]
     facts += settings
     if isinstance(source, OperatorCall):
         facts.append(source)
@@ -106,6 +110,14 @@ def _key(source: Path | bytes | OperatorCall, settings: Sequence[object]) -> str
             raise CompileError(f"{source}: can't read the file: {error.strerror}") from None
         facts.append(hashlib.sha256(model).digest())
     return hashlib.sha256(ascii(facts).encode()).hexdigest()
+
+
+@functools.cache
+def _host() -> str:
+    """This machine's level with all its extensions, such as "x86-64-v3+avxvnni"."""
+    level = _runtime.host_processor()
+    supports = ctypes.CDLL(_runtime.__file__).fusec_host_supports
+    return "+".join([level, *(e for e in _EXTENSIONS if supports(f"{level}+{e}".encode()))])
 
 
 def _data_files(folder: Path, home: Path) -> list[str]:

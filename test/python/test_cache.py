@@ -2,6 +2,7 @@
 
 import os
 import pickle
+import re
 import shutil
 import subprocess
 import sys
@@ -60,6 +61,25 @@ def test_compiles_once_for_the_same_bytes_and_options(tools, compiles):
     assert len(compiles) == 1
     fixed = fusec.InferenceSession(tools.save(model), shapes={"x0": (1, 2)})
     assert (fixed.get_inputs()[0].shape, len(compiles)) == ([1, 2], 2)
+
+
+def test_machines_with_different_extensions_have_their_own_entries(tools, compiles, monkeypatch):
+    model = tools.save(scaling([1, 2]))
+    for host in ["x86-64-v3", "x86-64-v3+avxvnni"] * 2:
+        monkeypatch.setattr(_compiler, "_host", lambda host=host: host)
+        fusec.InferenceSession(model)
+    assert len(compiles) == 2
+
+
+def test_the_key_has_every_extension_that_the_compiler_may_choose(tools, bin_dir):
+    refusal = subprocess.run([bin_dir / "fusec", "--cpu=none"], capture_output=True, text=True)
+    assert set(re.findall(r"\+(\w+)", refusal.stderr)) == set(_compiler._EXTENSIONS)
+    product = onnx.parser.parse_model(
+        """<ir_version: 8, opset_import: ["": 17]>
+        product (uint8[4, 8] a, int8[8, 4] b) => (int32[4, 4] y) { y = MatMulInteger(a, b) }"""
+    )
+    chosen = fusec.InferenceSession(tools.save(product)).placement.processor
+    assert set(chosen.split("+")) <= set(_compiler._host().split("+"))
 
 
 def test_sees_a_change_that_keeps_size_and_time(tmp_path, compiles):
