@@ -230,6 +230,16 @@ def assert_rounded_alike(actual, expected, precision):
         assert off.sum() <= 4 + want.size // 50, f"output {index}"
 
 
+def assert_within_a_step(actual, expected):
+    """Compares quantized outputs. Only the few values next to a tie may round the other way."""
+    assert len(actual) == len(expected) > 0
+    for index, (got, want) in enumerate(zip(actual, expected, strict=True)):
+        assert (got.dtype, got.shape) == (want.dtype, want.shape), f"output {index}"
+        steps = np.abs(got.astype(np.int32) - want)
+        assert steps.max(initial=0) <= 1, f"output {index}"
+        assert steps.sum() <= 4 + want.size // 50, f"output {index}"
+
+
 def assert_same_bits(actual, expected):
     assert len(actual) == len(expected) > 0
     for index, (got, want) in enumerate(zip(actual, expected, strict=True)):

@@ -1,58 +1,46 @@
-"""Each integer row of the table of multiply instructions, and the features that name them."""
+"""Each integer row of the table of multiply instructions, on the layers of random_quantized.py.
 
+Code that this machine can't run goes to qemu or Node, or else has its instruction spelled out.
+"""
+
+import os
 import platform
 from pathlib import Path
 
 import numpy as np
 import pytest
+from onnx import numpy_helper
 
-from helpers import GraphBuilder, assert_close
-from test_processors import ON_ARM, arm, emulating, host_levels, x86_only  # noqa: F401
+from bench.engines.wasm import NodeModel
+from helpers import assert_same_bits, assert_within_a_step
+from random_quantized import draw_requantized, draw_sums
+from test_processors import ARM, ON_ARM, arm, emulating, host_levels, x86_only  # noqa: F401
+from test_wasm import compile_wasm
 
-U8, I8 = np.uint8, np.int8
-# The processor, the operands' types, whether they have zero points, and the instruction.
-ROWS = [
-    ("x86-64", U8, I8, False, "pmaddwd"),
-    ("x86-64-v3", I8, U8, True, "pmaddwd"),
-    ("x86-64-v4", U8, U8, True, "pmaddwd"),
-    ("x86-64-v3+avxvnni", U8, I8, False, "vpdpbusd"),
-    ("x86-64-v4+avx512vnni", U8, I8, False, "vpdpbusd"),
-    ("armv8-a", U8, I8, True, "imul"),
-    ("armv8-a+dotprod", I8, I8, False, "sdot"),
-]
-CPUINFO = {"avxvnni": "avx_vnni", "avx512vnni": "avx512_vnni", "dotprod": "asimddp"}
-
-
-def extremes(rng, shape, dtype):
-    """Mostly the ends of the type, where a narrow sum would saturate."""
-    limits = np.iinfo(dtype)
-    return rng.choice([limits.min, limits.max, limits.max, 1], shape).astype(dtype)
-
-
-def products(left, right, zero_points):
-    """A model of tiles that end early, with odd and even depths, and its inputs."""
-    g, rng, inputs, outputs = GraphBuilder(), np.random.default_rng(0), [], []
-
-    def add(op, x, w, **attributes):
-        inputs.append(extremes(rng, x, left))
-        operands = [g.input(x, left), g.constant(extremes(rng, w, right), right)]
-        if zero_points:
-            operands += [g.constant(np.iinfo(t).max, t) for t in (left, right)]
-        outputs.append(g.op(op, *operands, **attributes))
-
-    add("MatMulInteger", (13, 72), (72, 37))
-    add("MatMulInteger", (5, 71), (71, 2))
-    add("ConvInteger", (2, 1, 9, 11), (8, 1, 3, 3))
-    add("ConvInteger", (2, 16, 9, 11), (42, 8, 3, 3), group=2, pads=[1, 0, 2, 1], strides=[1, 2])
-    # Channels-last, as inside a network.
-    inputs.append(extremes(rng, (1, 7, 6, 12), left))
-    x = g.op("Transpose", g.input((1, 7, 6, 12), left), perm=[0, 3, 1, 2])
-    for size in (1, 3):
-        w = g.constant(extremes(rng, (19, 12, size, size), right), right)
-        outputs.append(g.op("ConvInteger", x, w, pads=[size // 2] * 4))
-    inputs += [extremes(rng, (2, 9, 300), left), extremes(rng, (2, 300, 21), right)]
-    outputs.append(g.op("MatMulInteger", g.input((2, 9, 300), left), g.input((2, 300, 21), right)))
-    return g.model(*outputs), inputs
+INSTRUCTIONS = {
+    "x86-64": "pmaddwd",
+    "x86-64-v3": "pmaddwd",
+    "x86-64-v4": "pmaddwd",
+    "x86-64-v3+avxvnni": "vpdpbusd",
+    "x86-64-v4+avx512vnni": "vpdpbusd",
+    "armv8-a": "smull",
+    "armv8-a+dotprod": "sdot",
+    "armv8-a+dotprod+i8mm": "usmmla",
+    "simd128": "i32x4.dot",
+    "relaxed-simd": "i32x4.dot",
+}
+CPUINFO = {
+    "avxvnni": "avx_vnni",
+    "avx512vnni": "avx512_vnni",
+    "dotprod": "asimddp",
+    "i8mm": "i8mm",
+}
+COUNT = int(os.environ.get("FUSEC_RANDOM_CASES", "200")) // 60
+SEEDS = [pytest.param(seed, marks=[pytest.mark.slow] if seed else []) for seed in range(COUNT)]
+FAMILIES = {
+    "sums": (draw_sums, assert_same_bits),
+    "requantized": (draw_requantized, assert_within_a_step),
+}
 
 
 def runs_here(cpu):
@@ -62,31 +50,81 @@ def runs_here(cpu):
     return level in levels and all(CPUINFO[name] in found for name in features)
 
 
-@pytest.mark.parametrize(("cpu", "left", "right", "zero_points", "instruction"), ROWS)
-def test_sums_are_exact(tools, request, cpu, left, right, zero_points, instruction):
-    model, inputs = products(left, right, zero_points)
-    fused = tools.call("fusec", tools.save(model), f"--cpu={cpu}", "--emit=fused").stdout
-    assert f'instruction = "{instruction}"' in fused
-    artifact = tools.compile(model, f"--cpu={cpu}")
-    runner = tools
-    if cpu.startswith("arm") and not ON_ARM:
-        runner = request.getfixturevalue("arm")
+def check(tools, family, seed, prepare):
+    """`prepare(model)` gives a function from inputs to outputs."""
+    draw, compare = FAMILIES[family]
+    model, runs = draw(seed)
+    run = prepare(tools.save(model))
+    for inputs in runs:
+        compare(run(inputs), tools.interpret(model, inputs))
+
+
+def compiled(tools, runner, *flags):
+    def prepare(model):
+        artifact = tools.compile(model, *flags)
+        return lambda inputs: runner.run(artifact, inputs, threads=3)
+
+    return prepare
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+@pytest.mark.parametrize("family", FAMILIES)
+@pytest.mark.parametrize("cpu", INSTRUCTIONS)
+def test_instruction(tools, request, cpu, family, seed):
+    flags, runner = [f"--cpu={cpu}"], tools
+    if "simd" in cpu:
+        flags.append("--triple=wasm32")
+    elif cpu.startswith("arm") and not ON_ARM:
+        flags, runner = [*flags, f"--triple={ARM}"], request.getfixturevalue("arm")
     elif not runs_here(cpu):
-        pytest.skip(f"this machine lacks {cpu}")
-    assert_close(runner.run(artifact, inputs, threads=2), tools.interpret(model, inputs))
+        flags = [f"--tiles-for={cpu}"]
+
+    def prepare(model):
+        kernels = tools.call("fusec", model, *flags, "--emit=fused").stdout
+        assert f'instruction = "{INSTRUCTIONS[cpu]}"' in kernels
+        if "simd" not in cpu:
+            return compiled(tools, runner, *flags)(model)
+        module = compile_wasm(tools, model, *flags[:1])
+        return lambda inputs: NodeModel(module, cpu, inputs)()
+
+    check(tools, family, f"{cpu} {seed}", prepare)
 
 
-def test_sums_are_exact_on_the_gpu(tools):
-    model, inputs = products(U8, I8, zero_points=False)
-    outputs = tools.simulate(tools.compile(model, "--target=cuda"), inputs)
-    assert_close(outputs, tools.interpret(model, inputs))
-    a, b = (x.astype(np.int32) for x in inputs[-2:])
-    assert_close(outputs[-1:], [a @ b])
+@pytest.mark.parametrize("cpu", ["x86-64-v4+avx512vnni", "armv8-a+dotprod+i8mm"])
+def test_spelled_out(tools, cpu):
+    baseline = "armv8-a" if ON_ARM else "x86-64"
+    check(tools, "sums", cpu, compiled(tools, tools, f"--cpu={baseline}", f"--tiles-for={cpu}"))
+
+
+@pytest.mark.parametrize("family", FAMILIES)
+@pytest.mark.parametrize("flag", ["--small", "--no-fuse", "--reference", "--precision=f16"])
+def test_other_builds(tools, family, flag):
+    check(tools, family, flag, compiled(tools, tools, flag))
+
+
+@pytest.mark.parametrize("seed", SEEDS[:2])
+@pytest.mark.parametrize("family", FAMILIES)
+def test_on_the_gpu(tools, family, seed):
+    def prepare(model):
+        artifact = tools.compile(model, "--target=cuda", "--arch=sm_80")
+        return lambda inputs: tools.simulate(artifact, inputs)
+
+    check(tools, family, f"gpu {seed}", prepare)
+
+
+def test_the_interpreter_s_sums_are_numpy_s(tools):
+    model, (inputs, _) = draw_sums("numpy")
+    zeros = {tensor.name: tensor for tensor in model.graph.initializer}
+    left, right = (
+        x.astype(np.int32) - numpy_helper.to_array(zeros[name])
+        for x, name in zip(inputs[-2:], model.graph.node[-1].input[2:], strict=True)
+    )
+    assert_same_bits(tools.interpret(model, inputs)[-1:], [left @ right])
 
 
 @x86_only
 def test_the_runtime_checks_each_feature(tools):
-    model, _ = products(U8, I8, zero_points=False)
+    model, _ = draw_sums("features")
     haswell = emulating("Haswell", tools)
     both = tools.compile(model, "--cpu=x86-64-v3,x86-64-v3+avxvnni")
     assert "x86-64-v3 code" in haswell.call("fusec-run", both, "-v", status=1).stderr
@@ -95,3 +133,18 @@ def test_the_runtime_checks_each_feature(tools):
     alone = tools.compile(model, "--cpu=x86-64-v3+avxvnni")
     message = haswell.call("fusec-run", alone, status=1).stderr
     assert "needs processor x86-64-v3+avxvnni, but this machine is x86-64-v3;" in message
+
+
+@x86_only
+@pytest.mark.slow
+def test_the_runtime_checks_each_feature_on_arm(tools, arm, monkeypatch):  # noqa: F811
+    choices = {
+        "cortex-a72": "armv8-a",
+        "neoverse-n1": "armv8-a+dotprod",
+        "max": "armv8-a+dotprod+i8mm",
+    }
+    model, _ = draw_sums("features")
+    artifact = tools.compile(model, f"--triple={ARM}", "--cpu=" + ",".join(choices.values()))
+    for processor, variant in choices.items():
+        monkeypatch.setenv("QEMU_CPU", processor)
+        assert f"{variant} code" in arm.call("fusec-run", artifact, "-v", status=1).stderr
