@@ -89,7 +89,7 @@ Results quickGelu(Node &n) {
 //===----------------------------------------------------------------------===//
 
 Value normalize(Node &n, StringRef type, Value x) {
-  return delegate(n, type, {x, n["gamma"], n["beta"]},
+  return delegate(n, type, {x, realInput(n, "gamma"), realInput(n, "beta")},
                   {{"epsilon", n.real("epsilon", 1e-12)}})[0];
 }
 
@@ -106,9 +106,9 @@ Results embedLayerNormalization(Node &n) {
   if (bool(n["segment_ids"]) != bool(n["segment_embedding"]))
     fail("it needs both segment_ids and segment_embedding, or neither");
   Shape tokens = shapeOf(n["input_ids"]);
-  auto lookUp = [&](StringRef table, Value ids) {
+  auto lookUp = [&](const std::string &table, Value ids) {
     n.requireRank(table, 2, 2);
-    return delegate(n, "Gather", {n[table], ids})[0];
+    return delegate(n, "Gather", {realInput(n, table), ids})[0];
   };
   Value places = n["position_ids"] ? n.broadcastable("position_ids", tokens)
                                    : positions(n, tokens[1]);
@@ -311,9 +311,17 @@ constexpr Operator Table[] = {
      multiHeadAttention},
     {"com.microsoft.QAttention",
      "8-bit input, 8-bit weights, float bias input_scale weight_scale, "
-     "integer mask?, 8-bit input_zero_point?, 8-bit weight_zero_point?, float "
-     "past?",
+     "integer mask?, 8-bit input_zero_point?, 8-bit weight_zero_point?, "
+     "float past?",
      quantizedAttention},
+    {"com.microsoft.QEmbedLayerNormalization",
+     "integer input_ids segment_ids?, 8-bit word_embedding position_embedding "
+     "segment_embedding? gamma beta, integer mask?, float word_embedding_scale "
+     "position_embedding_scale segment_embedding_scale? gamma_scale "
+     "beta_scale, "
+     "8-bit word_embedding_zero_point position_embedding_zero_point "
+     "segment_embedding_zero_point? gamma_zero_point beta_zero_point",
+     embedLayerNormalization},
     {"com.microsoft.QuickGelu", "float X", quickGelu},
     {"com.microsoft.SkipLayerNormalization",
      "float input skip gamma beta? bias?",

@@ -22,11 +22,6 @@ Value dequantized(Node &n, Value values, Value scale, Value zero) {
                   {values, n.reshape(scale, {}), zero})[0];
 }
 
-/// The input `name`, by the inputs `name_scale` and `name_zero_point`.
-Value real(Node &n, const std::string &name) {
-  return dequantized(n, n[name], n[name + "_scale"], n[name + "_zero_point"]);
-}
-
 /// `y` by the inputs `y_scale` and `y_zero_point`, in the type of `input`.
 Results quantized(Node &n, Value y, Value input) {
   Value zero = n["y_zero_point"] ? scalarInput(n, "y_zero_point")
@@ -35,22 +30,24 @@ Results quantized(Node &n, Value y, Value input) {
 }
 
 Results binary(Node &n, StringRef type) {
-  Value a = real(n, "a");
-  return quantized(n, delegate(n, type, {a, real(n, "b")})[0], n["a"]);
+  Value a = realInput(n, "a");
+  return quantized(n, delegate(n, type, {a, realInput(n, "b")})[0], n["a"]);
 }
 
 Results unary(Node &n, StringRef type, Attributes attributes = {}) {
-  return quantized(n, delegate(n, type, real(n, "x"), attributes)[0], n["x"]);
+  return quantized(n, delegate(n, type, realInput(n, "x"), attributes)[0],
+                   n["x"]);
 }
 
 Results where(Node &n) {
-  Value a = real(n, "a");
+  Value a = realInput(n, "a");
   return quantized(
-      n, delegate(n, "Where", {n["condition"], a, real(n, "b")})[0], n["a"]);
+      n, delegate(n, "Where", {n["condition"], a, realInput(n, "b")})[0],
+      n["a"]);
 }
 
 Results softmax(Node &n) {
-  Value x = real(n, "x");
+  Value x = realInput(n, "x");
   int64_t axis = n.axis(rankOf(x), -1);
   // Before opset 13, Softmax takes all axes from that one on.
   Integers axes = n.integer("opset") < 13 ? axesFrom(axis, x) : Integers{axis};
@@ -71,7 +68,7 @@ Results concat(Node &n) {
 
 Results pool(Node &n, function_ref<Value(Value)> average) {
   n.requireRank("x", 3);
-  Value x = real(n, "x");
+  Value x = realInput(n, "x");
   return quantized(n,
                    n.flag("channels_last")
                        ? n.channelsLast(average(n.channelsFirst(x)))
@@ -117,6 +114,14 @@ Value multiplyToFloat(Node &n, const Quantized &a) {
   return n.convert(plusBias(n, realProduct(n, a, b)), elementOf(b.scale));
 }
 
+Results matMulIntegerToFloat(Node &n) {
+  Quantized a = byRows(n, n["a"], "", "a_zero_point");
+  // It broadcasts over the result, as in the Mul that ONNX Runtime fused. So a
+  // vector runs along the columns.
+  a.scale = n["a_scale"];
+  return multiplyToFloat(n, a);
+}
+
 //===----------------------------------------------------------------------===//
 // Weights in blocks
 //===----------------------------------------------------------------------===//
@@ -128,6 +133,11 @@ int64_t bitsOf(Node &n) {
   return bits;
 }
 
+void requireBytes(Node &n, StringRef name) {
+  if (!elementOf(n[name]).isUnsignedInteger(8))
+    fail("input '{}' is {}, but must be uint8", name, elementOf(n[name]));
+}
+
 /// The input `name` as `shape`, which some files store flat.
 Value flatOrShaped(Node &n, StringRef name, ArrayRef<Dim> shape) {
   n.requireEqual(product(shapeOf(n[name])), product(shape),
@@ -135,38 +145,64 @@ Value flatOrShaped(Node &n, StringRef name, ArrayRef<Dim> shape) {
   return n.reshape(n[name], shape);
 }
 
-/// `values`, of `bits` each, with the input `scales` for each `block` along
-/// `axis`. The input `zero_points` is packed along its last axis, and defaults
-/// to the middle of the range.
-Value dequantizeFields(Node &n, Value values, Value scales, int64_t bits,
-                       int64_t axis, int64_t block) {
+/// The input `zero_points`, in the shape of `scales`. Integers are packed along
+/// the last axis, and default to the middle of the range.
+Value zerosOfBlocks(Node &n, Value scales, int64_t bits) {
   Shape shape = shapeOf(scales), packed = shape;
+  if (!n["zero_points"])
+    return filled(n, shape, 1 << (bits - 1), n.getIntegerType(8, false));
+  if (elementOf(n["zero_points"]).isFloat())
+    return flatOrShaped(n, "zero_points", shape);
+  requireBytes(n, "zero_points");
   packed.back() = ceilDiv(shape.back() * bits, 8);
-  Value zeros =
-      n["zero_points"]
-          ? unpackBits(n, flatOrShaped(n, "zero_points", packed), bits,
-                       shape.back())
-          : n.broadcast(n.scalar(1 << (bits - 1), elementOf(values)), shape);
-  return delegate(n, "DequantizeLinear", {values, scales, zeros},
+  return unpackBits(n, flatOrShaped(n, "zero_points", packed), bits,
+                    shape.back());
+}
+
+Value dequantizeBlocks(Node &n, ArrayRef<Value> inputs, int64_t axis,
+                       int64_t block) {
+  return delegate(n, "DequantizeLinear", inputs,
                   {{"axis", axis}, {"block_size", block}})[0];
+}
+
+/// The same along axis 1, for what DequantizeLinear can't express: zero points
+/// that are floats, and the input `g_idx`, which gives each position's block.
+Value dequantizeEach(Node &n, Value values, Value scales, Value zeros,
+                     int64_t block) {
+  Dim depth = shapeOf(values)[1];
+  Value blocks = n["g_idx"];
+  if (blocks) {
+    n.requireRank("g_idx", 1, 1);
+    n.requireAtMost(depth, shapeOf(blocks)[0], "g_idx {} is too short", blocks);
+  }
+  blocks = blocks ? sliceAlong(n, blocks, 0, 0, depth)
+                  : n.generate({depth}, [&] { return n.index(0) / block; });
+  auto spread = [&](Value x) {
+    return delegate(n, "Gather", {x, blocks}, {{"axis", int64_t(1)}})[0];
+  };
+  Type real = widen(elementOf(scales));
+  return n.apply({values, spread(scales), spread(zeros)},
+                 [&](Scalar q, Scalar step, Scalar zero) {
+                   return (q.to(real) - zero.to(real)) * step.to(real);
+                 });
 }
 
 Results matMulNBits(Node &n) {
   n.ignore({"accuracy_level"}); // It only allows less precision.
-  if (n["g_idx"] || n.flag("weight_prepacked"))
-    fail("{} is not supported", n["g_idx"] ? "g_idx" : "weight_prepacked");
-  if (n["zero_points"] && elementOf(n["zero_points"]).isFloat())
-    fail("zero points that are floats are not supported");
-  if (!elementOf(n["B"]).isUnsignedInteger())
-    fail("B is {}, but must be uint8", elementOf(n["B"]));
+  if (n.flag("weight_prepacked"))
+    fail("weight_prepacked is not supported");
+  requireBytes(n, "B");
   int64_t bits = bitsOf(n), block = positiveInteger(n, "block_size");
   Dim depth = positiveInteger(n, "K"), columns = positiveInteger(n, "N"),
       blocks = ceilDiv(depth, block);
   Value bytes =
       flatOrShaped(n, "B", {columns, ceilDiv(blocks * block * bits, 8)});
   Value values = unpackBits(n, bytes, bits, depth);
-  Value weights = dequantizeFields(
-      n, values, flatOrShaped(n, "scales", {columns, blocks}), bits, 1, block);
+  Value scales = flatOrShaped(n, "scales", {columns, blocks});
+  Value zeros = zerosOfBlocks(n, scales, bits);
+  Value weights = n["g_idx"] || elementOf(zeros).isFloat()
+                      ? dequantizeEach(n, values, scales, zeros, block)
+                      : dequantizeBlocks(n, {values, scales, zeros}, 1, block);
   Value y = matrixProduct(
       n, n["A"], n.convert(n.transpose(weights, {1, 0}), elementOf(n["A"])));
   return n.convert(plusBias(n, y), elementOf(n["A"]));
@@ -174,18 +210,17 @@ Results matMulNBits(Node &n) {
 
 Results gatherBlockQuantized(Node &n) {
   n.requireRank("data", 1);
-  Value data = n["data"], table;
+  Value data = n["data"], zeros = n["zero_points"];
   n.requireRank("scales", rankOf(data), rankOf(data));
   int64_t axis = normalizeAxis(n.integer("quantize_axis", 1), rankOf(data));
   int64_t block = positiveInteger(n, "block_size", 128), bits = bitsOf(n);
-  if (n.state.nibbles.contains(n.call.inputs[0]))
-    table =
-        delegate(n, "DequantizeLinear", {data, n["scales"], n["zero_points"]},
-                 {{"axis", axis}, {"block_size", block}})[0];
-  else
-    table = dequantizeFields(
-        n, unpackBits(n, data, bits, shapeOf(data).back() * (8 / bits)),
-        n["scales"], bits, axis, block);
+  // Unlike int4 and uint4, bytes hold several values each.
+  if (!n.state.nibbles.contains(n.call.inputs[0])) {
+    requireBytes(n, "data");
+    data = unpackBits(n, data, bits, shapeOf(data).back() * (8 / bits));
+    zeros = zerosOfBlocks(n, n["scales"], bits);
+  }
+  Value table = dequantizeBlocks(n, {data, n["scales"], zeros}, axis, block);
   return delegate(n, "Gather", {table, n["indices"]},
                   {{"axis", n.integer("gather_axis", 0)}});
 }
@@ -211,10 +246,7 @@ constexpr Operator Table[] = {
     {"com.microsoft.MatMulIntegerToFloat",
      "8-bit a, 8-bit b, float a_scale b_scale, 8-bit a_zero_point?, "
      "8-bit b_zero_point?, float bias?",
-     [](Node &n) {
-       return Results(
-           multiplyToFloat(n, byRows(n, n["a"], "a_scale", "a_zero_point")));
-     }},
+     matMulIntegerToFloat},
     {"com.microsoft.MatMulNBits",
      "float A, 8-bit B, float scales, number zero_points?, integer g_idx?, "
      "float bias?",
@@ -253,6 +285,15 @@ constexpr Operator Table[] = {
 };
 
 } // namespace
+
+Value realInput(Node &n, const std::string &name) {
+  Value values = n[name], scale = n[name + "_scale"];
+  if (!values || elementOf(values).isFloat())
+    return values;
+  if (!scale)
+    fail("its input '{}_scale' is missing", name);
+  return dequantized(n, values, scale, n[name + "_zero_point"]);
+}
 
 ArrayRef<Operator> microsoftQuantizedOperators() { return Table; }
 

@@ -143,15 +143,21 @@ Value integerConvolution(Node &n, bool isApproximate) {
                      x.zero, isApproximate);
 }
 
+/// The scales of `a` and `b`, shaped to broadcast over their product. That
+/// lacks the axis that a vector would have had.
+std::pair<Value, Value> scalesOfSums(Node &n, Quantized a, Quantized b) {
+  if (rankOf(b.values) < 2 && rankOf(a.scale) >= 2)
+    a.scale = itemAlong(n, a.scale, rankOf(a.scale) - 1, 0);
+  if (rankOf(a.values) < 2 && rankOf(b.scale) >= 2)
+    b.scale = itemAlong(n, b.scale, rankOf(b.scale) - 2, 0);
+  return {a.scale, b.scale};
+}
+
 Results qLinearMatMul(Node &n) {
   Quantized a = byRows(n, n["a"], "a_scale", "a_zero_point"),
             b = byColumns(n, n["b"], "b_scale", "b_zero_point");
-  // The result lacks the axis that a vector would have had.
-  if (rankOf(b.values) < 2)
-    a.scale = scalarInput(n, "a_scale");
-  if (rankOf(a.values) < 2)
-    b.scale = scalarInput(n, "b_scale");
-  return requantize(n, integerProduct(n, a, b), a.scale, b.scale);
+  auto [left, right] = scalesOfSums(n, a, b);
+  return requantize(n, integerProduct(n, a, b), left, right);
 }
 
 Results qLinearConv(Node &n) {
@@ -231,9 +237,10 @@ Value scaleSums(Node &n, Value sums, Value factor) {
 }
 
 Value realProduct(Node &n, const Quantized &a, const Quantized &b) {
-  Value left = n.convert(a.scale, n.getF32Type());
-  Value factor =
-      n.apply({left, n.convert(b.scale, n.getF32Type())}, std::multiplies());
+  auto [left, right] = scalesOfSums(n, a, b);
+  Value factor = n.apply({left, right}, [&](Scalar x, Scalar y) {
+    return x.to(n.getF32Type()) * y.to(n.getF32Type());
+  });
   return scaleSums(n, integerProduct(n, a, b), factor);
 }
 

@@ -18,6 +18,10 @@ Quantized perTensor(Node &n, StringRef values, StringRef scale, StringRef zero);
 Quantized byRows(Node &n, Value values, StringRef scale, StringRef zero);
 Quantized byColumns(Node &n, Value values, StringRef scale, StringRef zero);
 
+/// The input `name` as floats. Integers are dequantized by the inputs
+/// `name_scale` and `name_zero_point`.
+Value realInput(Node &n, const std::string &name);
+
 /// As ONNX's DynamicQuantizeLinear does.
 Quantized quantizeDynamically(Node &n, Value x);
 /// The exact `i32` sums of NumPy's matmul, which ignores the scales.
