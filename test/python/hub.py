@@ -8,6 +8,7 @@ from huggingface_hub import errors, hf_hub_download
 from bench.models import load_models
 
 FILES = {model.name: model.hub for model in load_models() if model.hub}
+FILES["kokoro int8"] = (FILES["kokoro"][0], "onnx/model_quantized.onnx")
 FILES["piper settings"] = (FILES["piper"][0], f"{FILES['piper'][1]}.json")
 
 

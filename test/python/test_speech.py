@@ -7,7 +7,7 @@ from onnx.utils import Extractor
 
 import hub
 from bench.models import load_suite
-from helpers import assert_close, assert_same_bits, run_onnxruntime
+from helpers import GraphBuilder, assert_close, assert_same_bits, run_onnxruntime
 
 pytestmark = pytest.mark.slow
 
@@ -54,20 +54,52 @@ def test_kokoro_speaks_for_as_long(tools):
         assert np.isfinite(wave).all()
 
 
+def cut(tools, name, parts):
+    """Those parts of a Kokoro, and a function that gives the tensors around them, by name."""
+    model, cuts = onnx.load(hub.download(name)), [PITCH, FEATURES, SPECTRUM]
+    extractor = Extractor(model)
+    files = [tools.save(extractor.extract_model(*part)) for part in parts]
+    model.graph.output.extend(onnx.ValueInfoProto(name=name) for name in cuts)
+    artifact = tools.compile(model)
+
+    def speak(feed):
+        outputs = tools.run(artifact, feed.values())
+        return feed | dict(zip(["waveform", *cuts], outputs, strict=True))
+
+    return files, speak
+
+
 def test_kokoro_part_by_part(tools):
     """The model sums its pitch into a tone, and its vocoder reads the phase of that tone's STFT,
     which jumps at the least change. So here the whole model also gives the tensors between its
     parts, and ONNX Runtime runs each part on those.
     """
-    model, cuts = onnx.load(hub.download("kokoro")), [PITCH, FEATURES, SPECTRUM]
-    extractor = Extractor(model)
-    parts = [tools.save(extractor.extract_model(*part)) for part in PARTS]
-    model.graph.output.extend(onnx.ValueInfoProto(name=name) for name in cuts)
-    artifact = tools.compile(model)
+    parts, speak = cut(tools, "kokoro", PARTS)
     for feed in sentences("kokoro"):
-        ours = feed | dict(
-            zip(["waveform", *cuts], tools.run(artifact, feed.values()), strict=True)
-        )
+        ours = speak(feed)
         for part, (takes, gives) in zip(parts, PARTS, strict=True):
             expected = run_onnxruntime(part, [ours[name] for name in takes])
             assert_close([ours[name] for name in gives], expected, TOLERANCE)
+
+
+def test_quantized_kokoro_is_as_loud(tools):
+    """One value that rounds the other way changes the pitch and the length, so ONNX Runtime goes
+    on from ours.
+    """
+    takes = [PITCH, FEATURES, "style"]
+    (vocoder,), speak = cut(tools, "kokoro int8", [(takes, ["waveform"])])
+    ours = speak(sentences("kokoro")[0])
+    (wave,) = run_onnxruntime(vocoder, [ours[name] for name in takes])
+    assert ours["waveform"].std() == pytest.approx(wave.std(), rel=0.25)
+
+
+def test_a_real_frequency_s_phase_is_pytorch_s(tools):
+    """Its exported atan2 gives pi, rather than -pi, only for an imaginary part above 0."""
+    g = GraphBuilder()
+    signal = np.random.default_rng(0).standard_normal((1, 400, 1), np.float32)
+    step, length = (g.constant(count, np.int64) for count in (5, 20))
+    model = g.model(g.op("STFT", g.input(signal.shape), step, "", length))
+    (spectrum,) = tools.run(tools.compile(model), [signal])
+    real, imaginary = np.moveaxis(spectrum[:, :, [0, 10]], -1, 0)
+    np.testing.assert_array_equal(imaginary > 0, real < 0)
+    assert np.abs(imaginary).max() < 1e-7

@@ -23,16 +23,29 @@ Shape radicesOf(Dim length) {
   return radices;
 }
 
+/// An angle by which to turn each pass: far below `f32`'s rounding error, and
+/// above that of the `f64` in which the passes compute.
+///
+/// A real signal's first and last frequencies are real, so their phase is 0 or
+/// pi. But the atan2 that PyTorch exports gives -pi unless the imaginary part
+/// is above 0, and a vocoder that reads that phase then crackles. For a power
+/// of two, engines agree on exactly 0. Otherwise their rounding decides.
+double tiltFor(Node &n, Dim length) {
+  bool isExact = length.isConstant() && llvm::isPowerOf2_64(length.constant());
+  return isExact || elementOf(n.inputs()[0]).isF64() ? 0 : -0x1p-32;
+}
+
 /// For each k below `done`, the complex matrix w^(p * (k + done * q)) as a real
 /// one, where w is a root of unity of order done * radix.
-Value twiddles(Node &n, Dim done, Dim radix, bool inverse) {
+Value twiddles(Node &n, Dim done, Dim radix, bool inverse, double tilt) {
   Shape shape = {done, radix, 2, radix, 2};
   checkSize(shape, n.getF64Type());
   Value matrices = n.generate(shape, [&] {
     Scalar frequency = n.index(0) + n.extent(done) * n.index(3);
     Scalar power = n.index(1) * frequency % n.extent(done * radix);
     Scalar angle = power.to(n.getF64Type()) * (inverse ? Turn : -Turn) /
-                   real(n, done * radix);
+                       real(n, done * radix) +
+                   tilt;
     Scalar side = (n.index(4) - n.index(2)).to(angle.type());
     return select(equal(side, 0), cos(angle), side * sin(angle));
   });
@@ -46,12 +59,13 @@ Value twiddles(Node &n, Dim done, Dim radix, bool inverse) {
 Value fourier(Node &n, Value x, bool inverse) {
   Dim signals = shapeOf(x)[0], length = shapeOf(x)[1], done = 1;
   Shape radices = radicesOf(length);
+  double tilt = inverse ? 0 : tiltFor(n, length);
   for (auto [pass, radix] : llvm::enumerate(radices)) {
     Dim rest = product(ArrayRef(radices).drop_front(pass + 1));
     x = n.transpose(n.reshape(x, {done, signals, radix, rest, 2}),
                     {0, 1, 3, 2, 4});
     x = n.contract(n.reshape(x, {done, signals * rest, 2 * radix}),
-                   twiddles(n, done, radix, inverse));
+                   twiddles(n, done, radix, inverse, tilt));
     x = n.transpose(n.reshape(x, {done, signals * rest, radix, 2}),
                     {2, 0, 1, 3});
     done = done * radix;
