@@ -1,4 +1,5 @@
 // RUN: fusec-opt %s --fc-fold-constants | FileCheck %s
+// RUN: fusec-opt %s --fc-fold-constants=dequantize=false | FileCheck %s --check-prefix=KEEP
 
 // CHECK-LABEL: @chain(
 // CHECK-NEXT: fc.constant dense<{{\[\[}}2.000000e+00], [-1.500000e+00]]>
@@ -72,4 +73,19 @@ func.func @dead(%x: tensor<2xf32>) -> (tensor<2xf32>) {
     fc.yield %r : f32
   }
   return %x : tensor<2xf32>
+}
+
+// CHECK-LABEL: @quantized_weights(
+// CHECK-NEXT: fc.constant dense<2.0
+// KEEP: fc.dequantize
+func.func @quantized_weights() -> tensor<2xf32> {
+  %q = fc.constant dense<7> : tensor<2xui8>
+  %s = fc.constant dense<0.5> : tensor<1xf32>
+  %z = fc.constant dense<3> : tensor<1xui8>
+  %y = fc.map(%q, %s, %z) : (tensor<2xui8>, tensor<1xf32>, tensor<1xui8>) -> tensor<2xf32> {
+  ^bb0(%a: i8, %b: f32, %c: i8):
+    %r = fc.dequantize %a, %b, %c {is_unsigned} : i8
+    fc.yield %r : f32
+  }
+  return %y : tensor<2xf32>
 }

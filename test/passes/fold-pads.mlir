@@ -83,3 +83,26 @@ func.func @before_transposed_conv(%x: tensor<1x8x4xf32>, %w: tensor<3x4x4xf32>) 
       : (tensor<1x11x4xf32>, tensor<3x4x4xf32>) -> tensor<1x19x4xf32>
   return %y : tensor<1x19x4xf32>
 }
+
+// CHECK-LABEL: @zero_point_into_conv(
+// CHECK: fc.conv %arg0
+// CHECK-SAME: pads = #fc.dims<1, 1>
+func.func @zero_point_into_conv(%x: tensor<1x8x4xi8>, %w: tensor<3x4x4xi8>) -> tensor<1x8x4xi32> {
+  %z = fc.constant dense<3> : tensor<i8>
+  %p = fc.view %x {axes = array<i64: 0, 1, 2>, starts = #fc.dims<0, -1, 0>, steps = array<i64: 1, 1, 1>, fill = 3 : i8}
+      : (tensor<1x8x4xi8>) -> tensor<1x10x4xi8>
+  %y = fc.conv %p, %w, %z {strides = array<i64: 1>, dilations = array<i64: 1>, spreads = array<i64: 1>, pads = #fc.dims<0, 0>, groups = 1}
+      : (tensor<1x10x4xi8>, tensor<3x4x4xi8>, tensor<i8>) -> tensor<1x8x4xi32>
+  return %y : tensor<1x8x4xi32>
+}
+
+// CHECK-LABEL: @other_byte_before_conv(
+// CHECK: fc.view
+func.func @other_byte_before_conv(%x: tensor<1x8x4xi8>, %w: tensor<3x4x4xi8>) -> tensor<1x8x4xi32> {
+  %z = fc.constant dense<3> : tensor<i8>
+  %p = fc.view %x {axes = array<i64: 0, 1, 2>, starts = #fc.dims<0, -1, 0>, steps = array<i64: 1, 1, 1>, fill = 0 : i8}
+      : (tensor<1x8x4xi8>) -> tensor<1x10x4xi8>
+  %y = fc.conv %p, %w, %z {strides = array<i64: 1>, dilations = array<i64: 1>, spreads = array<i64: 1>, pads = #fc.dims<0, 0>, groups = 1}
+      : (tensor<1x10x4xi8>, tensor<3x4x4xi8>, tensor<i8>) -> tensor<1x8x4xi32>
+  return %y : tensor<1x8x4xi32>
+}

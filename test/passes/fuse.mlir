@@ -254,3 +254,30 @@ func.func @nothing_joins_a_scan(%x: tensor<6xf32>) -> tensor<6xf32> {
   }
   return %y : tensor<6xf32>
 }
+
+// The sum reads bytes, a quarter of the memory.
+// CHECK-LABEL: @dequantizes_in_the_reduction(
+// CHECK: fc.fused
+// CHECK: fc.quantize
+// CHECK: fc.fused
+// CHECK: fc.dequantize
+// CHECK: fc.reduce add
+func.func @dequantizes_in_the_reduction(%x: tensor<6x40xf32>, %w: tensor<40x40xf32>) -> tensor<6x1xf32> {
+  %sums = fc.contract %x, %w : (tensor<6x40xf32>, tensor<40x40xf32>) -> tensor<6x40xf32>
+  %bytes = fc.map(%sums) : (tensor<6x40xf32>) -> tensor<6x40xi8> {
+  ^bb0(%a: f32):
+    %s = arith.constant 0.5 : f32
+    %z = arith.constant 3 : i8
+    %r = fc.quantize %a, %s, %z : i8
+    fc.yield %r : i8
+  }
+  %floats = fc.map(%bytes) : (tensor<6x40xi8>) -> tensor<6x40xf32> {
+  ^bb0(%a: i8):
+    %s = arith.constant 0.5 : f32
+    %z = arith.constant 3 : i8
+    %r = fc.dequantize %a, %s, %z : i8
+    fc.yield %r : f32
+  }
+  %y = fc.reduce add %floats {axes = array<i64: 1>} : (tensor<6x40xf32>) -> tensor<6x1xf32>
+  return %y : tensor<6x1xf32>
+}

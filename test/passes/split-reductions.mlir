@@ -40,3 +40,19 @@ func.func @halves_stay_whole(%x: tensor<100000xf16>) -> tensor<1xf16> {
   %y = fc.reduce add %x {axes = array<i64: 0>} : (tensor<100000xf16>) -> tensor<1xf16>
   return %y : tensor<1xf16>
 }
+
+// The kernel that normalizes a row can also take its maximum.
+// CHECK-LABEL: @extreme_of_normalized_rows(
+// CHECK: fc.map
+// CHECK: fc.reduce max{{.*}}-> tensor<6x1xf32>
+// CHECK-NEXT: fc.reduce max{{.*}}-> tensor<1x1xf32>
+func.func @extreme_of_normalized_rows(%x: tensor<6x40xf32>) -> tensor<1x1xf32> {
+  %sum = fc.reduce add %x {axes = array<i64: 1>} : (tensor<6x40xf32>) -> tensor<6x1xf32>
+  %rows = fc.map(%x, %sum) : (tensor<6x40xf32>, tensor<6x1xf32>) -> tensor<6x40xf32> {
+  ^bb0(%a: f32, %b: f32):
+    %r = arith.divf %a, %b : f32
+    fc.yield %r : f32
+  }
+  %y = fc.reduce max %rows {axes = array<i64: 0, 1>} : (tensor<6x40xf32>) -> tensor<1x1xf32>
+  return %y : tensor<1x1xf32>
+}
