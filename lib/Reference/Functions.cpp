@@ -10,7 +10,7 @@ using reference::resolve;
 using Tensors = SmallVector<HostTensor>;
 
 llvm::Expected<Tensors> call(func::FuncOp function, ArrayRef<HostTensor> inputs,
-                             Symbols &symbols);
+                             Symbols &symbols, Substitute substitute = {});
 
 int64_t scalarOf(const HostTensor &tensor) {
   return tensor.values<int64_t>()[0];
@@ -86,7 +86,7 @@ llvm::Expected<Tensors> execute(Operation *op, const Tensors &operands,
 }
 
 llvm::Expected<Tensors> call(func::FuncOp function, ArrayRef<HostTensor> inputs,
-                             Symbols &symbols) {
+                             Symbols &symbols, Substitute substitute) {
   for (GuardOp guard : entryGuardsOf(function))
     if (llvm::Error error = check(guard, symbols))
       return error;
@@ -97,7 +97,9 @@ llvm::Expected<Tensors> call(func::FuncOp function, ArrayRef<HostTensor> inputs,
   auto operandsOf = [&](Operation &op) {
     Tensors operands;
     for (Value operand : op.getOperands())
-      operands.push_back(values.at(operand));
+      operands.push_back(substitute && !isa<func::ReturnOp>(op)
+                             ? substitute(operand, values.at(operand))
+                             : values.at(operand));
     return operands;
   };
   for (Operation &op : function.front().without_terminator()) {
@@ -139,11 +141,12 @@ llvm::Expected<Symbols> bindSymbols(func::FuncOp model,
 } // namespace
 
 llvm::Expected<Tensors> interpret(func::FuncOp model,
-                                  ArrayRef<HostTensor> inputs) {
+                                  ArrayRef<HostTensor> inputs,
+                                  Substitute substitute) {
   llvm::Expected<Symbols> symbols = bindSymbols(model, inputs);
   if (!symbols)
     return symbols.takeError();
-  return call(model, inputs, *symbols);
+  return call(model, inputs, *symbols, substitute);
 }
 
 } // namespace fusec

@@ -32,7 +32,7 @@ std::string show(int64_t value, Type element) {
 
 template <typename Number>
 Comparison compareAs(const HostTensor &actual, const HostTensor &expected,
-                     double tolerance, ArrayRef<Span> box) {
+                     Tolerance tolerance, ArrayRef<Span> box) {
   std::vector<Number> got = actual.values<Number>(),
                       want = expected.values<Number>();
   SmallVector<int64_t> strides = computeStrides(expected.shape());
@@ -54,15 +54,16 @@ Comparison compareAs(const HostTensor &actual, const HostTensor &expected,
   for (int64_t at : inside) {
     ++total;
     bool differs = got[at] != want[at];
-    if constexpr (std::is_floating_point_v<Number>) {
-      double error = errorOf(got[at], want[at], magnitude);
+    if (std::is_floating_point_v<Number> || tolerance.coversIntegers) {
+      double error = errorOf(double(got[at]), double(want[at]), magnitude);
       result.largestError = std::max(result.largestError, error);
-      differs = error > tolerance;
+      differs = error > tolerance.error;
     }
     if (differs && wrong++ == 0)
       first = at;
   }
-  if (wrong) {
+  if (double(wrong) > std::ceil(tolerance.strays * double(total)) ||
+      std::isinf(result.largestError)) {
     SmallVector<int64_t> index = delinearize(first, strides);
     result.difference = llvm::formatv(
         "at {0} of {1} it is {2}, but the reference has {3}; {4} of {5} values "
@@ -77,7 +78,7 @@ Comparison compareAs(const HostTensor &actual, const HostTensor &expected,
 } // namespace
 
 Comparison compare(const HostTensor &actual, const HostTensor &expected,
-                   double tolerance, ArrayRef<Span> box) {
+                   Tolerance tolerance, ArrayRef<Span> box) {
   if (actual.size() != expected.size())
     return {"its shape is " + toString(Shape(actual.shape())) +
             ", but the reference has " + toString(Shape(expected.shape()))};

@@ -10,17 +10,25 @@ struct Span {
   int64_t start, end;
 };
 
+struct Tolerance {
+  /// Of a float, relative to the largest finite magnitude.
+  double error;
+  /// Whether that also goes for integers, which otherwise must be equal.
+  bool coversIntegers = false;
+  /// The share of the values that may be any other number, rounded up.
+  double strays = 0;
+};
+
 struct Comparison {
   /// Where they first differ, with both values, or "" if they agree.
   std::string difference;
-  /// Among floats, and relative to the largest finite magnitude.
+  /// Where the tolerance applies, and relative to the largest finite magnitude.
   double largestError = 0;
 };
 
-/// Integers must be equal, and floats within `tolerance`. A `box` limits the
-/// comparison to one span for each axis. Only the number of the elements of
-/// `actual` matters, not their shape.
+/// A `box` limits the comparison to one span for each axis. Only the number of
+/// the elements of `actual` matters, not their shape.
 Comparison compare(const HostTensor &actual, const HostTensor &expected,
-                   double tolerance, ArrayRef<Span> box = {});
+                   Tolerance tolerance, ArrayRef<Span> box = {});
 
 } // namespace fusec::verification

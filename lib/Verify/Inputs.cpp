@@ -205,12 +205,15 @@ llvm::Expected<Inputs> findInputs(func::FuncOp model,
       "\n  help: give some with -i, or sizes with --verify-dim SYMBOL=N");
 }
 
-llvm::Expected<SmallVector<HostTensor>> interpret(func::FuncOp model,
-                                                  const Inputs &inputs) {
-  return fusec::interpret(
-      model, llvm::map_to_vector(inputs.arrays, [&](const HostArray &array) {
-        return toTensor(*model.getContext(), array);
-      }));
+llvm::Expected<SmallVector<HostTensor>>
+interpret(func::FuncOp model, const Inputs &inputs, Substitute substitute) {
+  return fusec::interpret(model,
+                          llvm::map_to_vector(inputs.arrays,
+                                              [&](const HostArray &array) {
+                                                return toTensor(
+                                                    *model.getContext(), array);
+                                              }),
+                          substitute);
 }
 
 } // namespace fusec::verification

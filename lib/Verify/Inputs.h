@@ -23,7 +23,7 @@ llvm::Expected<Inputs> findInputs(func::FuncOp model,
                                   const VerifyOptions &settings,
                                   SmallVector<HostTensor> &outputs);
 
-llvm::Expected<SmallVector<HostTensor>> interpret(func::FuncOp model,
-                                                  const Inputs &inputs);
+llvm::Expected<SmallVector<HostTensor>>
+interpret(func::FuncOp model, const Inputs &inputs, Substitute substitute = {});
 
 } // namespace fusec::verification

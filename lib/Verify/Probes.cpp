@@ -54,15 +54,34 @@ SmallVector<Span> boxOf(OpResult result, const Inputs &inputs) {
   return box;
 }
 
+/// The elements of `values` in the shape and type of `like`, if they fit.
+HostTensor recast(const HostTensor &values, const HostTensor &like) {
+  if (values.size() != like.size())
+    return like;
+  HostTensor result(like.shape(), like.element());
+  if (like.element().isFloat())
+    result.write(0, values.values<double>());
+  else
+    result.write(0, values.values<int64_t>());
+  return result;
+}
+
 } // namespace
 
 llvm::Expected<SmallVector<HostTensor>>
-interpretStage(func::FuncOp model, const Inputs &inputs, MLIRContext &context) {
+interpretStage(func::FuncOp model, const Inputs &inputs, MLIRContext &context,
+               const Overrides &overrides) {
   // In the module, where the functions that it calls are.
   OwningOpRef<func::FuncOp> copy =
       cast<func::FuncOp>(OpBuilder(model).clone(*model));
   dissolveKernels(*copy);
-  auto outputs = interpret(*copy, inputs);
+  DenseMap<Value, HostTensor> others;
+  for (const auto &[number, tensor] : overrides)
+    others[copy->front().back().getOperand(number)] = tensor;
+  auto outputs =
+      interpret(*copy, inputs, [&](Value value, const HostTensor &own) {
+        return others.contains(value) ? recast(others.at(value), own) : own;
+      });
   if (outputs)
     for (HostTensor &output : *outputs)
       output = toTensor(context, toArray(output));
@@ -74,6 +93,13 @@ void Probes::beforePass(Phase phase, func::FuncOp model) {
     interpretKernels(model);
   if (phase == Phase::PlanMemory)
     exposeResults(model);
+}
+
+void Probes::isolateKernels(ArrayRef<HostTensor> actual) {
+  for (const Probe &probe : std::exchange(probes, {}))
+    overrides[probe.value] = actual[probe.output];
+  hasInterpreted = false;
+  failure.clear();
 }
 
 void Probes::interpretKernels(func::FuncOp model) {
@@ -94,7 +120,7 @@ void Probes::interpretKernels(func::FuncOp model) {
   }
   addOutputs(*copy, llvm::to_vector(wanted.keys()));
   if (llvm::Error error =
-          interpretStage(*copy, inputs, context).moveInto(values))
+          interpretStage(*copy, inputs, context, overrides).moveInto(values))
     failure = toString(std::move(error));
 }
 
@@ -130,7 +156,7 @@ void Probes::exposeResults(func::FuncOp model) {
 }
 
 std::string Probes::findWrongKernel(ArrayRef<HostTensor> actual,
-                                    double tolerance) const {
+                                    Tolerance tolerance) const {
   for (const Probe &probe : probes) {
     Comparison comparison = compare(actual[probe.output], values[probe.value],
                                     tolerance, probe.box);

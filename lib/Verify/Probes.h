@@ -7,10 +7,14 @@
 
 namespace fusec::verification {
 
+/// By the number of an output: what the model's own ops read in its place.
+using Overrides = DenseMap<size_t, HostTensor>;
+
 /// The outputs of a model at any stage before its kernels are scheduled. They
 /// are copied into `context`, so that they outlast the compile.
 llvm::Expected<SmallVector<HostTensor>>
-interpretStage(func::FuncOp model, const Inputs &inputs, MLIRContext &context);
+interpretStage(func::FuncOp model, const Inputs &inputs, MLIRContext &context,
+               const Overrides &overrides = Overrides());
 
 /// Follows one compile, through CompileOptions::beforePass.
 class Probes {
@@ -18,6 +22,9 @@ public:
   Probes(const Inputs &inputs, MLIRContext &context)
       : inputs(inputs), context(context) {}
   void beforePass(Phase phase, func::FuncOp model);
+  /// Given all outputs of the compiled model, gets ready to follow the same
+  /// compile again. That interprets each kernel on the operands that it had.
+  void isolateKernels(ArrayRef<HostTensor> actual);
 
   /// The model's own outputs, by the interpreter, once the kernels were formed.
   ArrayRef<HostTensor> outputs() const {
@@ -29,7 +36,7 @@ public:
   /// Given all outputs of the compiled model, describes the first kernel whose
   /// result is not the interpreter's. "" if there is none.
   std::string findWrongKernel(ArrayRef<HostTensor> actual,
-                              double tolerance) const;
+                              Tolerance tolerance) const;
 
 private:
   struct Probe {
@@ -49,6 +56,7 @@ private:
   size_t outputCount = 0;
   SmallVector<HostTensor> values;
   std::vector<Probe> probes;
+  Overrides overrides;
 };
 
 } // namespace fusec::verification

@@ -1,5 +1,5 @@
-// Only the outputs decide whether a model passes. If one is wrong, further
-// compiles look for the cause.
+// The outputs decide whether a model passes. If one is wrong, further compiles
+// look for the cause. In a quantized model that may be mere rounding.
 #include "fusec/Verify/Verify.h"
 
 #include "Probes.h"
@@ -13,6 +13,10 @@ namespace verification {
 namespace {
 
 using Tensors = SmallVector<HostTensor>;
+
+/// Next to a tie, a quantized value may round either way. That happens to at
+/// most this share of a kernel's results, and can move the outputs this far.
+constexpr double MostTies = 0.005, MostDrift = 0.25;
 
 double defaultTolerance(ModuleOp module, Precision precision) {
   constexpr double Single = 2e-4, Half = 1e-2, Bfloat = 5e-2;
@@ -50,6 +54,12 @@ CompileOptions watched(CompileOptions options, Hook hook) {
   return options;
 }
 
+/// Runs the passes, and generates no code.
+llvm::Error plan(CompileOptions options) {
+  options.folder.clear();
+  return compile(options, llvm::nulls()).takeError();
+}
+
 /// The start of a hint, with the flags that are not given yet.
 std::string waysAround(const PipelineOptions &pipeline) {
   if (pipeline.level == Optimization::Reference)
@@ -75,6 +85,8 @@ public:
     signature = signatureOf(model, options.name);
     tolerance = settings.tolerance.value_or(
         defaultTolerance(**module, options.pipeline.precision));
+    (*module)->walk([&](QuantizeOp) { isQuantized = true; });
+    drift = settings.tolerance.value_or(MostDrift);
     if (options.progress)
       options.progress("running the reference interpreter");
     if (llvm::Error error =
@@ -99,7 +111,21 @@ public:
       return llvm::formatv("  {0}: the largest error is {1:e1}, of {2:e1} "
                            "allowed",
                            processor, comparison.largestError, tolerance);
-    llvm::Expected<std::string> cause = findCause(variant);
+    llvm::Expected<std::string> cause = findCause(variant, *actual);
+    if (cause && cause->empty()) {
+      comparison =
+          compareOutputs(*actual, {.error = drift, .coversIntegers = true});
+      if (comparison.difference.empty())
+        return llvm::formatv(
+            "  {0}: each kernel is right on its own operands. Ties that round "
+            "the other way\n    move the outputs by up to {1:e1}, of {2:e1} "
+            "allowed",
+            processor, comparison.largestError, drift);
+      *cause = llvm::formatv(
+          "each kernel is right on its own operands, but the outputs move by "
+          "more than {0:e1}: ties may round the other way",
+          drift);
+    }
     return llvm::createStringError(llvm::formatv(
         "--verify failed for {0}: {1}\n  note: {2}\n"
         "  note: it ran on {3}, with a tolerance of {4:e1}\n"
@@ -140,10 +166,15 @@ private:
   }
 
   Comparison compareOutputs(ArrayRef<HostTensor> actual) const {
+    return compareOutputs(actual, {tolerance});
+  }
+
+  Comparison compareOutputs(ArrayRef<HostTensor> actual,
+                            Tolerance allowed) const {
     Comparison all;
     for (auto [output, got, want] :
          llvm::zip(signature.outputs, actual, expected)) {
-      Comparison one = compare(got, want, tolerance);
+      Comparison one = compare(got, want, allowed);
       if (got.shape() != want.shape() && one.difference.empty())
         one.difference = "its shape is " + toString(Shape(got.shape()));
       if (!one.difference.empty())
@@ -153,24 +184,39 @@ private:
     return all;
   }
 
-  llvm::Expected<std::string> findCause(const CompileOptions &variant) {
+  /// Empty if the model is quantized, and all its kernels are right.
+  llvm::Expected<std::string> findCause(const CompileOptions &variant,
+                                        ArrayRef<HostTensor> suspect) {
     Probes probes(inputs, context);
-    llvm::Expected<Tensors> actual = execute(
+    CompileOptions probed =
         watched(variant, [&](Phase phase, StringRef, func::FuncOp model) {
           probes.beforePass(phase, model);
-        }));
+        });
+    llvm::Expected<Tensors> actual = execute(probed);
     if (!actual)
       return actual.takeError();
+    auto isRepeated = [&](const auto &pair) {
+      return compare(std::get<0>(pair), std::get<1>(pair), {tolerance})
+          .difference.empty();
+    };
+    if (!llvm::all_of(llvm::zip(*actual, suspect), isRepeated))
+      return "the results change when no memory is reused";
+    if (isQuantized) {
+      probes.isolateKernels(*actual);
+      if (llvm::Error error = plan(probed))
+        return error;
+      if (!probes.failure.empty())
+        return llvm::createStringError(probes.failure);
+      return probes.findWrongKernel(*actual,
+                                    {.error = tolerance, .strays = MostTies});
+    }
     if (!probes.failure.empty() ||
         !compareOutputs(probes.outputs()).difference.empty())
       return findWrongPass(variant);
-    std::string kernel = probes.findWrongKernel(*actual, tolerance);
-    if (!kernel.empty())
-      return kernel;
-    return compareOutputs(*actual).difference.empty()
-               ? "every kernel is right when no memory is reused"
-               : "no one kernel is beyond the tolerance, but their errors add "
-                 "up";
+    std::string kernel = probes.findWrongKernel(*actual, {tolerance});
+    return kernel.empty() ? "no one kernel is beyond the tolerance, but their "
+                            "errors add up"
+                          : kernel;
   }
 
   /// For a graph that was wrong before it had any code.
@@ -186,9 +232,7 @@ private:
       }
       last = pass;
     };
-    CompileOptions planOnly = watched(variant, look);
-    planOnly.folder.clear();
-    if (llvm::Error error = compile(planOnly, llvm::nulls()).takeError())
+    if (llvm::Error error = plan(watched(variant, look)))
       return error;
     return "the pass " + culprit + " changes what the graph computes";
   }
@@ -197,7 +241,8 @@ private:
   Signature signature;
   Inputs inputs;
   Tensors expected;
-  double tolerance = 0;
+  double tolerance = 0, drift = 0;
+  bool isQuantized = false;
 };
 
 } // namespace

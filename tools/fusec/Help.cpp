@@ -45,10 +45,12 @@ What runs the model (the library picks the best of each list when it is loaded):
                          arm64- or x86_64-apple-macos, arm64-apple-ios
                          wasm32, with an ES module NAME.mjs
   --cpu LIST           of x86-64, x86-64-v2, x86-64-v3, x86-64-v4; or armv8-a;
-                       or simd128, relaxed-simd. v3 takes +avxvnni, v4
-                       +avx512vnni, and armv8-a +dotprod (default: the highest
-                       that this machine runs; for another system,
-                       x86-64,x86-64-v3 or armv8-a or simd128,relaxed-simd)
+                       or simd128, relaxed-simd (default: the highest that
+                       this machine runs; for another system, x86-64,x86-64-v3
+                       or armv8-a or simd128,relaxed-simd). A quantized model
+                       gains from x86-64-v3+avxvnni, x86-64-v4+avx512vnni,
+                       armv8-a+dotprod and armv8-a+dotprod+i8mm, so its default
+                       may include those
   --arch LIST          of sm_75, sm_80, sm_90; each also runs on later cards
                        (default: sm_75,sm_80)
   --precision TYPE     f32 (default); f16 or bf16, which store tensors that way
@@ -66,8 +68,9 @@ Speed on a CPU:
 Checks, which need no -o; if one fails, nothing is written:
   --describe           only print the inputs, outputs and metadata that the file
                        declares, as JSON
-  --explain[=FORMAT]   print each kernel with its ONNX nodes, and why a fusion
-                       was refused: as text (default), json, or dot for Graphviz
+  --explain[=FORMAT]   print each kernel with its ONNX nodes, and why it is not
+                       fused, or not integer: as text (default), json, or dot
+                       for Graphviz
   --require-fused=OPS  fail if a node of these operators, such as PRelu, is in a
                        plain elementwise pass (a kernel of the kind map)
   --verify             compare the compiled model with the reference

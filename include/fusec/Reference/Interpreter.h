@@ -16,10 +16,15 @@ llvm::Expected<SmallVector<HostTensor>> evaluate(Operation *op,
                                                  ArrayRef<HostTensor> operands,
                                                  const Symbols &symbols = {});
 
+/// What ops read for a value, given what was computed for it.
+using Substitute = function_ref<HostTensor(Value, const HostTensor &)>;
+
 /// Runs a model that has not been fused. Also fails on inputs that don't fit.
-/// It draws random numbers as for a seed of 0.
+/// It draws random numbers as for a seed of 0. `substitute` sees only the
+/// operands of the model's own ops, and so not its outputs.
 llvm::Expected<SmallVector<HostTensor>> interpret(func::FuncOp model,
-                                                  ArrayRef<HostTensor> inputs);
+                                                  ArrayRef<HostTensor> inputs,
+                                                  Substitute substitute = {});
 
 /// Whether `op` is a primitive that mentions no symbol, and so can be evaluated
 /// once its operands are known.
