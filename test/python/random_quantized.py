@@ -4,6 +4,8 @@ import math
 import random
 
 import numpy as np
+import onnx
+from ml_dtypes import int4, uint4
 
 import random_geometry as geometry
 from helpers import GraphBuilder, run_onnxruntime
@@ -221,3 +223,34 @@ def draw_requantized(seed):
     outputs = [quantized_conv(net, draw) for draw in [*WINDOWS, geometry.draw_conv_transpose]]
     outputs += [quantized_matmul(net), quantized_pool(net)]
     return net.graph.model(*outputs), net.runs
+
+
+# Floats times quantized weights.
+
+
+def weights_only_matmul(net):
+    (shapes, columns), g = net.matrix_shapes(), net.graph
+    depth = shapes[0][-1]
+    dtype, low, high = net.rng.choice(
+        [(U8, 0, 256), (I8, -128, 128), (int4, -8, 8), (uint4, 0, 16)]
+    )
+    block = net.rng.choice([16, 32, 7])
+    shape, layout = net.rng.choice(
+        [
+            ((), {}),
+            ((columns,), {"axis": 1}),
+            ((depth,), {"axis": 0}),
+            *[((math.ceil(depth / block), columns), {"axis": 0, "block_size": block})] * 3,
+        ]
+    )
+    values, zeros = (net.values.integers(low, high, s) for s in [(depth, columns), shape])
+    operands = [g.constant(values, dtype), g.constant(net.values.uniform(0.005, 0.02, shape))]
+    if net.chance(0.6):
+        operands.append(g.constant(zeros, dtype))
+    x = g.op("Cast", net.input(shapes, I8), to=onnx.TensorProto.FLOAT)
+    return g.op("MatMul", x, g.op("DequantizeLinear", *operands, **layout))
+
+
+def draw_weights_only(seed):
+    net = Layers(seed)
+    return net.graph.model(*[weights_only_matmul(net) for _ in range(6)]), net.runs

@@ -12,8 +12,8 @@ import pytest
 from onnx import numpy_helper
 
 from bench.engines.wasm import NodeModel
-from helpers import assert_same_bits, assert_within_a_step
-from random_quantized import draw_requantized, draw_sums
+from helpers import assert_close, assert_same_bits, assert_within_a_step
+from random_quantized import draw_requantized, draw_sums, draw_weights_only
 from test_processors import ARM, ON_ARM, arm, emulating, host_levels, x86_only  # noqa: F401
 from test_wasm import compile_wasm
 
@@ -40,6 +40,7 @@ SEEDS = [pytest.param(seed, marks=[pytest.mark.slow] if seed else []) for seed i
 FAMILIES = {
     "sums": (draw_sums, assert_same_bits),
     "requantized": (draw_requantized, assert_within_a_step),
+    "weights only": (draw_weights_only, assert_close),
 }
 
 
@@ -81,7 +82,8 @@ def test_instruction(tools, request, cpu, family, seed):
 
     def prepare(model):
         kernels = tools.call("fusec", model, *flags, "--emit=fused").stdout
-        assert f'instruction = "{INSTRUCTIONS[cpu]}"' in kernels
+        is_float = family == "weights only"
+        assert ("fc.scaled_contract" if is_float else f'"{INSTRUCTIONS[cpu]}"') in kernels
         if "simd" not in cpu:
             return compiled(tools, runner, *flags)(model)
         module = compile_wasm(tools, model, *flags[:1])
