@@ -1,6 +1,5 @@
 """Code for other processors: the choice among x86-64 levels, and AArch64, under qemu-user."""
 
-import fcntl
 import os
 import platform
 import re
@@ -137,11 +136,10 @@ def arm(bin_dir, tmp_path_factory):
     # The host's flags are not for this compiler.
     environment = {name: value for name, value in os.environ.items() if not name.endswith("FLAGS")}
     # Each of pytest's workers comes here. To configure again would relink what another is running.
-    with (build / "lock").open("w") as lock:
-        fcntl.flock(lock, fcntl.LOCK_EX)
-        commands = [] if (build / "build.ninja").exists() else [configure]
-        for command in [*commands, ["cmake", "--build", build]]:
-            subprocess.run(command, env=environment, check=True, timeout=TIMEOUT_SECONDS)
+    once = ["sh", "-c", 'test -e "$0" || "$@"', build / "build.ninja"]
+    for command in ([*once, *configure], ["cmake", "--build", build]):
+        locked = ["flock", build, *command]
+        subprocess.run(locked, env=environment, check=True, timeout=TIMEOUT_SECONDS)
     libc = subprocess.check_output([compiler, "-print-file-name=libc.so.6"], text=True).strip()
     return launching(folder, qemu, "-L", Path(libc).resolve().parents[1], build / "bin/fusec-run")
 
