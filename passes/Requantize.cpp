@@ -9,6 +9,17 @@ namespace fusec {
 
 namespace {
 
+/// Whether `value` is a constant that stays finite when it is divided by a
+/// fixed scale. An attention mask's does not, and 0 times infinity would be
+/// NaN.
+bool isModerate(Value value) {
+  auto constant = value.getDefiningOp<ConstantOp>();
+  return constant &&
+         llvm::all_of(HostTensor(constant).values<double>(), [](double x) {
+           return std::abs(x) < Conversion::MostScale;
+         });
+}
+
 /// Divides values by `step`, a constant, with no work left for a run.
 class Divider {
 public:
@@ -16,7 +27,7 @@ public:
 
   /// Null if `value` has no scale or constant that can take the division.
   Value divide(Value value) {
-    if (isConstant(value))
+    if (isModerate(value))
       return divideConstant(value);
     if (std::optional<Conversion> conversion = scaledByConstant(value)) {
       conversion->scale = divideConstant(conversion->scale);
@@ -48,7 +59,7 @@ public:
 private:
   static std::optional<Conversion> scaledByConstant(Value value) {
     std::optional<Conversion> conversion = dequantizing(value);
-    return conversion && isConstant(storageOf(conversion->scale))
+    return conversion && isModerate(storageOf(conversion->scale))
                ? conversion
                : std::nullopt;
   }

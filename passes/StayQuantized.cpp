@@ -11,10 +11,17 @@ namespace fusec {
 
 namespace {
 
+/// The maximum is then minus infinity, which no integer stands for.
+bool mayMeetOnlyPadding(const WindowAxis &axis) {
+  return (axis.dilation > 1 && axis.isPadded()) ||
+         provablyAtMost(axis.size, max(axis.before, axis.after));
+}
+
 /// Whether it makes no difference if `conversion` comes before `op` or after.
 bool commutes(Operation *op, const Conversion &conversion) {
   if (auto pool = dyn_cast<WindowOp>(op))
-    return pool.getCombiner() == Combiner::Max && conversion.isFixed();
+    return pool.getCombiner() == Combiner::Max && conversion.isFixed() &&
+           llvm::none_of(pool.getWindow(), mayMeetOnlyPadding);
   if (auto view = dyn_cast<ViewOp>(op); view && view.getFill())
     return matchPattern(view.getFillAttr(), m_PosZeroFloat()) &&
            conversion.isFixed();

@@ -2,6 +2,9 @@
 
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/Analysis/ScalarEvolution.h"
+#include "llvm/IR/IRBuilder.h"
+#include "llvm/IR/InstIterator.h"
+#include "llvm/IR/IntrinsicInst.h"
 #include "llvm/IR/LegacyPassManager.h"
 #include "llvm/MC/TargetRegistry.h"
 #include "llvm/Passes/PassBuilder.h"
@@ -35,6 +38,30 @@ static SmallString<0> keepHalfSubnormals(StringRef ptx) {
     ptx = after;
   }
   return kept;
+}
+
+/// For x86, LLVM 22 stores a lone lane at its width before a truncation, and so
+/// overwrites its neighbours. A mask may become constant only by optimizing.
+static void storeLoneLanes(Function &function) {
+  for (Instruction &each : make_early_inc_range(instructions(function))) {
+    auto *store = dyn_cast<IntrinsicInst>(&each);
+    if (!store || store->getIntrinsicID() != Intrinsic::masked_store)
+      continue;
+    auto *mask = dyn_cast<Constant>(store->getArgOperand(2));
+    if (!mask)
+      continue;
+    auto isSet = [&](unsigned lane) {
+      return mask->getAggregateElement(lane)->isOneValue();
+    };
+    unsigned width = cast<FixedVectorType>(mask->getType())->getNumElements();
+    if (!isSet(0) || any_of(seq(1U, width), isSet))
+      continue;
+    IRBuilder<> builder(store);
+    builder.CreateAlignedStore(
+        builder.CreateExtractElement(store->getArgOperand(0), uint64_t{0}),
+        store->getArgOperand(1), store->getParamAlign(1));
+    store->eraseFromParent();
+  }
 }
 
 Backend::Backend(const Triple &triple, StringRef processor,
@@ -124,6 +151,8 @@ void Backend::optimize(Module &module) {
         artifact::shapeForWebAssembly(
             function, *cpu,
             functions.getResult<ScalarEvolutionAnalysis>(function));
+  if (machine->getTargetTriple().isX86())
+    for_each(module, storeLoneLanes);
   if (cpu)
     artifact::callMathFunctions(module, *cpu);
 }

@@ -14,6 +14,26 @@ HostTensor worthCopying(Node &n, Value value) {
   return isSmall ? n.constantOf(value) : HostTensor();
 }
 
+/// `value` as `builder` makes it from constants of its own. Null if it isn't
+/// worth copying. Quantized weights stay so, for the passes to find.
+Value copyConstant(Node &n, GraphBuilder &builder, Value value) {
+  HostTensor known = worthCopying(n, value);
+  if (!known)
+    return {};
+  auto origin = originOf(value).getDefiningOp<MapOp>();
+  if (!origin || origin.getBody().getOps<DequantizeOp>().empty())
+    return builder.constant(known);
+  Operation *op = value.getDefiningOp();
+  auto operands = llvm::map_to_vector(op->getOperands(), [&](Value operand) {
+    return copyConstant(n, builder, operand);
+  });
+  if (llvm::is_contained(operands, Value()))
+    return builder.constant(known);
+  op = builder.clone(*op);
+  op->setOperands(operands);
+  return op->getResult(0);
+}
+
 SmallVector<ViewAxis> cornerOf(ArrayRef<Dim> shape) {
   SmallVector<ViewAxis> axes;
   for (auto [axis, extent] : llvm::enumerate(shape))
@@ -102,8 +122,7 @@ void Draft::finish(ValueRange results, SetVector<Value> &captures) {
         continue;
       Value &copy = copies[outer];
       if (!copy)
-        if (HostTensor known = worthCopying(n, outer))
-          copy = front.constant(known);
+        copy = copyConstant(n, front, outer);
       if (copy)
         use.set(copy);
       else

@@ -143,15 +143,16 @@ OwningOpRef<ModuleOp> importFile(MLIRContext &context, StringRef path,
 }
 
 /// Whether any of `calls` makes or takes activations of 8 bits.
-bool quantizes(ArrayRef<Call> calls) {
-  return llvm::any_of(calls, [](const Call &call) {
+/// Unless the model `takesBytes`, a DequantizeLinear alone is for weights.
+bool quantizes(ArrayRef<Call> calls, bool takesBytes) {
+  return llvm::any_of(calls, [&](const Call &call) {
     StringRef type = call.type;
     return type.starts_with("Quantize") ||
            type.starts_with("DynamicQuantize") || type.contains("Integer") ||
            type.starts_with("QLinear") || type == "QGemm" ||
-           type == "QAttention" ||
-           llvm::any_of(call.subgraphs, [](const Subgraph &graph) {
-             return quantizes(graph.calls);
+           type == "QAttention" || (takesBytes && type == "DequantizeLinear") ||
+           llvm::any_of(call.subgraphs, [&](const Subgraph &graph) {
+             return quantizes(graph.calls, takesBytes);
            });
   });
 }
@@ -165,7 +166,13 @@ bool isQuantizedModel(StringRef path) {
     return false;
   try {
     onnx::ModelProto proto = importer::readModel(path);
-    return importer::quantizes(importer::flatten(proto).calls);
+    bool takesBytes =
+        llvm::any_of(proto.graph().input(), [](const auto &input) {
+          int type = input.type().tensor_type().elem_type();
+          return type == onnx::TensorProto::UINT8 ||
+                 type == onnx::TensorProto::INT8;
+        });
+    return importer::quantizes(importer::flatten(proto).calls, takesBytes);
   } catch (const importer::Failure &) {
     return false; // The import will say what is wrong.
   }

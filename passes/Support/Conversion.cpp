@@ -9,12 +9,11 @@ bool Conversion::isPerTensor() const {
 }
 
 bool Conversion::isFixed() const {
-  constexpr double Least = 0x1p-60, Most = 0x1p60;
   if (!isPerTensor() || !uniformValueOf(zero))
     return false;
   auto step = dyn_cast_if_present<FloatAttr>(uniformValueOf(scale));
-  return step && step.getValueAsDouble() > Least &&
-         step.getValueAsDouble() < Most;
+  return step && step.getValueAsDouble() > 1 / MostScale &&
+         step.getValueAsDouble() < MostScale;
 }
 
 static Value convert(GraphBuilder &builder, const Conversion &conversion,

@@ -25,6 +25,8 @@ struct Conversion {
            llvm::equal(scalar.getResults(), map.getYielded());
   }
 
+  static constexpr double MostScale = 0x1p60;
+
   bool isPerTensor() const;
   /// Whether it is that, with a constant scale and zero point. The scale is
   /// then positive, and so far from the ends of `f32` that no step overflows.

@@ -67,8 +67,9 @@ std::optional<QuantizedWeights> traceWeights(GraphBuilder &builder,
       return std::nullopt;
     return QuantizedWeights{*conversion};
   }
+  // A product in half precision may be more precise than the model says.
   if (auto map = dyn_cast<MapOp>(op);
-      map && Conversion::isJust<arith::TruncFOp, arith::ExtFOp>(map) &&
+      map && Conversion::isJust<arith::TruncFOp>(map) &&
       shapeOf(map.getOperand(0)) == shapeOf(weights))
     return traceWeights(builder, map.getOperand(0));
 

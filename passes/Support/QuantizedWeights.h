@@ -12,8 +12,9 @@ struct QuantizedWeights : Conversion {
   int64_t block = 1;
 };
 
-/// Follows `weights` back through views, reshapes and changes of precision, to
-/// a constant that is dequantized. Builds the same steps for its integers.
+/// Follows `weights` back through views, reshapes and a rounding to half
+/// precision, to a constant that is dequantized. Builds the same steps for its
+/// integers.
 std::optional<QuantizedWeights> traceWeights(GraphBuilder &builder,
                                              Value weights);
 

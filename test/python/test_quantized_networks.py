@@ -4,6 +4,7 @@ import json
 import re
 
 import numpy as np
+import onnx
 import pytest
 
 from helpers import GraphBuilder, assert_close, run_onnxruntime, stored_bytes
@@ -100,6 +101,9 @@ def test_only_a_quantized_model_gets_extensions_by_default(tools):
     floats, arm = g.model(g.op("Relu", g.input([4]))), "--triple=arm64-apple-macos"
     assert processors(floats, arm) == {"armv8-a"}
     assert processors(stack(1), arm) == {"armv8-a", "armv8-a+dotprod"}
+    g = GraphBuilder()
+    pixels = g.model(g.op("DequantizeLinear", g.input([4], np.uint8), g.constant(0.5)))
+    assert processors(pixels, arm) == processors(stack(1), arm)
     (plain,), (own,) = processors(floats), processors(stack(1))
     extended = [cpu for cpu in INSTRUCTIONS if cpu.startswith(f"{plain}+") and runs_here(cpu)]
     assert "+" not in plain
@@ -113,6 +117,59 @@ def test_small_stores_bytes_even_for_winograd(tools):
     assert stored_bytes(artifact) <= 1.1 * model.ByteSize()
     x = np.random.default_rng(0).uniform(-1, 1, (1, 64, 20, 20)).astype(np.float32)
     assert_close(tools.run(artifact, [x]), run_onnxruntime(model, [x]), 0.05)
+
+
+def test_a_loop_keeps_quantized_weights_small(tools):
+    net = Network()
+    weights = [
+        net.g.op("Reshape", net.weights(256, 64), net.g.constant([1, 256, 64], np.int64))
+        for _ in "WR"
+    ]
+    model = net.g.model(net.g.op("LSTM", net.g.input([4, 2, 64]), *weights, hidden_size=64))
+    x = net.rng.standard_normal((4, 2, 64), np.float32)
+    for flags in [[], ["--small"]]:
+        artifact = tools.compile(model, *flags)
+        assert stored_bytes(artifact) <= 1.1 * model.ByteSize()
+        assert_close(tools.run(artifact, [x]), run_onnxruntime(model, [x]))
+
+
+def test_a_mask_s_huge_constant_stays_finite(tools):
+    net = Network()
+    g = net.g
+    mask = g.op("Mul", g.input([32]), g.constant(np.finfo(np.float32).min))
+    model = g.model(net.rounded(g.op("Add", net.rounded(g.input([32])), mask)))
+    inputs = [np.arange(32, dtype=np.float32) % 2, np.linspace(-3, 3, 32, dtype=np.float32)]
+    assert_close(tools.run(tools.compile(model), inputs), run_onnxruntime(model, inputs))
+
+
+def test_a_window_of_only_padding_has_no_maximum(tools):
+    net = Network()
+    window = {"kernel_shape": [2, 2], "dilations": [3, 3], "pads": [1] * 4}
+    model = net.g.model(net.g.op("MaxPool", net.rounded(net.g.input([1, 4, 2, 2])), **window))
+    (y,) = tools.run(tools.compile(model), [np.ones((1, 4, 2, 2), np.float32)])
+    assert y.ravel().tolist() == [-np.inf] * 4
+
+
+def test_weights_that_the_model_rounds_are_rounded(tools):
+    net = Network()
+    g = net.g
+    coarse = g.op("Cast", net.weights(16, 16), to=onnx.TensorProto.BFLOAT16)
+    model = g.model(
+        g.op("MatMul", g.input([4, 16]), g.op("Cast", coarse, to=onnx.TensorProto.FLOAT))
+    )
+    x = net.rng.standard_normal((4, 16), np.float32)
+    assert_close(tools.run(tools.compile(model), [x]), run_onnxruntime(model, [x]))
+
+
+@pytest.mark.parametrize("dtype", [np.uint8, np.int16])
+@pytest.mark.parametrize("extent", [9, 17, 33])
+def test_a_last_narrow_lane_spares_its_neighbours(tools, dtype, extent):
+    g = GraphBuilder()
+    to = onnx.helper.np_dtype_to_tensor_dtype(np.dtype(dtype))
+    y = g.op("Cast", g.input([18, extent], np.int32), to=to)
+    x = np.arange(1, 18 * extent + 1, dtype=np.int32).reshape(18, extent)
+    outputs = tools.run(tools.compile(g.model(y, g.op("Transpose", y))), [x])
+    assert_close(outputs, [x.astype(dtype), x.T.astype(dtype)])
 
 
 def test_verify_checks_each_kernel_where_ties_move_the_outputs(tools):
