@@ -15,6 +15,8 @@ from helpers import assert_close, run_onnxruntime
 from onnx_suite import CASES, DISPUTED, cause_of_refusal
 
 QUICK_SHARE = 20
+# Their expected values are one draw, which ours may match by chance. They have a test of their own.
+RANDOM = [name for name in DISPUTED if name.startswith(("test_bernoulli", "test_training"))]
 
 RUNNERS = {
     name.removesuffix("_cpu"): runner
@@ -27,7 +29,7 @@ RUNNERS = {
 
 
 def parameters():
-    for index, name in enumerate(sorted(RUNNERS)):
+    for index, name in enumerate(sorted(RUNNERS.keys() - RANDOM)):
         marks = [pytest.mark.slow] if index % QUICK_SHARE else []
         yield pytest.param(name, id=name.removeprefix("test_"), marks=marks)
 
@@ -72,9 +74,6 @@ ORACLES = {
     "dft": exact_inverse_transform,
     "logsoftmax": node_by_node,
 }
-
-
-RANDOM = [name for name in DISPUTED if name.startswith(("test_bernoulli", "test_training"))]
 
 
 @pytest.mark.parametrize("name", RANDOM)

@@ -102,4 +102,4 @@ def test_a_real_frequency_s_phase_is_pytorch_s(tools):
     (spectrum,) = tools.run(tools.compile(model), [signal])
     real, imaginary = np.moveaxis(spectrum[:, :, [0, 10]], -1, 0)
     np.testing.assert_array_equal(imaginary > 0, real < 0)
-    assert np.abs(imaginary).max() < 1e-7
+    assert np.abs(imaginary).max() < 1e-14

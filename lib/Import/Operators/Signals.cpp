@@ -23,29 +23,16 @@ Shape radicesOf(Dim length) {
   return radices;
 }
 
-/// An angle by which to turn each pass: far below `f32`'s rounding error, and
-/// above that of the `f64` in which the passes compute.
-///
-/// A real signal's first and last frequencies are real, so their phase is 0 or
-/// pi. But the atan2 that PyTorch exports gives -pi unless the imaginary part
-/// is above 0, and a vocoder that reads that phase then crackles. For a power
-/// of two, engines agree on exactly 0. Otherwise their rounding decides.
-double tiltFor(Node &n, Dim length) {
-  bool isExact = length.isConstant() && llvm::isPowerOf2_64(length.constant());
-  return isExact || elementOf(n.inputs()[0]).isF64() ? 0 : -0x1p-32;
-}
-
 /// For each k below `done`, the complex matrix w^(p * (k + done * q)) as a real
 /// one, where w is a root of unity of order done * radix.
-Value twiddles(Node &n, Dim done, Dim radix, bool inverse, double tilt) {
+Value twiddles(Node &n, Dim done, Dim radix, bool inverse) {
   Shape shape = {done, radix, 2, radix, 2};
   checkSize(shape, n.getF64Type());
   Value matrices = n.generate(shape, [&] {
     Scalar frequency = n.index(0) + n.extent(done) * n.index(3);
     Scalar power = n.index(1) * frequency % n.extent(done * radix);
     Scalar angle = power.to(n.getF64Type()) * (inverse ? Turn : -Turn) /
-                       real(n, done * radix) +
-                   tilt;
+                   real(n, done * radix);
     Scalar side = (n.index(4) - n.index(2)).to(angle.type());
     return select(equal(side, 0), cos(angle), side * sin(angle));
   });
@@ -59,13 +46,12 @@ Value twiddles(Node &n, Dim done, Dim radix, bool inverse, double tilt) {
 Value fourier(Node &n, Value x, bool inverse) {
   Dim signals = shapeOf(x)[0], length = shapeOf(x)[1], done = 1;
   Shape radices = radicesOf(length);
-  double tilt = inverse ? 0 : tiltFor(n, length);
   for (auto [pass, radix] : llvm::enumerate(radices)) {
     Dim rest = product(ArrayRef(radices).drop_front(pass + 1));
     x = n.transpose(n.reshape(x, {done, signals, radix, rest, 2}),
                     {0, 1, 3, 2, 4});
     x = n.contract(n.reshape(x, {done, signals * rest, 2 * radix}),
-                   twiddles(n, done, radix, inverse, tilt));
+                   twiddles(n, done, radix, inverse));
     x = n.transpose(n.reshape(x, {done, signals * rest, radix, 2}),
                     {2, 0, 1, 3});
     done = done * radix;
@@ -89,6 +75,30 @@ Value firstHalf(Node &n, Value spectrum) {
   int64_t axis = rankOf(spectrum) - 2;
   return sliceAlong(n, spectrum, axis, 0,
                     floorDiv(shapeOf(spectrum)[axis], 2) + 1);
+}
+
+/// The spectrum of `x`, or its first half.
+///
+/// A real signal's first and middle frequencies are real, so their phase is 0
+/// or pi. But the atan2 that PyTorch exports gives -pi unless the imaginary
+/// part is above 0, and a vocoder that reads that phase then crackles. For a
+/// power of two, engines agree on exactly 0. Otherwise that part is rounding
+/// error, and here it gets the sign that gives pi.
+Value spectrumOf(Node &n, Value x, Dim length, bool isHalf) {
+  constexpr double Error = 0x1p-52;
+  Value y = transform(n, x, length, false);
+  if (isHalf)
+    y = firstHalf(n, y);
+  if (shapeOf(x).back() != 1 ||
+      (length.isConstant() && llvm::isPowerOf2_64(length.constant())))
+    return y;
+  int64_t last = rankOf(y) - 1;
+  return n.apply(
+      {y, sliceAlong(n, y, last, 0, 1)}, [&](Scalar part, Scalar re) {
+        Scalar k = n.index(last - 1);
+        Scalar isReal = equal(k, 0) | equal(k * 2, n.extent(length));
+        return select(isReal & (n.index(last) > 0), re * -Error, part);
+      });
 }
 
 /// The real signal that has these frequencies, and their conjugates.
@@ -131,9 +141,9 @@ Results dft(Node &n) {
   Integers order = axesFrom(0, x);
   std::swap(order[axis], order[last]);
   x = n.transpose(x, order);
-  Value y = !isHalf   ? transform(n, x, length, inverse)
-            : inverse ? fromFirstHalf(n, x, length)
-                      : firstHalf(n, transform(n, x, length, false));
+  Value y = !inverse ? spectrumOf(n, x, length, isHalf)
+            : isHalf ? fromFirstHalf(n, x, length)
+                     : transform(n, x, length, true);
   return n.apply({n.transpose(y, order)}, [&](Scalar v) {
     return (inverse ? v / real(n, length) : v).to(elementOf(x));
   });
@@ -161,8 +171,7 @@ Results stft(Node &n) {
   if (window)
     frames = n.apply({frames, withUnitAxis(n, n.shaped("window", length), 1)},
                      [](Scalar v, Scalar w) { return v * w.to(v.type()); });
-  Value y = transform(n, frames, length, false);
-  return n.convert(n.flag("onesided", true) ? firstHalf(n, y) : y,
+  return n.convert(spectrumOf(n, frames, length, n.flag("onesided", true)),
                    elementOf(x));
 }
 
