@@ -38,6 +38,7 @@ class Model:
     range: Sequence[float] = (-1, 1)
     values: Mapping[str, float | Sequence[float]] = field(default_factory=dict)
     tolerance: float = 2e-4
+    chaotic: bool = False
 
     @property
     def source(self) -> "Model":
