@@ -3,20 +3,31 @@
 namespace fusec {
 
 bool Requests::fits(size_t block, size_t bytes) const {
+  if (isState(block))
+    return bytes <= run.state.bytesOf(block - run.outputs.size());
   const FusecOutput *output = outputOf(block);
   return !output || !output->buffer || bytes <= output->buffer_size;
 }
 
 FusecStatus Requests::status() const {
-  if (refusedBlock < 0)
+  if (run.supervisor.isCancelled())
+    return FUSEC_CANCELLED;
+  if (refusedBlock < 0 || isState(refusedBlock))
     return FUSEC_RUN_FAILED;
   return fits(refusedBlock, refusedBytes) ? FUSEC_NO_RESOURCES
                                           : FUSEC_BAD_ARGUMENT;
 }
 
 FusecStatus Requests::explain(Failure message, const char *problem) const {
+  if (FusecStatus(message) == FUSEC_CANCELLED)
+    return message << CancelMessage;
   if (refusedBlock < 0)
     return message << problem;
+  if (isState(refusedBlock))
+    return message
+           << "state '"
+           << run.artifact.states[refusedBlock - run.outputs.size()]->name
+           << "' would outgrow its shape";
   if (!fits(refusedBlock, refusedBytes))
     return message << "output '" << run.artifact.outputs[refusedBlock]->name
                    << "' needs " << refusedBytes

@@ -23,7 +23,9 @@ inline size_t spareBytes(size_t size, size_t bytes) {
 /// The part of one run's requests for blocks that is the same on every device.
 class Requests {
 public:
-  explicit Requests(const Run &run) : run(run) {}
+  /// `addresses` are FusecCall::outputs, for the states at their end.
+  Requests(const Run &run, void *const *addresses)
+      : run(run), addresses(addresses) {}
 
   /// Has `find(index)` give the memory, unless the request can't be met. The
   /// index is among the blocks that the context keeps.
@@ -31,9 +33,9 @@ public:
   void *answer(int64_t block, int64_t bytes, Find find) {
     size_t index = block + run.outputs.size() *
                                (outputOf(block) ? run.slot : SlotCount - 1);
-    void *memory = bytes >= 0 && bytes <= MaxBytes && fits(block, bytes)
-                       ? find(index)
-                       : nullptr;
+    void *memory = nullptr;
+    if (bytes >= 0 && bytes <= MaxBytes && fits(block, bytes))
+      memory = isState(block) ? addresses[block] : find(index);
     if (!memory) {
       refusedBlock = block;
       refusedBytes = bytes;
@@ -51,9 +53,13 @@ public:
   }
 
 private:
+  bool isState(size_t block) const {
+    return !outputOf(block) && block - run.outputs.size() < run.stateCount();
+  }
   bool fits(size_t block, size_t bytes) const;
 
   const Run &run;
+  void *const *addresses;
   int64_t refusedBlock = -1, refusedBytes = 0;
 };
 

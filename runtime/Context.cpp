@@ -17,18 +17,28 @@ struct FusecContext {
       return failed;
     hasBlocks = blockCount(*placement.variant) > 0;
     int64_t threads = placement.program ? 1 : options.threads;
+    if (!pitches.allocate(portCount(*artifact)) ||
+        !state.init(model, {this, moveState}))
+      return outOfMemory(error);
     for (Shapes &shapes : sizes)
-      if (!shapes.init(model, *placement.variant, threads))
+      if (!shapes.init(model, *placement.variant, threads, pitches.data()))
         return outOfMemory(error);
     if (!placement.program) {
       FusecStatus status = cpu.init(model, options, error);
-      if (!status && !hasBlocks)
+      if (!status)
         reserveForSmallestShapes();
       return status;
     }
     gpu.reset(create<cuda::Engine>());
     return gpu ? gpu->init(*artifact, *placement.program, error)
                : outOfMemory(error);
+  }
+
+  static FusecStatus moveState(void *context, const StateMemory::Move &move,
+                               FusecError *error) {
+    auto &self = *static_cast<FusecContext *>(context);
+    return self.gpu ? self.gpu->moveState(move, error)
+                    : self.cpu.moveState(move, error);
   }
 
   /// Spares the first run its allocation, if it has every symbol at 1, as for a
@@ -39,12 +49,13 @@ struct FusecContext {
     Array<FusecTensor> inputs;
     Array<FusecOutput> outputs;
     Array<int64_t> dims;
-    size_t dimCount = 0;
-    for (size_t index = 0; index < inputCount; ++index)
-      dimCount += artifact->inputs[index]->rank;
     if (!inputs.allocate(inputCount) || !outputs.allocate(outputCount) ||
-        !dims.allocate(dimCount))
+        !dims.allocate(totalRank(inputsOf(*artifact))))
       return;
+    std::fill_n(dims.data(), artifact->symbol_count, 1);
+    if (Handover first; state.plan(dims.data(), first, nullptr) == FUSEC_OK)
+      cpu.reserveState(first, nullptr);
+
     int64_t *next = dims.data();
     for (size_t index = 0; index < inputCount; ++index) {
       const FusecTensorInfo &info = *artifact->inputs[index];
@@ -52,14 +63,18 @@ struct FusecContext {
       for (int64_t axis = 0; axis < info.rank; ++axis)
         *next++ = info.dims[axis] < 0 ? 1 : info.dims[axis];
     }
-    const Run run = {*artifact,
-                     0,
-                     sizes[0],
-                     {inputs.data(), inputCount},
-                     {outputs.data(), outputCount}};
-    if (sizes[0].infer(run.inputs, run.outputs, /*takesBlocks=*/false,
-                       nullptr) == FUSEC_OK)
-      cpu.placeOutputs(run, nullptr);
+    std::span held(outputs.data(), outputCount);
+    if (!hasBlocks &&
+        sizes[0].infer({inputs.data(), inputCount}, held,
+                       /*takesBlocks=*/false, nullptr) == FUSEC_OK)
+      cpu.reserve(0, CpuEngine::memoryNeeded(sizes[0], held), nullptr);
+  }
+
+  FusecStatus checkIdle(FusecError *error) const {
+    if (pending)
+      return Failure(error, FUSEC_BAD_ARGUMENT)
+             << "a run is pending; call fusec_wait first";
+    return FUSEC_OK;
   }
 
   FusecStatus infer(std::span<const FusecTensor> inputs,
@@ -89,11 +104,33 @@ struct FusecContext {
       return Failure(error, FUSEC_BAD_ARGUMENT)
              << "only the CPU can use your workspace, but the context is on "
              << placement.summary().device;
-    if (pending)
-      return Failure(error, FUSEC_BAD_ARGUMENT)
-             << "a run is pending; call fusec_wait first";
+    if (FusecStatus failed = checkIdle(error))
+      return failed;
     return cpu.borrow({static_cast<std::byte *>(memory), memory ? size : 0},
                       error);
+  }
+
+  FusecStatus setPitch(const char *name, size_t bytes, FusecError *error) {
+    Failure refusal(error, FUSEC_BAD_ARGUMENT);
+    if (!name)
+      return refusal << "the image's name is NULL";
+    if (bytes > MaxBytes)
+      return refusal << "the pitch of '" << name
+                     << "' is negative or over the limit of 1 TiB";
+    bool isKnown = false, isSet = false;
+    for (size_t port = 0; port < portCount(*artifact); ++port) {
+      const FusecTensorInfo &info = portOf(*artifact, port);
+      if (std::strcmp(info.name, name) != 0)
+        continue;
+      isKnown = true;
+      isSet |= isImage(info);
+      pitches[port] = isImage(info) ? static_cast<int64_t>(bytes) : 0;
+    }
+    if (isSet)
+      return FUSEC_OK;
+    return refusal << "'" << name
+                   << (isKnown ? "' is not an image; compile it with --image"
+                               : "' is no input or output of the model");
   }
 
   FusecStatus start(std::span<const FusecTensor> inputs,
@@ -106,9 +143,21 @@ struct FusecContext {
     if (pending == 0)
       oldest = 0;
     size_t slot = (oldest + pending) % SlotCount;
-    const Run run = {
-        *artifact, slot,   sizes[slot], inputs,
-        outputs,   stream, seed,        hasBlocks && !cpu.borrows()};
+    supervisors[slot] = Supervisor(orders);
+    // A cancel must not reach this run through the state of an earlier one.
+    if (pending && supervisors[oldest].isCancelled())
+      abandonState();
+    const Run run = {.artifact = *artifact,
+                     .slot = slot,
+                     .sizes = sizes[slot],
+                     .inputs = inputs,
+                     .outputs = outputs,
+                     .stream = stream,
+                     .seed = seed,
+                     .takesBlocks = hasBlocks && !cpu.borrows(),
+                     .state = state,
+                     .handover = handovers[slot],
+                     .supervisor = supervisors[slot]};
     Region perSlot[SlotCount];
     for (size_t index = 0; index < SlotCount; ++index)
       perSlot[index] = gpu ? gpu->hostMemory(index) : cpu.hostMemory(index);
@@ -121,12 +170,24 @@ struct FusecContext {
       return failed;
     if (FusecStatus failed = checkBuffers(run, own, error))
       return failed;
+    if (FusecStatus failed =
+            state.plan(sizes[slot].symbols(), handovers[slot], error))
+      return failed;
     // A run that fails counts too, since a GPU may learn of that only later.
     seed += SeedStep;
-    FusecStatus status = gpu ? gpu->start(run, error) : cpu.execute(run, error);
-    if (!status)
-      ++pending;
-    return status;
+    if (FusecStatus failed =
+            gpu ? gpu->start(run, error) : cpu.execute(run, error))
+      return failed;
+    state.follow(handovers[slot]);
+    ++pending;
+    return FUSEC_OK;
+  }
+
+  /// Discards the state that the pending runs have written.
+  void abandonState() {
+    state.rollBack();
+    for (Handover &handover : handovers)
+      handover.isStale = handover.bytes > 0;
   }
 
   FusecStatus wait(FusecError *error) {
@@ -135,14 +196,24 @@ struct FusecContext {
     size_t slot = oldest;
     oldest = (oldest + 1) % SlotCount;
     --pending;
-    return gpu ? gpu->finish(slot, error) : FUSEC_OK;
+    bool isStale = handovers[slot].isStale;
+    FusecStatus status = gpu ? gpu->finish(slot, error) : FUSEC_OK;
+    if (!status && isStale && !supervisors[slot].isCancelled())
+      return Failure(error, FUSEC_RUN_FAILED)
+             << "the run before this one failed, and left it no state";
+    if (!status)
+      status = supervisors[slot].conclude(error);
+    if (!status)
+      state.commit(handovers[slot]);
+    else if (!isStale)
+      abandonState();
+    return status;
   }
 
   FusecStatus run(std::span<const FusecTensor> inputs,
                   std::span<FusecOutput> outputs, FusecError *error) {
-    if (pending)
-      return Failure(error, FUSEC_BAD_ARGUMENT)
-             << "a run is pending; call fusec_wait first";
+    if (FusecStatus failed = checkIdle(error))
+      return failed;
     FusecStatus failed = start(inputs, outputs, nullptr, error);
     return failed ? failed : wait(error);
   }
@@ -160,6 +231,11 @@ struct FusecContext {
   Placement placement;
   const FusecArtifact *artifact = nullptr;
   Shapes sizes[SlotCount + 1]; ///< For each slot, and for `infer`.
+  Array<int64_t> pitches;      ///< For each port, or 0 where it is dense.
+  State state;
+  Handover handovers[SlotCount];
+  Orders orders;
+  Supervisor supervisors[SlotCount];
   size_t oldest = 0, pending = 0;
   uint64_t seed = 0; ///< The next run's.
   bool hasBlocks = false;
@@ -290,6 +366,63 @@ FusecStatus fusec_context_set_seed(FusecContext *context, uint64_t seed,
                                    FusecError *error) {
   return enter(context, {}, {}, error, [&](auto, auto) {
     context->seed = seed;
+    return FUSEC_OK;
+  });
+}
+
+FusecStatus fusec_context_set_pitch(FusecContext *context, const char *name,
+                                    size_t bytes, FusecError *error) {
+  return enter(context, {}, {}, error, [&](auto, auto) {
+    return context->setPitch(name, bytes, error);
+  });
+}
+
+FusecStatus fusec_context_reset_state(FusecContext *context,
+                                      FusecError *error) {
+  return enter(context, {}, {}, error, [&](auto, auto) {
+    FusecStatus status = context->checkIdle(error);
+    if (!status)
+      context->state.reset();
+    return status;
+  });
+}
+
+FusecStatus fusec_context_save_state(FusecContext *context, void *buffer,
+                                     size_t capacity, size_t *size,
+                                     FusecError *error) {
+  return enter(context, {}, {}, error, [&](auto, auto) -> FusecStatus {
+    if (!size)
+      return Failure(error, FUSEC_BAD_ARGUMENT)
+             << "the place for the size is NULL";
+    if (FusecStatus failed = context->checkIdle(error))
+      return failed;
+    return context->state.save(static_cast<std::byte *>(buffer), capacity,
+                               *size, error);
+  });
+}
+
+FusecStatus fusec_context_restore_state(FusecContext *context,
+                                        const void *buffer, size_t size,
+                                        FusecError *error) {
+  return enter(context, {}, {}, error, [&](auto, auto) {
+    if (FusecStatus failed = context->checkIdle(error))
+      return failed;
+    return context->state.restore(
+        {static_cast<const std::byte *>(buffer), buffer ? size : 0}, error);
+  });
+}
+
+void fusec_context_cancel(FusecContext *context) {
+  if (context)
+    context->orders.cancels.fetch_add(1, std::memory_order_relaxed);
+}
+
+FusecStatus fusec_context_set_progress(FusecContext *context,
+                                       FusecProgress progress, void *user,
+                                       FusecError *error) {
+  return enter(context, {}, {}, error, [&](auto, auto) {
+    context->orders.progress = progress;
+    context->orders.user = user;
     return FUSEC_OK;
   });
 }

@@ -1,5 +1,7 @@
 #include "CpuEngine.h"
 
+#include <cstring>
+
 namespace fusec {
 namespace {
 
@@ -18,8 +20,7 @@ size_t padded(size_t bytes) {
 }
 
 void unmap(Region &block) {
-  os::unmapPages(
-      {static_cast<std::byte *>(const_cast<void *>(block.data)), block.size});
+  os::unmapPages({block.at(0), block.size});
   block = {};
 }
 
@@ -33,7 +34,14 @@ void *grow(Region &block, size_t bytes) {
       pages = os::mapPages(bytes);
     block = {pages.data(), pages.size()};
   }
-  return const_cast<void *>(block.data);
+  return block.at(0);
+}
+
+FusecStatus reserveCopy(Arena &copy, size_t bytes, FusecError *error) {
+  if (!bytes || copy.reserve(bytes))
+    return FUSEC_OK;
+  return Failure(error, FUSEC_NO_RESOURCES)
+         << "out of memory: the state needs " << bytes << " bytes";
 }
 
 } // namespace
@@ -44,9 +52,10 @@ FusecStatus CpuEngine::init(const FusecModel &model,
   variant = model.cpuVariant;
   weights = model.cpuWeights.bytes().data();
   size_t count = blocksKept(*model.artifact, *variant);
+  size_t stateCount = statesOf(*model.artifact).size();
   if (!blocks.allocate(count) ||
-      !inputData.allocate(model.artifact->input_count) ||
-      !outputData.allocate(model.artifact->output_count))
+      !inputData.allocate(model.artifact->input_count + stateCount) ||
+      !outputData.allocate(model.artifact->output_count + stateCount))
     return outOfMemory(error);
   keptCount = count;
   if (FusecStatus failed = workers.init(options, error))
@@ -150,14 +159,47 @@ FusecStatus CpuEngine::placeOutputs(const Run &run, FusecError *error) {
   return FUSEC_OK;
 }
 
+FusecStatus CpuEngine::reserveState(const Handover &handover,
+                                    FusecError *error) {
+  FusecStatus failed =
+      reserveCopy(states[handover.from], handover.bytes, error);
+  return failed ? failed
+                : reserveCopy(states[handover.to], handover.bytes, error);
+}
+
+FusecStatus CpuEngine::placeStates(const Run &run, FusecError *error) {
+  const Handover &handover = run.handover;
+  if (FusecStatus failed = reserveState(handover, error))
+    return failed;
+  std::byte *old = states[handover.from].data();
+  if (handover.clears)
+    std::memset(old, 0, handover.bytes);
+  run.locateStates(old, &inputData[run.inputs.size()]);
+  run.locateStates(states[handover.to].data(), &outputData[run.outputs.size()]);
+  return FUSEC_OK;
+}
+
+FusecStatus CpuEngine::moveState(const StateMemory::Move &move,
+                                 FusecError *error) {
+  if (FusecStatus failed = reserveCopy(states[move.copy], move.total, error))
+    return failed;
+  std::byte *part = states[move.copy].data() + move.offset;
+  std::memcpy(move.into ? move.into : part, move.into ? part : move.from,
+              move.size);
+  return FUSEC_OK;
+}
+
 FusecStatus CpuEngine::execute(const Run &run, FusecError *error) {
   if (!run.takesBlocks)
     if (FusecStatus failed = placeOutputs(run, error))
       return failed;
+  if (run.handover.bytes)
+    if (FusecStatus failed = placeStates(run, error))
+      return failed;
   for (size_t index = 0; index < run.inputs.size(); ++index)
-    inputData[index] = run.inputs[index].data;
+    inputData[index] = const_cast<void *>(run.inputs[index].data);
   Workers::Shift shift(workers);
-  Requests asked(run);
+  Requests asked(run, outputData.data());
   requests = &asked;
   FusecCall call = {.struct_size = sizeof(FusecCall),
                     .symbols = run.sizes.symbols(),
@@ -172,7 +214,9 @@ FusecStatus CpuEngine::execute(const Run &run, FusecError *error) {
                     .output_dims = run.sizes.extents(),
                     .step_shape = &stepShape,
                     .allocator = this,
-                    .seed = run.seed};
+                    .seed = run.seed,
+                    .proceed = Supervisor::proceed,
+                    .supervisor = &run.supervisor};
   if (run.takesBlocks)
     call.allocate = [](void *engine, auto... rest) {
       return static_cast<CpuEngine *>(engine)->allocate(rest...);
@@ -184,7 +228,7 @@ FusecStatus CpuEngine::execute(const Run &run, FusecError *error) {
     return failed;
   if (problem)
     return asked.explain({error, asked.status()}, problem);
-  Shapes::settle(run.outputs);
+  run.sizes.settle(run.outputs);
   return FUSEC_OK;
 }
 

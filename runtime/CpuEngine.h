@@ -23,10 +23,13 @@ public:
   FusecStatus borrow(std::span<std::byte> memory, FusecError *error);
   bool borrows() const { return borrowed.data(); }
 
-  /// Grows the arena to hold `run`. `execute` does this too.
-  FusecStatus placeOutputs(const Run &run, FusecError *error);
+  /// Grow the memory for a run. `execute` does both too.
+  FusecStatus reserve(size_t slot, size_t bytes, FusecError *error);
+  FusecStatus reserveState(const Handover &handover, FusecError *error);
 
   FusecStatus execute(const Run &run, FusecError *error);
+
+  FusecStatus moveState(const StateMemory::Move &move, FusecError *error);
 
   FusecStatus observe(FusecObserver callback, void *user, FusecError *error);
 
@@ -47,20 +50,20 @@ private:
                ? borrowed
                : std::span(arenas[slot].data(), arenas[slot].size());
   }
-  FusecStatus reserve(size_t slot, size_t bytes, FusecError *error);
+  FusecStatus placeOutputs(const Run &run, FusecError *error);
+  FusecStatus placeStates(const Run &run, FusecError *error);
   void *allocate(int64_t block, int64_t bytes);
   void releaseBlocks();
 
   Workers workers;
   const FusecVariant *variant = nullptr;
   const void *weights = nullptr;
-  Arena arenas[SlotCount];
+  Arena arenas[SlotCount], states[CopyCount];
   Array<Region> blocks; ///< Whole pages. A run uses these or an arena.
   size_t keptCount = 0;
   Requests *requests = nullptr; ///< During a run.
   std::span<std::byte> borrowed;
-  Array<const void *> inputData;
-  Array<void *> outputData;
+  Array<void *> inputData, outputData;
   FusecObserver observer = nullptr;
   void *observerData = nullptr;
   const int64_t *stepShape = nullptr;

@@ -8,15 +8,26 @@ namespace {
 /// As cuMemAlloc aligns, so that a tensor starts on a cache line.
 constexpr size_t StagingAlignment = 256;
 
+/// The kernels' indices have 32 bits, and a pitch must not take them further.
+constexpr size_t MostPitchedBytes = 1 << 30;
+
 } // namespace
+
+template <typename Copy> void Engine::Transfer::forEachRow(Copy copy) const {
+  size_t step = callers.pitch ? callers.row : size;
+  for (size_t index = 0; index * step < size; ++index)
+    copy(callers.at(index * callers.pitch), index * step, step);
+}
 
 FusecStatus Engine::init(const FusecArtifact &artifact, const Program &program,
                          FusecError *error) {
   this->artifact = &artifact;
   this->program = &program;
-  size_t tensors = artifact.input_count + artifact.output_count;
+  size_t tensors = portCount(artifact), stateCount = statesOf(artifact).size();
   size_t count = blocksKept(artifact, *program.variant);
-  if (!launcher.init(artifact, program) || !addresses.allocate(tensors) ||
+  if (!launcher.init(artifact, program) ||
+      !inputData.allocate(artifact.input_count + stateCount) ||
+      !outputData.allocate(artifact.output_count + stateCount) ||
       !blocks.allocate(count))
     return outOfMemory(error);
   keptCount = count;
@@ -37,6 +48,8 @@ Engine::~Engine() {
     drain(call, slot);
   launcher.release(call);
   call.release(cuMemFree, workspace.data);
+  for (Block &copy : states)
+    call.release(cuMemFree, copy.data);
   for (size_t index = 0; index < keptCount; ++index)
     call.release(cuMemFree, blocks[index].data);
   for (Slot &slot : slots) {
@@ -53,6 +66,7 @@ FusecStatus Engine::start(const Run &run, FusecError *error) {
   Scope call(program->context, error);
   drain(call, slot); // Its last wait may have failed.
   bool usesCallersMemory = plan(call, run);
+  placeStates(call, run);
   // The default stream holds up the whole application, so it is used only where
   // the caller could tell.
   Handle stream = run.stream || usesCallersMemory ? run.stream : slot.stream;
@@ -95,9 +109,27 @@ FusecStatus Engine::finish(size_t index, FusecError *error) {
                    ? variant.failures[failure - 1]
                    : "a kernel failed, and gave no reason");
   for (const Transfer &output : outputsOf(slot))
-    if (output.route == Transfer::Pinned && output.callers)
-      std::memcpy(output.callers, slot.pinned.at(output.offset), output.size);
+    if (output.route == Transfer::Pinned && output.callers.data)
+      output.forEachRow([&](void *row, size_t offset, size_t size) {
+        std::memcpy(row, slot.pinned.at(output.offset + offset), size);
+      });
   return FUSEC_OK;
+}
+
+FusecStatus Engine::moveState(const StateMemory::Move &move,
+                              FusecError *error) {
+  Scope call(program->context, error);
+  for (Slot &slot : slots)
+    drain(call, slot); // Its last wait may have failed.
+  Block &copy = states[move.copy];
+  Handle stream = slots[0].stream;
+  reserve(call, copy, move.total, /*pinned=*/false);
+  if (call.ok() && move.size && move.into)
+    call(cuMemcpyDtoHAsync, move.into, copy.at(move.offset), move.size, stream);
+  else if (call.ok() && move.size)
+    call(cuMemcpyHtoDAsync, copy.at(move.offset), move.from, move.size, stream);
+  call.always(cuStreamSynchronize, stream);
+  return call.leave();
 }
 
 std::span<Engine::Transfer> Engine::inputsOf(const Slot &slot) const {
@@ -123,35 +155,37 @@ bool Engine::isOnCard(Calls &call, const void *address,
   return type == DeviceMemory;
 }
 
+Engine::Transfer Engine::route(Calls &call, const Run &run, size_t port,
+                               Region bytes) const {
+  if (bytes.size == 0)
+    return {Transfer::InPlace};
+  Transfer transfer = {Transfer::InPlace, bytes, bytes.size};
+  if (!bytes.data || !isOnCard(call, bytes.data, portOf(*artifact, port).name))
+    transfer.route = Transfer::Pinned;
+  else if (bytes.begin() % FUSEC_DEVICE_ALIGNMENT ||
+           (bytes.pitch && bytes.size > MostPitchedBytes))
+    transfer.route = Transfer::Realigned;
+  if (transfer.route != Transfer::InPlace && bytes.pitch) {
+    transfer.size = bytes.rowCount() * bytes.row;
+    run.sizes.closeGaps(port, bytes);
+  }
+  return transfer;
+}
+
 /// Routes each tensor and finds it room. Returns whether any is on the card.
 bool Engine::plan(Calls &call, const Run &run) {
   Slot &slot = slots[run.slot];
   bool anyOnCard = false;
-  auto route = [&](const void *data, size_t size, const char *name) {
-    Transfer transfer = {Transfer::InPlace, nullptr, size};
-    if (size == 0)
-      return transfer;
-    transfer.callers = const_cast<void *>(data);
-    if (!data || !isOnCard(call, data, name))
-      transfer.route = Transfer::Pinned;
-    else if (reinterpret_cast<uintptr_t>(data) % FUSEC_DEVICE_ALIGNMENT)
-      transfer.route = Transfer::Realigned;
-    anyOnCard |= transfer.route != Transfer::Pinned;
-    return transfer;
-  };
-  for (size_t index = 0; Transfer &input : inputsOf(slot)) {
-    input = route(run.inputs[index].data, run.sizes.inputBytes(index),
-                  artifact->inputs[index]->name);
-    ++index;
-  }
-  for (size_t index = 0; Transfer &output : outputsOf(slot)) {
-    const FusecOutput &given = run.outputs[index];
-    output =
-        route(given.buffer, given.buffer ? run.room(index).size : given.size,
-              artifact->outputs[index]->name);
-    if (run.takesBlocks)
-      output.size = 0; // Until the run asks for its block.
-    ++index;
+  size_t inputCount = run.inputs.size();
+  for (size_t port = 0; port < portCount(*artifact); ++port) {
+    Region bytes =
+        port < inputCount ? run.input(port) : run.room(port - inputCount);
+    if (port >= inputCount && !bytes.data)
+      bytes.size = run.outputs[port - inputCount].size;
+    Transfer &tensor = slot.transfers[port] = route(call, run, port, bytes);
+    anyOnCard |= bytes.size && tensor.route != Transfer::Pinned;
+    if (port >= inputCount && run.takesBlocks)
+      tensor.size = 0; // Until the run asks for its block.
   }
   size_t end = layOut(outputsOf(slot), layOut(inputsOf(slot), sizeof(int64_t)));
 
@@ -163,15 +197,30 @@ bool Engine::plan(Calls &call, const Run &run) {
   reserve(call, slot.pinned, end, /*pinned=*/true);
   if (!call.ok())
     return false;
-  for (size_t index = 0; index < run.inputs.size() + run.outputs.size();
-       ++index) {
-    Transfer &tensor = slot.transfers[index];
-    addresses[index] = tensor.onCard =
-        tensor.route == Transfer::InPlace && tensor.size
-            ? tensor.callers
-            : slot.staging.at(tensor.offset);
+  for (size_t port = 0; port < portCount(*artifact); ++port) {
+    Transfer &tensor = slot.transfers[port];
+    tensor.onCard = tensor.route == Transfer::InPlace && tensor.size
+                        ? tensor.callers.at(0)
+                        : slot.staging.at(tensor.offset);
+    (port < inputCount ? inputData[port] : outputData[port - inputCount]) =
+        tensor.onCard;
   }
   return anyOnCard;
+}
+
+void Engine::placeStates(Calls &call, const Run &run) {
+  const Handover &handover = run.handover;
+  for (Block *copy : {&states[handover.from], &states[handover.to]}) {
+    // A run that was cancelled may still be using it.
+    if (copy->data && handover.bytes > copy->size)
+      for (Slot &other : slots)
+        drain(call, other);
+    reserve(call, *copy, handover.bytes, /*pinned=*/false);
+  }
+  if (!call.ok())
+    return;
+  run.locateStates(states[handover.from].at(0), &inputData[run.inputs.size()]);
+  run.locateStates(states[handover.to].at(0), &outputData[run.outputs.size()]);
 }
 
 /// Gives offsets from `end` on to those that are copied. Returns the new end.
@@ -215,8 +264,8 @@ void *Engine::allocate(Calls &call, const Run &run, Requests &requests,
         requests.outputOf(block) ? &outputsOf(slots[run.slot])[block] : nullptr;
     if (output)
       output->size = bytes;
-    if (output && output->route == Transfer::InPlace && output->callers)
-      return output->callers;
+    if (output && output->route == Transfer::InPlace && output->callers.data)
+      return output->callers.at(0);
     Block &kept = blocks[index];
     size_t size = std::max<size_t>(bytes, 1);
     // The stream has this run's kernels, and waits for the other slot's.
@@ -227,7 +276,7 @@ void *Engine::allocate(Calls &call, const Run &run, Requests &requests,
         call.report(cuMemAlloc.name, result);
     }
     if (output)
-      output->onCard = kept.data;
+      output->onCard = kept.at(0);
     return call.ok() ? kept.data : nullptr;
   });
 }
@@ -236,11 +285,15 @@ void Engine::copyIn(Calls &call, const Slot &slot, Handle stream) const {
   bool uploads = false;
   for (const Transfer &input : inputsOf(slot)) {
     if (input.route == Transfer::Realigned)
-      call(cuMemcpyDtoDAsync, input.onCard, input.callers, input.size, stream);
+      input.forEachRow([&](const void *row, size_t offset, size_t size) {
+        call(cuMemcpyDtoDAsync, input.onCard + offset, row, size, stream);
+      });
     if (input.route != Transfer::Pinned)
       continue;
     std::byte *pinned = slot.pinned.at(input.offset);
-    std::memcpy(pinned, input.callers, input.size);
+    input.forEachRow([&](const void *row, size_t offset, size_t size) {
+      std::memcpy(pinned + offset, row, size);
+    });
     uploads |=
         call(cuMemcpyHtoDAsync, input.onCard, pinned, input.size, slot.stream);
   }
@@ -257,20 +310,26 @@ void Engine::compute(Calls &call, const Run &run, Handle stream) {
   for (const Slot &other : slots)
     if (other.inFlight)
       call(cuStreamWaitEvent, stream, other.computed, 0);
-  Requests requests(run);
+  if (const Handover &handover = run.handover;
+      handover.clears && handover.bytes)
+    call(cuMemsetD8Async, states[handover.from].data, 0, handover.bytes,
+         stream);
+  Requests requests(run, outputData.data());
   auto take = [&](int64_t block, int64_t bytes) {
     return allocate(call, run, requests, stream, block, bytes);
   };
   FusecCall arguments = {.struct_size = sizeof(FusecCall),
                          .symbols = run.sizes.symbols(),
-                         .inputs = addresses.data(),
-                         .outputs = addresses.data() + run.inputs.size(),
+                         .inputs = inputData.data(),
+                         .outputs = outputData.data(),
                          .workspace = workspace.data,
                          .threads = 1,
                          .failure = static_cast<int64_t *>(slot.staging.data),
                          .output_dims = run.sizes.extents(),
                          .allocator = &take,
-                         .seed = run.seed};
+                         .seed = run.seed,
+                         .proceed = Supervisor::proceed,
+                         .supervisor = &run.supervisor};
   if (run.takesBlocks)
     arguments.allocate = [](void *allocator, auto... rest) {
       return (*static_cast<decltype(take) *>(allocator))(rest...);
@@ -284,10 +343,14 @@ void Engine::compute(Calls &call, const Run &run, Handle stream) {
 /// Takes in the outputs' true sizes, and gives them room in pinned memory.
 void Engine::placeOutputs(Calls &call, const Run &run) {
   Slot &slot = slots[run.slot];
-  Shapes::settle(run.outputs);
+  run.sizes.settle(run.outputs);
   // A run that a kernel's failure has stopped leaves bounds behind.
-  for (size_t index = 0; Transfer &output : outputsOf(slot))
-    output.size = std::min(output.size, run.outputs[index++].size);
+  for (size_t index = 0; Transfer &output : outputsOf(slot)) {
+    const FusecOutput &given = run.outputs[index++];
+    output.size = std::min<size_t>(output.size, output.callers.pitch
+                                                    ? byteSize(given.tensor)
+                                                    : given.size);
+  }
   if (run.takesBlocks) {
     size_t end =
         layOut(outputsOf(slot), layOut(inputsOf(slot), sizeof(int64_t)));
@@ -309,8 +372,9 @@ void Engine::copyOut(Calls &call, const Slot &slot, Handle stream) const {
     if (output.size == 0)
       continue;
     if (output.route == Transfer::Realigned)
-      call(cuMemcpyDtoDAsync, output.callers, output.onCard, output.size,
-           stream);
+      output.forEachRow([&](const void *row, size_t offset, size_t size) {
+        call(cuMemcpyDtoDAsync, row, output.onCard + offset, size, stream);
+      });
     if (output.route == Transfer::Pinned)
       call(cuMemcpyDtoHAsync, slot.pinned.at(output.offset), output.onCard,
            output.size, stream);

@@ -21,6 +21,8 @@ public:
   FusecStatus start(const Run &run, FusecError *error);
   FusecStatus finish(size_t index, FusecError *error);
 
+  FusecStatus moveState(const StateMemory::Move &move, FusecError *error);
+
   Region hostMemory(size_t slot) const {
     return {slots[slot].pinned.data, slots[slot].pinned.size};
   }
@@ -37,11 +39,14 @@ private:
 
   /// How a tensor gets between the caller's memory and the kernels.
   struct Transfer {
+    /// Calls `copy(callers, offset, size)` for each dense piece.
+    template <typename Copy> void forEachRow(Copy copy) const;
+
     enum { InPlace, Pinned, Realigned } route;
-    void *callers; ///< Null for an output that the context holds.
-    size_t size;
+    Region callers; ///< Its data is null for an output that the context holds.
+    size_t size;    ///< On the card, where a copied image has no gaps.
     size_t offset; ///< In the slot's `pinned`, and in `staging` if it is there.
-    void *onCard;  ///< Where the kernels find it.
+    std::byte *onCard; ///< Where the kernels find it.
   };
 
   struct Slot {
@@ -56,7 +61,9 @@ private:
   std::span<Transfer> inputsOf(const Slot &slot) const;
   std::span<Transfer> outputsOf(const Slot &slot) const;
   bool isOnCard(Calls &call, const void *address, const char *name) const;
+  Transfer route(Calls &call, const Run &run, size_t port, Region bytes) const;
   bool plan(Calls &call, const Run &run);
+  void placeStates(Calls &call, const Run &run);
   static size_t layOut(std::span<Transfer> transfers, size_t end);
   static Result grow(Calls &call, Block &block, size_t size, size_t spare,
                      bool pinned);
@@ -73,11 +80,12 @@ private:
   const FusecArtifact *artifact = nullptr;
   const Program *program = nullptr;
   Launcher launcher;
-  Block workspace;
+  Block workspace, states[CopyCount];
   Array<Block> blocks;
   size_t keptCount = 0;
   Slot slots[SlotCount];
-  Array<void *> addresses; ///< Each transfer's `onCard`.
+  /// Each transfer's `onCard`, and then each state's address.
+  Array<void *> inputData, outputData;
 };
 
 } // namespace fusec::cuda

@@ -2,6 +2,7 @@
 
 #include "Model.h"
 #include "Processor.h"
+#include "Supervisor.h"
 
 #include <bit>
 #include <span>
@@ -15,6 +16,7 @@ struct Queue {
               void **parameters) {
     if (blocks == 0)
       return;
+    poll();
     if (blocks > INT32_MAX)
       call.fail(FUSEC_BAD_INPUT)
           << "these shapes need " << blocks << " blocks of kernel "
@@ -25,6 +27,7 @@ struct Queue {
 
   void read(void *to, const void *from, int64_t bytes, int64_t *stopped) {
     hasRead = true;
+    poll();
     call(cuMemcpyDtoHAsync, to, from, bytes, stream);
     if (program.variant->failure_count)
       call(cuMemcpyDtoHAsync, &failure, failureOnCard, sizeof failure, stream);
@@ -32,8 +35,15 @@ struct Queue {
     *stopped = !call.ok() || failure;
   }
 
+  /// After a cancel no call is made, and the next read ends the run.
+  void poll() {
+    if (call.ok() && Supervisor::proceed(supervisor, 0, -1))
+      call.fail(FUSEC_CANCELLED) << CancelMessage;
+  }
+
   Calls &call;
   const Program &program;
+  void *supervisor;
   Handle stream;
   const int64_t *failureOnCard;
   int64_t failure = 0;
@@ -45,8 +55,9 @@ struct Queue {
 bool Launcher::init(const FusecArtifact &artifact, const Program &program) {
   this->artifact = &artifact;
   this->program = &program;
+  symbolCount = symbolsAndPitches(artifact);
   keySize =
-      2 + artifact.symbol_count + artifact.input_count + artifact.output_count;
+      2 + symbolCount + portCount(artifact) + 2 * statesOf(artifact).size();
   return keys.allocate((Capacity + 1) * keySize);
 }
 
@@ -74,9 +85,10 @@ Launcher::Entry &Launcher::find(Calls &call, const FusecCall &arguments) {
     for (auto value : std::span(values, count))
       *end++ = std::bit_cast<uint64_t>(value);
   };
-  append(arguments.symbols, artifact->symbol_count);
-  append(arguments.inputs, artifact->input_count);
-  append(arguments.outputs, artifact->output_count);
+  size_t stateCount = statesOf(*artifact).size();
+  append(arguments.symbols, symbolCount);
+  append(arguments.inputs, artifact->input_count + stateCount);
+  append(arguments.outputs, artifact->output_count + stateCount);
   append(&arguments.workspace, 1);
   append(&arguments.failure, 1);
   for (size_t index = 0; index < Capacity; ++index)
@@ -94,7 +106,8 @@ Launcher::Entry &Launcher::find(Calls &call, const FusecCall &arguments) {
 /// Runs the variant's host code, and tells whether a graph could do the same.
 const char *Launcher::launchEach(Calls &call, FusecCall arguments,
                                  Handle stream, bool &isRepeatable) const {
-  Queue queue = {call, *program, stream, arguments.failure};
+  Queue queue = {call, *program, arguments.supervisor, stream,
+                 arguments.failure};
   arguments.launcher = &queue;
   arguments.launch = [](void *queue, auto... rest) {
     static_cast<Queue *>(queue)->launch(rest...);

@@ -45,7 +45,7 @@ private:
   Entry entries[Capacity];
   /// All that the launches depend on, for each entry and then for this run.
   Array<uint64_t> keys;
-  size_t keySize = 0;
+  size_t keySize = 0, symbolCount = 0;
   uint64_t clock = 0;
 };
 

@@ -4,10 +4,20 @@
 #include "Processor.h"
 
 #include <cstring>
+#include <string_view>
 
 using namespace fusec;
 
 namespace {
+
+/// 0 for a format that this runtime does not know.
+int64_t channelsOf(std::string_view format) {
+  if (format == "gray")
+    return 1;
+  if (format == "rgb" || format == "bgr")
+    return 3;
+  return format == "rgba" || format == "bgra" ? 4 : 0;
+}
 
 /// Checks an artifact's descriptor and fills in a model from it.
 class ModelBuilder {
@@ -25,12 +35,16 @@ public:
     if (!reaches(*artifact, artifact->variants))
       return damaged("its descriptor is too short");
     model.artifact = artifact;
-    if (FusecStatus failed =
-            checkTensors(artifact->inputs, artifact->input_count))
-      return failed;
-    if (FusecStatus failed =
-            checkTensors(artifact->outputs, artifact->output_count))
-      return failed;
+    if (reaches(*artifact, artifact->states) && artifact->state_count &&
+        (artifact->state_count < 0 || !artifact->states))
+      return damaged("its list of states is missing");
+    for (Tensors tensors :
+         {inputsOf(*artifact), outputsOf(*artifact), statesOf(*artifact)})
+      if (FusecStatus failed = checkTensors(tensors))
+        return failed;
+    if (std::ranges::any_of(statesOf(*artifact),
+                            [](auto *info) { return isImage(*info); }))
+      return damaged("a state is an image");
     if (FusecStatus failed = checkVariants())
       return failed;
     if (FusecStatus failed = resolveSymbols())
@@ -45,9 +59,8 @@ private:
            << origin << ": the artifact is damaged: " << reason;
   }
 
-  FusecStatus checkTensors(const FusecTensorInfo *const *tensors,
-                           int64_t count) {
-    for (const FusecTensorInfo *info : std::span(tensors, count)) {
+  FusecStatus checkTensors(Tensors tensors) {
+    for (const FusecTensorInfo *info : tensors) {
       if (!reaches(*info, info->dim_names))
         return damaged("a tensor's descriptor is too short");
       if (!fusec_type_size(info->type))
@@ -57,7 +70,20 @@ private:
       for (int64_t axis = 0; axis < info->rank; ++axis)
         if (info->dims[axis] < 0 && !info->dim_names[axis])
           return damaged("an axis has neither an extent nor a name");
+      if (FusecStatus failed = isImage(*info) ? checkImage(*info) : FUSEC_OK)
+        return failed;
     }
+    return FUSEC_OK;
+  }
+
+  FusecStatus checkImage(const FusecTensorInfo &info) {
+    int64_t channels = channelsOf(info.pixel_format);
+    if (!channels)
+      return Failure(error, FUSEC_INCOMPATIBLE)
+             << origin << ": '" << info.name << "' has pixel format '"
+             << info.pixel_format << "', which needs a newer runtime";
+    if (info.type != FUSEC_UINT8 || info.rank != 4 || info.dims[3] != channels)
+      return damaged("an image's type or shape does not fit its format");
     return FUSEC_OK;
   }
 
@@ -70,6 +96,10 @@ private:
           (cuda::capabilityNeeded(*variant) &&
            !reaches(*variant, variant->failures)))
         return damaged("a variant's descriptor is too short");
+      if (int64_t blocks = blockCount(*variant);
+          blocks && blocks < model.artifact->output_count +
+                                 std::ssize(statesOf(*model.artifact)))
+        return damaged("a variant has fewer blocks than outputs and states");
       if (cuda::capabilityNeeded(*variant))
         model.hasGpuCode = true;
       else if (!model.cpuVariant && hostSupports(variant->processor))
@@ -87,26 +117,30 @@ private:
 
   FusecStatus resolveSymbols() {
     const FusecArtifact &artifact = *model.artifact;
-    if (!model.axisSymbols.allocate(
-            totalRank(artifact.inputs, artifact.input_count)))
+    int64_t inputRank = totalRank(inputsOf(artifact));
+    if (!model.axisSymbols.allocate(inputRank + totalRank(statesOf(artifact))))
       return outOfMemory(error);
     std::span symbols(artifact.symbols, artifact.symbol_count);
-    int64_t *next = model.axisSymbols.data();
-    for (const auto *info : std::span(artifact.inputs, artifact.input_count))
-      for (int64_t axis = 0; axis < info->rank; ++axis) {
-        if (info->dims[axis] >= 0) {
-          *next++ = -1;
-          continue;
+    int64_t *first = model.axisSymbols.data(), *next = first;
+    model.stateSymbols = first + inputRank;
+    for (Tensors tensors : {inputsOf(artifact), statesOf(artifact)})
+      for (const FusecTensorInfo *info : tensors)
+        for (int64_t axis = 0; axis < info->rank; ++axis) {
+          if (info->dims[axis] >= 0) {
+            *next++ = -1;
+            continue;
+          }
+          auto symbol = std::ranges::find_if(symbols, [&](const char *name) {
+            return std::strcmp(name, info->dim_names[axis]) == 0;
+          });
+          if (symbol == symbols.end())
+            return damaged(next < model.stateSymbols
+                               ? "an input's axis names an unknown symbol"
+                               : "a state's axis names an unknown symbol");
+          *next++ = symbol - symbols.begin();
         }
-        auto symbol = std::ranges::find_if(symbols, [&](const char *name) {
-          return std::strcmp(name, info->dim_names[axis]) == 0;
-        });
-        if (symbol == symbols.end())
-          return damaged("an input's axis names an unknown symbol");
-        *next++ = symbol - symbols.begin();
-      }
     for (int64_t symbol = 0; symbol < artifact.symbol_count; ++symbol)
-      if (std::find(model.axisSymbols.data(), next, symbol) == next)
+      if (!std::count(first, first + inputRank, symbol))
         return damaged("a symbol belongs to no input");
     return FUSEC_OK;
   }

@@ -19,8 +19,10 @@ struct FusecModel {
   bool hasGpuCode = false;
   /// The one part that changes, under its own lock.
   mutable fusec::cuda::Programs programs;
-  /// For each axis of each input in turn: its symbol's index, or -1 if fixed.
+  /// For each axis of each input and then each state: its symbol's index, or -1
+  /// if it is fixed.
   fusec::Array<int64_t> axisSymbols;
+  const int64_t *stateSymbols = nullptr; ///< Where the states' axes start.
 };
 
 namespace fusec {
@@ -40,10 +42,55 @@ inline bool isRandom(const FusecVariant &variant) {
   return reaches(variant, variant.is_random) && variant.is_random;
 }
 
-inline int64_t totalRank(const FusecTensorInfo *const *tensors, int64_t count) {
+using Tensors = std::span<const FusecTensorInfo *const>;
+
+inline Tensors inputsOf(const FusecArtifact &artifact) {
+  return {artifact.inputs, static_cast<size_t>(artifact.input_count)};
+}
+
+inline Tensors outputsOf(const FusecArtifact &artifact) {
+  return {artifact.outputs, static_cast<size_t>(artifact.output_count)};
+}
+
+inline Tensors statesOf(const FusecArtifact &artifact) {
+  return reaches(artifact, artifact.states)
+             ? Tensors(artifact.states, artifact.state_count)
+             : Tensors();
+}
+
+/// The inputs and then the outputs are numbered together, as ports.
+inline size_t portCount(const FusecArtifact &artifact) {
+  return artifact.input_count + artifact.output_count;
+}
+
+inline const FusecTensorInfo &portOf(const FusecArtifact &artifact,
+                                     size_t port) {
+  size_t inputs = artifact.input_count;
+  return *(port < inputs ? artifact.inputs[port]
+                         : artifact.outputs[port - inputs]);
+}
+
+inline bool isImage(const FusecTensorInfo &info) {
+  return reaches(info, info.pixel_format) && info.pixel_format;
+}
+
+/// How many of the ports before `end` are images.
+inline size_t imagesBefore(const FusecArtifact &artifact, size_t end) {
+  size_t count = 0;
+  for (size_t port = 0; port < end; ++port)
+    count += isImage(portOf(artifact, port));
+  return count;
+}
+
+/// The length of FusecCall::symbols, with the pitches.
+inline size_t symbolsAndPitches(const FusecArtifact &artifact) {
+  return artifact.symbol_count + imagesBefore(artifact, portCount(artifact));
+}
+
+inline int64_t totalRank(Tensors tensors) {
   int64_t total = 0;
-  for (int64_t index = 0; index < count; ++index)
-    total += tensors[index]->rank;
+  for (const FusecTensorInfo *info : tensors)
+    total += info->rank;
   return total;
 }
 

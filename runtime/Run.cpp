@@ -25,17 +25,32 @@ FusecStatus checkRegion(const char *role, const FusecTensorInfo &info,
 
 } // namespace
 
+Region Run::input(size_t index) const {
+  return sizes.regionOf(index, inputs[index], inputs[index].data,
+                        sizes.inputBytes(index));
+}
+
+Region Run::room(size_t index) const {
+  const FusecOutput &output = outputs[index];
+  if (!output.buffer)
+    return {};
+  return sizes.regionOf(inputs.size() + index, output.tensor, output.buffer,
+                        std::min(output.size, output.buffer_size));
+}
+
+void Run::locateStates(std::byte *copy, void **addresses) const {
+  for (size_t index = 0; index < stateCount(); ++index)
+    addresses[index] = copy + state.offsetOf(index);
+}
+
 FusecStatus checkBuffers(const Run &run, std::span<const Region> own,
                          FusecError *error) {
   const FusecArtifact &artifact = run.artifact;
   const auto &inputs = run.inputs;
   const auto &outputs = run.outputs;
-  auto inputAt = [&](size_t index) {
-    return Region{inputs[index].data, run.sizes.inputBytes(index)};
-  };
   for (size_t index = 0; index < inputs.size(); ++index)
     if (FusecStatus failed = checkRegion("input", *artifact.inputs[index],
-                                         inputAt(index), own, error))
+                                         run.input(index), own, error))
       return failed;
   for (size_t index = 0; index < outputs.size(); ++index) {
     const FusecTensorInfo &info = *artifact.outputs[index];
@@ -45,13 +60,15 @@ FusecStatus checkBuffers(const Run &run, std::span<const Region> own,
       return Failure(error, FUSEC_BAD_ARGUMENT)
              << "output '" << info.name << "' ";
     };
-    if (!run.takesBlocks && output.buffer && output.size > output.buffer_size)
+    // A request for a block tells the size, but not that of a copy's gaps.
+    if ((!run.takesBlocks || bytes.pitch) && output.buffer &&
+        output.size > output.buffer_size)
       return refuse() << "is " << output.tensor << " and needs " << output.size
                       << " bytes, but its buffer has " << output.buffer_size;
     if (FusecStatus failed = checkRegion("output", info, bytes, own, error))
       return failed;
     for (size_t other = 0; other < inputs.size(); ++other)
-      if (bytes.overlaps(inputAt(other)))
+      if (bytes.overlaps(run.input(other)))
         return refuse() << "overlaps input '" << artifact.inputs[other]->name
                         << "'";
     for (size_t other = 0; other < index; ++other)

@@ -1,25 +1,13 @@
 #ifndef FUSEC_RUNTIME_RUN_H
 #define FUSEC_RUNTIME_RUN_H
 
-#include "Shapes.h"
+#include "State.h"
+#include "Supervisor.h"
 
 namespace fusec {
 
 /// Each pending run has a slot, which holds its memory.
 constexpr size_t SlotCount = FUSEC_MAX_PENDING_RUNS;
-
-/// The bytes of a tensor. An empty one may be anywhere.
-struct Region {
-  const void *data;
-  size_t size;
-
-  uintptr_t begin() const { return reinterpret_cast<uintptr_t>(data); }
-
-  bool overlaps(const Region &other) const {
-    return size && other.size && begin() < other.begin() + other.size &&
-           other.begin() < begin() + size;
-  }
-};
 
 /// A run whose shapes have been accepted.
 struct Run {
@@ -32,13 +20,17 @@ struct Run {
   uint64_t seed;
   /// Whether it takes memory as it goes. An output's `size` is then a bound.
   bool takesBlocks;
+  const State &state;
+  const Handover &handover;
+  Supervisor &supervisor;
 
+  Region input(size_t index) const;
   /// The part of the caller's buffer that the run may write.
-  Region room(size_t index) const {
-    const FusecOutput &output = outputs[index];
-    return {output.buffer,
-            output.buffer ? std::min(output.size, output.buffer_size) : 0};
-  }
+  Region room(size_t index) const;
+
+  size_t stateCount() const { return statesOf(artifact).size(); }
+  /// Lists the states of `copy`, for the end of FusecCall::inputs or outputs.
+  void locateStates(std::byte *copy, void **addresses) const;
 };
 
 /// Checks the caller's memory, none of which may lie in the context's `own`.

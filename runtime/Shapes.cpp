@@ -10,9 +10,15 @@ constexpr const char *HowToBound =
     "; bound each size that depends on data with --dim NAME=LOW..HIGH, under "
     "the name that the compiler's summary prints";
 
-/// The tensor's size, or -1 if it is absurd. An empty axis does not excuse the
-/// others, since strides multiply them without it.
-int64_t byteSize(const FusecTensor &tensor) {
+int64_t rowBytes(const FusecTensor &image) {
+  return image.dims[2] * image.dims[3];
+}
+
+} // namespace
+
+// An empty axis does not excuse the others, since strides multiply them without
+// it.
+int64_t byteSize(const FusecTensor &tensor, int64_t pitch) {
   auto bytes = static_cast<int64_t>(fusec_type_size(tensor.type));
   bool empty = false;
   for (int64_t extent : std::span(tensor.dims, tensor.rank)) {
@@ -23,7 +29,10 @@ int64_t byteSize(const FusecTensor &tensor) {
     else
       bytes *= extent;
   }
-  return empty ? 0 : bytes;
+  if (empty || !pitch)
+    return empty ? 0 : bytes;
+  int64_t row = rowBytes(tensor), gaps = bytes / row - 1;
+  return gaps > (MaxBytes - row) / pitch ? -1 : gaps * pitch + row;
 }
 
 bool matches(const FusecTensor &tensor, const FusecTensorInfo &info) {
@@ -35,19 +44,18 @@ bool matches(const FusecTensor &tensor, const FusecTensorInfo &info) {
   return true;
 }
 
-} // namespace
-
 bool Shapes::init(const FusecModel &model, const FusecVariant &variant,
-                  int64_t threads) {
+                  int64_t threads, const int64_t *pitches) {
+  this->pitches = pitches;
   this->variant = &variant;
   this->model = &model;
   this->threads = threads;
   const FusecArtifact &artifact = *model.artifact;
-  return symbolValues.allocate(artifact.symbol_count) &&
+  return symbolValues.allocate(symbolsAndPitches(artifact)) &&
          symbolSources.allocate(artifact.symbol_count) &&
          inputSizes.allocate(artifact.input_count) &&
-         outputDims.allocate(
-             totalRank(artifact.outputs, artifact.output_count));
+         outputDims.allocate(totalRank(outputsOf(artifact)) +
+                             totalRank(statesOf(artifact)));
 }
 
 FusecStatus Shapes::infer(std::span<const FusecTensor> inputs,
@@ -60,7 +68,9 @@ FusecStatus Shapes::infer(std::span<const FusecTensor> inputs,
       return failed;
   if (FusecStatus failed = bindSymbols(inputs, error))
     return failed;
-  return prepare(inputs, outputs, takesBlocks, error);
+  if (FusecStatus failed = prepare(inputs, outputs, takesBlocks, error))
+    return failed;
+  return bindPitches(inputs, outputs, error);
 }
 
 void Shapes::markUnbounded(std::span<FusecOutput> outputs) {
@@ -77,9 +87,24 @@ void Shapes::markUnbounded(std::span<FusecOutput> outputs) {
   }
 }
 
-void Shapes::settle(std::span<FusecOutput> outputs) {
+void Shapes::settle(std::span<FusecOutput> outputs) const {
+  const int64_t *pitch = pitches + model->artifact->input_count;
   for (FusecOutput &output : outputs)
-    output.size = byteSize(output.tensor);
+    output.size = byteSize(output.tensor, *pitch++);
+}
+
+Region Shapes::regionOf(size_t port, const FusecTensor &tensor,
+                        const void *data, size_t size) const {
+  if (!pitches[port] || pitches[port] == rowBytes(tensor))
+    return {data, size};
+  return {data, size, static_cast<size_t>(rowBytes(tensor)),
+          static_cast<size_t>(pitches[port])};
+}
+
+void Shapes::closeGaps(size_t port, const Region &image) const {
+  const FusecArtifact &artifact = *model->artifact;
+  symbolValues[artifact.symbol_count + imagesBefore(artifact, port)] =
+      static_cast<int64_t>(image.row);
 }
 
 FusecStatus Shapes::checkCounts(size_t inputs, size_t outputs,
@@ -115,7 +140,7 @@ FusecStatus Shapes::checkInput(size_t index, const FusecTensor &input,
     return Failure(error, FUSEC_BAD_INPUT)
            << "input '" << info.name << "' is " << input
            << ", but the model takes " << info;
-  inputSizes[index] = byteSize(input);
+  inputSizes[index] = byteSize(input, pitches[index]);
   if (inputSizes[index] < 0)
     return Failure(error, FUSEC_BAD_INPUT)
            << "input '" << info.name << "' is " << input
@@ -199,7 +224,7 @@ FusecStatus Shapes::prepare(std::span<const FusecTensor> inputs,
   for (size_t index = 0; index < outputs.size(); ++index) {
     const FusecTensorInfo &info = *artifact.outputs[index];
     FusecTensor tensor = {info.type, info.rank, dims, nullptr};
-    int64_t bytes = byteSize(tensor);
+    int64_t bytes = byteSize(tensor, pitches[inputs.size() + index]);
     if (bytes < 0 && !takesBlocks) {
       if (blockCount(*variant) && std::count(dims, dims + info.rank, -1))
         return unbounded() << "; output '" << info.name << "' is " << info;
@@ -218,6 +243,29 @@ FusecStatus Shapes::prepare(std::span<const FusecTensor> inputs,
   if (workspaceSize < 0 || workspaceSize > MaxBytes)
     return tooLarge(Failure(error, FUSEC_BAD_INPUT)
                     << "the workspace would be ");
+  return FUSEC_OK;
+}
+
+FusecStatus Shapes::bindPitches(std::span<const FusecTensor> inputs,
+                                std::span<FusecOutput> outputs,
+                                FusecError *error) {
+  const FusecArtifact &artifact = *model->artifact;
+  int64_t *next = symbolValues.data() + artifact.symbol_count;
+  for (size_t port = 0; port < portCount(artifact); ++port) {
+    const FusecTensorInfo &info = portOf(artifact, port);
+    if (!isImage(info))
+      continue;
+    bool isInput = port < inputs.size();
+    const FusecTensor &image =
+        isInput ? inputs[port] : outputs[port - inputs.size()].tensor;
+    int64_t pitch = pitches[port], row = rowBytes(image);
+    if (pitch && pitch < row)
+      return Failure(error, FUSEC_BAD_ARGUMENT)
+             << (isInput ? "input '" : "output '") << info.name << "' is "
+             << image << ", with rows of " << row << " bytes, but its pitch is "
+             << pitch;
+    *next++ = pitch ? pitch : row;
+  }
   return FUSEC_OK;
 }
 

@@ -2,6 +2,7 @@
 #define FUSEC_RUNTIME_SHAPES_H
 
 #include "Model.h"
+#include "Region.h"
 
 #include <span>
 
@@ -11,12 +12,20 @@ namespace fusec {
 /// artifact's size arithmetic a factor of 2^23 before that overflows.
 constexpr int64_t MaxBytes = int64_t{1} << 40;
 
+/// From the tensor's first byte to the end of its last, or -1 if that is
+/// absurd. Only an image has a `pitch`.
+int64_t byteSize(const FusecTensor &tensor, int64_t pitch = 0);
+
+/// Whether it has the type, the rank and the fixed extents.
+bool matches(const FusecTensor &tensor, const FusecTensorInfo &info);
+
 /// All sizes of one run, worked out from the shapes of its inputs.
 class Shapes {
 public:
-  /// Comes first, and does all of the allocation.
+  /// Comes first, and does all of the allocation. `pitches` are the context's,
+  /// for each port.
   [[nodiscard]] bool init(const FusecModel &model, const FusecVariant &variant,
-                          int64_t threads);
+                          int64_t threads, const int64_t *pitches);
 
   /// Checks the inputs against the model, and describes the outputs. A size
   /// with no bound within the limit is refused, unless the run `takesBlocks`:
@@ -29,9 +38,16 @@ public:
   void markUnbounded(std::span<FusecOutput> outputs);
 
   /// Takes in the extents that a run has written to `extents()`.
-  static void settle(std::span<FusecOutput> outputs);
+  void settle(std::span<FusecOutput> outputs) const;
+
+  /// The first `size` bytes of a port's `tensor`, if it lay at `data`.
+  Region regionOf(size_t port, const FusecTensor &tensor, const void *data,
+                  size_t size) const;
+  /// Has the kernels see an image as dense, for a device that copies it.
+  void closeGaps(size_t port, const Region &image) const;
 
   int64_t *extents() const { return outputDims.data(); }
+  /// With the pitches after them.
   const int64_t *symbols() const { return symbolValues.data(); }
   size_t inputBytes(size_t input) const { return inputSizes[input]; }
   size_t workspaceBytes() const { return workspaceSize; }
@@ -48,10 +64,13 @@ private:
   FusecStatus prepare(std::span<const FusecTensor> inputs,
                       std::span<FusecOutput> outputs, bool takesBlocks,
                       FusecError *error);
+  FusecStatus bindPitches(std::span<const FusecTensor> inputs,
+                          std::span<FusecOutput> outputs, FusecError *error);
 
   const FusecModel *model = nullptr;
   const FusecVariant *variant = nullptr;
   int64_t threads = 1;
+  const int64_t *pitches = nullptr;
   Array<int64_t> symbolValues;
   Array<size_t> symbolSources; ///< The input that gave each symbol its value.
   Array<int64_t> inputSizes;

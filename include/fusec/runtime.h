@@ -45,7 +45,9 @@ typedef enum FusecStatus {
   /* There is no such GPU, or no driver that can compile the artifact's PTX. */
   FUSEC_NO_DEVICE = 7,
   /* The GPU's driver reported an error. Some last until the process ends. */
-  FUSEC_DEVICE_FAILED = 8
+  FUSEC_DEVICE_FAILED = 8,
+  /* fusec_context_cancel or the progress callback stopped the run. */
+  FUSEC_CANCELLED = 9
 } FusecStatus;
 
 typedef struct FusecError {
@@ -54,8 +56,9 @@ typedef struct FusecError {
 
 /* --- Tensors -------------------------------------------------------------- */
 
-/* A view of a dense, row-major tensor. A context on a GPU takes tensors and
- * buffers in host memory or in that GPU's, and tells which from the address. */
+/* A view of a row-major tensor, which is dense unless it is an image with a
+ * pitch. A context on a GPU takes tensors and buffers in host memory or in that
+ * GPU's, and tells which from the address. */
 typedef struct FusecTensor {
   int64_t type; /* A FusecType. */
   int64_t rank;
@@ -76,7 +79,7 @@ typedef struct FusecOutput {
   /* Set by the runtime. What `tensor` points to, other than `buffer`, lasts
    * until the context starts another run or is freed. */
   FusecTensor tensor;
-  size_t size; /* Of the elements, in bytes. */
+  size_t size; /* In bytes, from the first element to the end of the last. */
 } FusecOutput;
 
 /* The bytes in one element, or 0 for an unknown type. */
@@ -253,14 +256,76 @@ FUSEC_API FusecStatus fusec_workspace_size(
 /* Releases a CPU context's own memory, and has its runs use `memory`, which is
  * aligned to FUSEC_WORKSPACE_ALIGNMENT. They then never allocate: one that
  * needs more fails. Contexts that never run at the same time may share it.
- * NULL has the context allocate its own again. */
+ * NULL has the context allocate its own again. A model's state is no part of
+ * this: it stays with the context. */
 FUSEC_API FusecStatus fusec_context_set_workspace(FusecContext *context,
                                                   void *memory, size_t size,
                                                   FusecError *error);
 
+/* --- Images --------------------------------------------------------------- */
+
+/* Has later runs take the rows of the image input or output `name` to start
+ * `bytes` apart. 0, the default, is dense. A crop is a pointer to its first
+ * pixel, with the whole frame's pitch. A run touches nothing between the rows,
+ * and needs no room after the last. An output that the context holds has this
+ * pitch too. */
+FUSEC_API FusecStatus fusec_context_set_pitch(FusecContext *context,
+                                              const char *name, size_t bytes,
+                                              FusecError *error);
+
+/* --- State ---------------------------------------------------------------- */
+
+/* A context passes FusecArtifact::states from each run to the next, starting
+ * from zeros. A run that fails or is cancelled leaves the state as it was, and
+ * a pending run that started from its result fails too. The first run gives the
+ * state its shapes, and allocates if they are larger than before. Inputs that
+ * need other shapes are then refused. These functions need no run pending. */
+
+/* Returns the state to zeros, of whichever shapes the next run needs. */
+FUSEC_API FusecStatus fusec_context_reset_state(FusecContext *context,
+                                                FusecError *error);
+
+/* Sets `*size` to the bytes of the saved state, and unless `buffer` is NULL,
+ * writes them there, in host memory. The size follows the state's shapes, so it
+ * is smaller before the first run. */
+FUSEC_API FusecStatus fusec_context_save_state(FusecContext *context,
+                                               void *buffer, size_t capacity,
+                                               size_t *size, FusecError *error);
+
+/* Takes what a context of the same model saved, on any device or system. A
+ * failure leaves the state as it was. */
+FUSEC_API FusecStatus fusec_context_restore_state(FusecContext *context,
+                                                  const void *buffer,
+                                                  size_t size,
+                                                  FusecError *error);
+
+/* --- Cancel and progress -------------------------------------------------- */
+
+/* Has the runs that are in progress or pending return FUSEC_CANCELLED, and
+ * never a later one. It does not wait for them. Any thread or a signal handler
+ * may call it, while the context is in use. Ignores NULL.
+ *
+ * A CPU stops within a few milliseconds. A GPU first finishes the kernels that
+ * are queued, and a library from before this function runs to its end. */
+FUSEC_API void fusec_context_cancel(FusecContext *context);
+
+/* `fraction` never falls during a run, and is 1 only when all of its work is
+ * done: fusec_wait reports that. Returning anything but 0 cancels the run, even
+ * then. It runs on the caller's thread, in the caller's floating-point mode. It
+ * must return, and can use the context only to cancel. */
+typedef int (*FusecProgress)(void *user, double fraction);
+
+/* Has runs call `progress`, or nothing if it is NULL: when the fraction has
+ * grown by 0.001, and otherwise about every 10 ms. On a GPU the calls come only
+ * while kernels are being queued, and at the end. */
+FUSEC_API FusecStatus fusec_context_set_progress(FusecContext *context,
+                                                 FusecProgress progress,
+                                                 void *user, FusecError *error);
+
 /* --- Observing runs ------------------------------------------------------- */
 
-/* A kernel that has just finished. Later versions add fields at the end. */
+/* A kernel that has just finished, or one turn of it: a step in a loop or a
+ * group comes several times in a run. Later versions add fields at the end. */
 typedef struct FusecStep {
   int64_t index;             /* Into the variant's `steps`. */
   const FusecStepInfo *info; /* Valid until the model is freed. */
