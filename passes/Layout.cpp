@@ -82,10 +82,10 @@ private:
     if (!view || rankOf(op.getIndices()) != 1)
       return {};
     ArrayRef<int64_t> order = view.getAxes();
-    return builder.transpose(builder.gather(untranspose({view}, order)[0],
-                                            op.getIndices(),
-                                            order[op.getAxis()]),
-                             order);
+    return builder.transpose(
+        builder.gather(untranspose({view}, order)[0], op.getIndices(),
+                       order[op.getAxis()], op.getNearAttr()),
+        order);
   }
 
   /// A map takes on the layout of its leading operand.

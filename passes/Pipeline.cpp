@@ -67,8 +67,8 @@ static void schedule(OpPassManager &passes, const PipelineOptions &options,
   passes.addPass(createShareTablesPass());
   if (gpu)
     return;
-  if (options.level == Optimization::Full && options.chains)
-    passes.addPass(createChainPass({.cacheBytes = cpu->cacheBytes}));
+  if (options.level == Optimization::Full && options.turnBytes)
+    passes.addPass(createGroupPass({.turnBytes = options.turnBytes}));
   passes.addPass(createShareWorkPass());
 }
 

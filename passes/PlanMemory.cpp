@@ -3,9 +3,11 @@
 #include "fusec/Graph/Addressing.h"
 #include "fusec/Graph/Blocks.h"
 #include "fusec/Graph/Control.h"
+#include "fusec/Graph/Group.h"
 #include "fusec/Passes/Passes.h"
 #include "fusec/abi.h"
 
+#include <deque>
 #include <map>
 
 namespace fusec {
@@ -47,7 +49,7 @@ bool canUpdate(FusedOp kernel, unsigned number) {
   auto mayOverlap = [&](Value other) {
     return bufferOf(other) == bufferOf(input) || isCarried(bufferOf(other));
   };
-  if (!schedule || !schedule.computesOnce() ||
+  if (!schedule || !schedule.computesOnce() || kernel.getPace() ||
       shapeOf(input) != shapeOf(result) ||
       shapeOf(input) != kernel.getDomain() ||
       byteSize(input) != byteSize(result) ||
@@ -79,11 +81,9 @@ struct Area {
   /// The result that is written first.
   Value first;
   int64_t block = 0;
+  /// The first and the last step that need any of it.
+  int64_t birth = INT64_MAX, death = 0;
 
-  int64_t birth() const { return buffers.front().birth; }
-  int64_t death() const {
-    return std::ranges::max(buffers, {}, &Buffer::death).death;
-  }
   int64_t blockCount() const {
     return isSizedByCallee(first) && isCarried(first) ? 2 : 1;
   }
@@ -93,7 +93,7 @@ struct Area {
 /// size, so the largest areas choose first.
 void numberBlocks(SmallVector<Area *> areas, const Sizes &sizes) {
   auto rank = [&](const Area *area) {
-    return std::tuple(-sizes.of(area->places.back()), area->birth(),
+    return std::tuple(-sizes.of(area->places.back()), area->birth,
                       cast<OpResult>(area->first).getResultNumber());
   };
   std::ranges::sort(areas, {}, rank);
@@ -101,7 +101,7 @@ void numberBlocks(SmallVector<Area *> areas, const Sizes &sizes) {
     auto collides = [&, area = area](const Area *other) {
       return other->block < area->block + area->blockCount() &&
              area->block < other->block + other->blockCount() &&
-             other->birth() <= area->death() && area->birth() <= other->death();
+             other->birth <= area->death && area->birth <= other->death;
     };
     while (llvm::any_of(ArrayRef(areas).take_front(count), collides))
       ++area->block;
@@ -118,6 +118,9 @@ public:
       for (StringRef symbol : symbolsSetBy(&op))
         settings[symbol] = int64_t(step);
     }
+    for (GroupOp op : function.getOps<GroupOp>())
+      for (FusedOp kernel : groups.emplace_back(op).kernels)
+        groupOf[kernel] = &groups.back();
   }
 
   void run() {
@@ -126,7 +129,7 @@ public:
       for (Value result : llvm::map_range(op->getResults(), bufferOf))
         if (!homes.contains(result) &&
             !isa<func::ReturnOp>(lastReader.at(result)))
-          house(result, steps[op]);
+          house(result, op);
 
     SmallVector<Area *> late;
     for (auto &[key, area] : areas) {
@@ -137,6 +140,8 @@ public:
     numberBlocks(late, sizes);
     for (WriterOp op : function.getOps<WriterOp>())
       annotate(op);
+    for (const Group &group : groups)
+      annotate(group);
     function->setAttr(ArenaAttrName, DimsAttr::get(function.getContext(),
                                                    areas[Arena].places.back()));
   }
@@ -149,25 +154,33 @@ private:
   static constexpr Key Arena{-2, 0}, OnEntry{-1, 0};
   static constexpr int64_t SmallBytes = 1 << 20;
 
-  Key keyOf(Value buffer) const {
+  struct Home {
+    Key area;
+    size_t number = 0;
+  };
+
+  Key keyOf(Value buffer, Dim bytes) const {
     if (isSizedByCallee(buffer))
       return {steps.at(buffer.getDefiningOp()),
               cast<OpResult>(buffer).getResultNumber() + 1};
-    Key key = bounds.varies(byteSize(buffer)) ? OnEntry : Arena;
-    mentions(byteSize(buffer), [&](StringRef symbol) {
+    Key key = bounds.varies(bytes) ? OnEntry : Arena;
+    mentions(bytes, [&](StringRef symbol) {
       if (settings.contains(symbol))
         key = std::max(key, {settings.at(symbol), 0});
       return false;
     });
-    if (key != Arena && sizes.of(byteSize(buffer)) > SmallBytes)
+    if (key != Arena && sizes.of(bytes) > SmallBytes)
       key.second = -1;
     return key;
   }
 
+  /// It may be negative where a guard that waits for a symbol will fail.
+  Dim atLeastZero(Dim bytes) const {
+    return bounds.symbols().empty() ? bytes : max(bytes, 0);
+  }
+
   Dim roomFor(Value buffer) const {
-    // It may be negative where a guard that waits for a symbol will fail.
-    Dim bytes =
-        bounds.symbols().empty() ? byteSize(buffer) : max(byteSize(buffer), 0);
+    Dim bytes = atLeastZero(byteSize(buffer));
     return isCarried(buffer) ? 2 * roundUp(bytes, FUSEC_WORKSPACE_ALIGNMENT)
                              : bytes;
   }
@@ -187,18 +200,73 @@ private:
     return {};
   }
 
-  void house(Value buffer, int64_t birth) {
-    Value old = findPredecessor(buffer);
-    Home home = old ? homes.at(old) : Home{keyOf(buffer)};
+  /// The steps for which `op` needs its tensors: in a group, all the turns.
+  std::pair<int64_t, int64_t> spanOf(Operation *op) const {
+    const Group *group = groupOf.lookup(op);
+    return {steps.at(group ? group->op : op),
+            steps.at(group ? group->kernels.back() : op)};
+  }
+
+  void house(Value buffer, Operation *writer) {
+    int64_t birth = spanOf(writer).first,
+            death = spanOf(lastReader.at(buffer)).second;
+    const Group *group = groupOf.lookup(writer);
+    Home &home = homes[buffer] = group && group->buffers.contains(buffer)
+                                     ? houseLines(buffer, *group)
+                                     : houseWhole(buffer, birth, death);
     Area &area = areas[home.area];
-    if (!old) {
-      home.number = area.buffers.size();
-      area.buffers.push_back({roomFor(buffer), birth});
-    }
     if (!area.first)
       area.first = buffer;
-    area.buffers[home.number].death = steps[lastReader.at(buffer)];
-    homes[buffer] = home;
+    area.birth = std::min(area.birth, birth);
+    area.death = std::max(area.death, death);
+  }
+
+  Home houseWhole(Value buffer, int64_t birth, int64_t death) {
+    Value old = findPredecessor(buffer);
+    if (!old)
+      return add(keyOf(buffer, byteSize(buffer)),
+                 {roomFor(buffer), birth, death});
+    Home home = homes.at(old);
+    areas[home.area].buffers[home.number].death = death;
+    return home;
+  }
+
+  /// If it keeps few lines, those wait elsewhere between turns, and its room is
+  /// free for others. With many, it stays, and has room to slide.
+  Home houseLines(Value buffer, const Group &group) {
+    constexpr double UsualExtent = 2048;
+    const RollingBuffer &rolling = group.buffers.find(buffer)->second;
+    auto [start, end] = spanOf(rolling.first);
+    Dim fresh = group.turn() * rolling.rate;
+    int64_t kept = rolling.kept();
+    bool stays = double(2 * kept) > Ranges(function).near(fresh, UsualExtent);
+    auto bytesOf = [&](Dim lines, Dim images) {
+      return atLeastZero(min(lines, images * rolling.height) *
+                         rolling.lineBytes);
+    };
+    Dim room = bytesOf(fresh + (stays ? 2 * kept : kept), group.images());
+    Key key = keyOf(buffer, room);
+    if (stays)
+      return add(key, {room, start, end});
+    if (kept)
+      keeps[buffer] = add(key, {bytesOf(kept, 1), start, end}).number;
+    return add(key, {room, steps.at(rolling.first), steps.at(rolling.last)});
+  }
+
+  Home add(Key key, Buffer buffer) {
+    areas[key].buffers.push_back(buffer);
+    return {key, areas[key].buffers.size() - 1};
+  }
+
+  void annotate(const Group &group) {
+    Shape distances;
+    for (Value buffer : group.buffers.keys()) {
+      auto [key, number] = homes.at(buffer);
+      const Shape &places = areas[key].places;
+      distances.push_back(places[keeps.lookup_or(buffer, number)] -
+                          places[number]);
+    }
+    group.op.setKeepsAttr(DimsAttr::get(function.getContext(), distances));
   }
 
   void annotate(WriterOp op) {
@@ -222,11 +290,6 @@ private:
     setLateResults(op, blocks);
   }
 
-  struct Home {
-    Key area;
-    size_t number = 0;
-  };
-
   func::FuncOp function;
   Bounds bounds;
   Sizes sizes;
@@ -236,6 +299,10 @@ private:
   llvm::StringMap<int64_t> settings;
   std::map<Key, Area> areas;
   DenseMap<Value, Home> homes;
+  std::deque<Group> groups;
+  DenseMap<Operation *, const Group *> groupOf;
+  /// For a rolling buffer: the number of the one that holds its kept lines.
+  DenseMap<Value, size_t> keeps;
 };
 
 struct PlanMemory : impl::PlanMemoryPassBase<PlanMemory> {

@@ -12,6 +12,8 @@ constexpr int64_t LeastWork = 4000;
 /// Work is cut finer than one part per thread, so that a slow thread holds the
 /// others up less, only while the parts stay this large.
 constexpr int64_t AmpleWork = 400000, MostPartsPerThread = 4;
+/// A few milliseconds, after which a run may be stopped.
+constexpr int64_t LongWork = 64 * AmpleWork;
 /// A load, a store and the loop.
 constexpr int64_t WorkPerVector = 3;
 
@@ -25,18 +27,31 @@ Dim workOf(FusedOp kernel) {
                                         : ceilDiv(elements, lanes) * each;
 }
 
+/// Parts that shared a band of a product would each prepare all of it.
+Dim longPartsOf(FusedOp kernel, Dim work) {
+  Dim parts = floorDiv(work, LongWork);
+  auto product = kernel.getAnchorAs<ProductOp>();
+  if (!product || parts == 0)
+    return parts;
+  ScheduleAttr schedule = kernel.getScheduleAttr();
+  int64_t side = std::max<int64_t>(schedule.getLinesAtOnce(), 1);
+  Matrices matrices = product.getMatrices();
+  return min(parts, floorDiv(matrices.count() * matrices.rows(),
+                             schedule.getKnobs().band * side * side));
+}
+
 struct ShareWork : impl::ShareWorkPassBase<ShareWork> {
   void runOnOperation() override {
-    for (KernelOp kernel : getOperation().getOps<KernelOp>()) {
-      Dim work;
-      for (FusedOp stage : stagesOf(kernel))
-        work = work + workOf(stage);
+    for (FusedOp kernel : getOperation().getOps<FusedOp>()) {
+      Dim work = workOf(kernel);
       Dim most = max(floorDiv(work, LeastWork), 1) *
                  min(product(kernel.getDomain()), 1);
       auto parts =
-          DimsAttr::get(&getContext(), {most, floorDiv(work, AmpleWork)});
+          DimsAttr::get(&getContext(), {most, floorDiv(work, AmpleWork),
+                                        longPartsOf(kernel, work)});
       kernel.setSharingAttr(
-          SharingAttr::get(&getContext(), parts, MostPartsPerThread));
+          SharingAttr::get(&getContext(), parts, MostPartsPerThread,
+                           DimsAttr::get(&getContext(), work)));
     }
   }
 };

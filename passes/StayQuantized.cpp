@@ -54,7 +54,8 @@ Value dequantizeAfter(GraphBuilder &builder, GatherOp op) {
   if (!conversion || leading(table) != leading(op.getSource()))
     return {};
   auto pick = [&](Value tensor) {
-    return builder.gather(tensor, op.getIndices(), int64_t(op.getAxis()));
+    return builder.gather(tensor, op.getIndices(), int64_t(op.getAxis()),
+                          op.getNearAttr());
   };
   Value values = pick(conversion->source);
   for (Value *parameter : {&conversion->scale, &conversion->zero}) {

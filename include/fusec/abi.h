@@ -14,7 +14,7 @@
 
 /* The newest format. An artifact states the oldest one that can express it, and
  * a runtime reads every format up to its own. Format 2 adds FusecVariant::pack,
- * random numbers, and sizes that have no bound. */
+ * random numbers, sizes that have no bound, images and state. */
 #define FUSEC_FORMAT_VERSION 2
 
 /* The note that marks an artifact, readable without loading it. It holds the
@@ -51,7 +51,8 @@ typedef enum FusecType {
   FUSEC_BFLOAT16 = 16
 } FusecType;
 
-/* An input or output. Tensors are dense and row-major. */
+/* An input or output. Tensors are row-major, and dense unless they are images.
+ */
 typedef struct FusecTensorInfo {
   int64_t struct_size;
   const char *name;
@@ -63,6 +64,10 @@ typedef struct FusecTensorInfo {
    * input, and a readable formula for an output, over those and over names for
    * counts that only a run reveals. */
   const char *const *dim_names;
+  /* NULL, or for an image "gray", "rgb", "bgr", "rgba" or "bgra". An image is
+   * uint8 [N,H,W,C], and its N*H rows start a pitch apart. A run touches only
+   * the W*C bytes of each row. */
+  const char *pixel_format;
 } FusecTensorInfo;
 
 /* One piece of a kernel. `worker` is below FusecCall::threads, and no two tasks
@@ -73,7 +78,10 @@ typedef void (*FusecTask)(void *closure, int64_t index, int64_t worker);
  * thread that runs the artifact's code. */
 typedef struct FusecCall {
   int64_t struct_size;
-  const int64_t *symbols; /* In the order of FusecArtifact::symbols. */
+  /* In the order of FusecArtifact::symbols. After them comes the pitch of each
+   * image, in bytes: the inputs' first. `prepare` does not read those. */
+  const int64_t *symbols;
+  /* Both end with the artifact's states: the old values, and the new ones. */
   const void *const *inputs;
   void *const *outputs; /* They overlap neither each other nor an input. */
   void *workspace;      /* Its contents don't matter, before or after. */
@@ -103,7 +111,8 @@ typedef struct FusecCall {
 
   /* If not NULL, a CPU variant calls this after each of its `steps`, with the
    * floating-point operations of the step's plain definition and the bytes of
-   * the tensors that it reads and writes. */
+   * the tensors that it reads and writes. A step that takes a large input in
+   * several turns gives each turn's share. */
   void (*after_step)(void *observer, int64_t step, int64_t operations,
                      int64_t bytes);
   void *observer;
@@ -135,6 +144,14 @@ typedef struct FusecCall {
 
   /* Decides the numbers that a random variant draws. */
   uint64_t seed;
+
+  /* If not NULL, a CPU variant calls this on the run's own thread, at least
+   * every few milliseconds, and in each iteration of a loop. If it returns
+   * anything but 0, the run ends with a message. `done` is the work since the
+   * last call, in no fixed unit. Unless it is negative, `left` is a new
+   * estimate of the work that remains after that; the first call gives one. */
+  int64_t (*proceed)(void *supervisor, int64_t done, int64_t left);
+  void *supervisor;
 } FusecCall;
 
 /* One fused kernel of a run, described for people. */
@@ -157,11 +174,12 @@ typedef struct FusecVariant {
    */
   const char *processor;
   /* Checks that the model accepts these sizes, none of which is negative.
-   * Writes the extents of all outputs, one output after another, and the bytes
-   * of workspace that a run with `threads` needs. For an extent that depends on
-   * the inputs' elements it writes a bound, for which the output needs room.
-   * A variant that has blocks writes -1 for an extent or a workspace that has
-   * no bound, or none that can be counted. Its run then needs `allocate`. */
+   * Writes the extents of all outputs and then of all states, one tensor after
+   * another, and the bytes of workspace that a run with `threads` needs. For an
+   * extent that depends on the inputs' elements it writes a bound, for which
+   * the output needs room. A variant that has blocks writes -1 for an extent or
+   * a workspace that has no bound, or none that can be counted. Its run then
+   * needs `allocate`. */
   const char *(*prepare)(const int64_t *symbols, int64_t threads,
                          int64_t *output_dims, int64_t *workspace_bytes);
   /* Only for symbols and threads that `prepare` accepts. */
@@ -209,6 +227,12 @@ typedef struct FusecArtifact {
   const FusecTensorInfo *const *outputs;
   int64_t variant_count;
   const FusecVariant *const *variants; /* The fastest first. */
+
+  /* Tensors that each run passes on to the next, starting from zeros. Each has
+   * the name of the model's input, and counts as one more input and one more
+   * output of a run. Each extent is fixed, or a symbol of one of `inputs`. */
+  int64_t state_count;
+  const FusecTensorInfo *const *states;
 } FusecArtifact;
 
 /* Runs on any processor of the artifact's architecture. */

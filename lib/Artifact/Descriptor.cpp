@@ -58,9 +58,12 @@ public:
         number(signature.symbols.size()), texts(signature.symbols),
         number(signature.inputs.size()), tensors(signature.inputs),
         number(signature.outputs.size()), tensors(signature.outputs),
-        number(variants), list(seq(variants), [&](size_t index) {
-          return module.getNamedGlobal(variantSymbol(index));
-        }));
+        number(variants),
+        list(seq(variants),
+             [&](size_t index) {
+               return module.getNamedGlobal(variantSymbol(index));
+             }),
+        number(signature.states.size()), tensors(signature.states));
     Function *query = Function::Create(
         FunctionType::get(builder.getPtrTy(), false),
         GlobalValue::ExternalLinkage, signature.querySymbol(), module);
@@ -132,7 +135,8 @@ private:
           number(tensor.dims.size()),
           list(tensor.dims, [&](int64_t extent) { return number(extent); }),
           list(tensor.dimNames,
-               [&](StringRef name) { return textOrNull(name); }));
+               [&](StringRef name) { return textOrNull(name); }),
+          textOrNull(tensor.pixelFormat));
     });
   }
 

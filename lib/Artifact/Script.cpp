@@ -22,6 +22,12 @@ static json::Value literal(StringRef text) {
   return json::isUTF8(text) ? text.str() : json::fixUTF8(text);
 }
 
+static std::string scriptType(const Signature::Tensor &tensor) {
+  if (!tensor.pixelFormat.empty())
+    return "Image";
+  return formatv("Tensor<{0}>", literal(typeName(tensor.type)));
+}
+
 std::string wasmFile(const Signature &signature, const Library &library) {
   return formatv("{0}.{1}.wasm", signature.name, library.cpu->name);
 }
@@ -46,12 +52,13 @@ void writeScriptTypes(raw_ostream &out, const Signature &signature) {
     StringSet<> listed;
     for (const Signature::Tensor &tensor : tensors)
       if (listed.insert(tensor.name).second)
-        out << separator << literal(tensor.name) << ": Tensor<"
-            << literal(typeName(tensor.type)) << ">;";
+        out << separator << literal(tensor.name) << ": " << scriptType(tensor)
+            << ';';
   };
   out << TextMark;
   list("inputs", signature.inputs);
   list("outputs", signature.outputs);
+  list("states", signature.states);
   out << text;
 }
 

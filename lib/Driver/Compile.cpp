@@ -34,6 +34,7 @@ public:
         error || options.stage == Stage::Loops)
       return error;
     report.weightBytes = own.table.bytes();
+    report.scratch = simplify(variant->scratchBytes());
 
     Shelf &twin = *llvm::find_if(
         llvm::drop_begin(shelves, firstShelf),

@@ -2,38 +2,15 @@
 
 #include "fusec/Graph/Blocks.h"
 #include "fusec/Graph/Control.h"
+#include "fusec/Graph/Group.h"
 #include "fusec/Graph/Ranges.h"
 #include "fusec/Passes/Passes.h"
 
 #include "llvm/ADT/SetVector.h"
-#include "llvm/ADT/StringExtras.h"
+
+#include <map>
 
 namespace fusec {
-
-static Signature::Tensor describe(Value value, StringAttr name = {}) {
-  Signature::Tensor tensor{name ? name.str() : "", abiType(elementOf(value))};
-  for (Dim dim : shapeOf(value)) {
-    tensor.dims.push_back(dim.isConstant() ? dim.constant() : -1);
-    tensor.dimNames.push_back(dim.isConstant()   ? ""
-                              : dim.symbolName() ? dim.symbolName()->str()
-                                                 : dim.str());
-  }
-  return tensor;
-}
-
-Signature signatureOf(func::FuncOp model, StringRef name) {
-  Signature signature{name.str()};
-  for (StringRef symbol : symbolsOf(model))
-    signature.symbols.push_back(symbol.str());
-  for (auto [index, input] : llvm::enumerate(model.getArguments()))
-    signature.inputs.push_back(describe(
-        input, model.getArgAttrOfType<StringAttr>(index, NameAttrName)));
-  for (auto [index, output] :
-       llvm::enumerate(model.front().back().getOperands()))
-    signature.outputs.push_back(describe(
-        output, model.getResultAttrOfType<StringAttr>(index, NameAttrName)));
-  return signature;
-}
 
 std::vector<SizeReport> sizesOf(func::FuncOp model) {
   std::vector<SizeReport> sizes;
@@ -64,16 +41,12 @@ static StringRef whyNotInteger(FusedOp kernel) {
   return reason ? reason.getValue() : "";
 }
 
-Step stepOf(KernelOp kernel) {
-  SmallVector<FusedOp, 2> stages = stagesOf(kernel);
-  auto algorithms = llvm::map_range(stages, [](FusedOp stage) {
-    return stage.getScheduleAttr().describe() +
-           (multipliesIntegers(stage) ? " int" : "");
-  });
-  AnchorOp anchor = stages[0].getAnchor();
+Step stepOf(FusedOp kernel) {
+  AnchorOp anchor = kernel.getAnchor();
   return {anchor ? anchor.getKind().str() : "map",
-          llvm::join(algorithms, " + "), toString(kernel.getDomain()),
-          describeNodes(kernel.getLoc())};
+          kernel.getScheduleAttr().describe() +
+              (multipliesIntegers(kernel) ? " int" : ""),
+          toString(kernel.getDomain()), describeNodes(kernel.getLoc())};
 }
 
 namespace {
@@ -96,6 +69,8 @@ public:
             passed[result].push_back(returned);
         }
   }
+
+  size_t numberOf(FusedOp kernel) const { return numbers.at(kernel); }
 
   OperandReport trace(Value tensor) const {
     OperandReport operand{describe(tensor).describe()};
@@ -121,6 +96,35 @@ private:
   DenseMap<Value, SmallVector<Value, 2>> passed;
 };
 
+/// The arena, and the model's own blocks at the sizes that a run gives them.
+Dim memoryOf(func::FuncOp model) {
+  std::map<int64_t, Dim> blocks;
+  for (WriterOp op : model.getOps<WriterOp>())
+    for (OpResult result : op->getResults())
+      if (std::optional<LateResult> late = lateResultOf(result))
+        blocks[late->block] = max(blocks[late->block], late->taken.value_or(0));
+  Dim bytes = stackedArenaOf(model);
+  for (Dim block : llvm::make_second_range(blocks))
+    bytes = bytes + block;
+  return bytes;
+}
+
+GroupReport describeGroup(const Group &group, const Tracer &tracer,
+                          ArrayRef<KernelReport> kernels) {
+  GroupReport report{tracer.numberOf(group.kernels.front()),
+                     tracer.numberOf(group.kernels.back())};
+  auto isFromGroup = [&](const OperandReport &operand) {
+    return llvm::any_of(operand.kernels, [&](size_t writer) {
+      return report.first <= writer && writer <= report.last;
+    });
+  };
+  for (size_t number : llvm::seq(report.last + 1, kernels.size()))
+    if (!kernels[number].whyNotGrouped.empty() &&
+        llvm::any_of(kernels[number].operands, isFromGroup))
+      report.endedBy.push_back(number);
+  return report;
+}
+
 } // namespace
 
 VariantReport describeKernels(func::FuncOp model, StringRef processor) {
@@ -131,24 +135,28 @@ VariantReport describeKernels(func::FuncOp model, StringRef processor) {
   variant.arenaIsFixed = arena.isConstant() && blocks.bounds().empty();
   for (std::optional<Dim> bytes : blocks.bounds())
     variant.mostArenaBytes += bytes ? Ranges(model).of(*bytes).high : INFINITY;
+  variant.arena = simplify(memoryOf(model));
   Tracer tracer(model);
-  for (KernelOp kernel : kernelsOf(model)) {
+  for (FusedOp kernel : kernelsOf(model)) {
     KernelReport &report = variant.kernels.emplace_back();
     report.step = stepOf(kernel);
     report.nodes = nodesOf(kernel.getLoc());
-    report.isMap = !stagesOf(kernel)[0].getAnchor();
+    report.isMap = !kernel.getAnchor();
     for (Value input : kernel->getOperands())
       report.operands.push_back(tracer.trace(input));
     for (Value result : kernel->getResults())
       report.results.push_back(describe(result).describe());
     if (auto reason = kernel->getAttrOfType<StringAttr>(UnfusedAttrName))
       report.refusal = reason.str();
-    for (FusedOp stage : stagesOf(kernel)) {
-      report.isInteger |= multipliesIntegers(stage);
-      if (report.whyNotInteger.empty())
-        report.whyNotInteger = whyNotInteger(stage);
-    }
+    if (auto reason = kernel->getAttrOfType<StringAttr>(UngroupedAttrName))
+      report.whyNotGrouped = reason.str();
+    report.isInteger = multipliesIntegers(kernel);
+    report.whyNotInteger = whyNotInteger(kernel);
   }
+  for (func::FuncOp function : functionsOf(model))
+    for (GroupOp op : function.getOps<GroupOp>())
+      variant.groups.push_back(
+          describeGroup(Group(op), tracer, variant.kernels));
   for (Value output : model.front().back().getOperands())
     variant.outputs.push_back(tracer.trace(output));
   return variant;

@@ -25,6 +25,8 @@ public:
   /// Adds the code to `library`, where those weights are at `weightsOffset`.
   llvm::Error generate(llvm::LLVMContext &llvmContext, int64_t weightsOffset,
                        Library &library);
+  /// Of each thread, once it is lowered.
+  Dim scratchBytes() const { return program.scratchBytes; }
 
 private:
   StringRef processor() const { return gpu ? gpu->name : cpu.name; }

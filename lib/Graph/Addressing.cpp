@@ -127,12 +127,18 @@ bool Addressing::writesChannelsLast() const {
 
 SmallVector<Loop> Addressing::loopsOver(ArrayRef<Dim> shape) const {
   SmallVector<Loop> loops;
+  PaceAttr pace = op.getPaceAttr();
   for (size_t axis = shape.size(); axis-- > 0;) {
     if (shape[axis] == 1)
       continue;
+    // A turn may have only some of the lines.
     if (isElementwise() && !loops.empty() &&
+        !(pace && int64_t(loops[0].outermost) == pace.getAxis()) &&
         runsOn(axis, loops[0].axis, loops[0].extent))
-      loops[0].extent = loops[0].extent * shape[axis];
+      loops[0] = {.axis = loops[0].axis,
+                  .extent = loops[0].extent * shape[axis],
+                  .outermost = axis,
+                  .stride = loops[0].extent};
     else
       loops.insert(loops.begin(), {axis, shape[axis]});
   }

@@ -172,11 +172,12 @@ Value GraphBuilder::concat(ValueRange inputs, int64_t axis) {
                           inputs, axis);
 }
 
-Value GraphBuilder::gather(Value source, Value indices, int64_t axis) {
+Value GraphBuilder::gather(Value source, Value indices, int64_t axis,
+                           ReachAttr near) {
   Shape shape = shapeOf(source), picked = shapeOf(indices);
   shape.insert(shape.erase(shape.begin() + axis), picked.begin(), picked.end());
   return GatherOp::create(*this, tensorType(shape, elementOf(source)), source,
-                          indices, axis);
+                          indices, axis, near);
 }
 
 Value GraphBuilder::scatter(std::optional<Combiner> combiner, Value source,

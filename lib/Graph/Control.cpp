@@ -212,10 +212,10 @@ SmallVector<func::FuncOp> functionsOf(func::FuncOp model) {
   return functions;
 }
 
-SmallVector<KernelOp> kernelsOf(func::FuncOp model) {
-  SmallVector<KernelOp> kernels;
+SmallVector<FusedOp> kernelsOf(func::FuncOp model) {
+  SmallVector<FusedOp> kernels;
   for (func::FuncOp function : functionsOf(model))
-    llvm::append_range(kernels, function.getOps<KernelOp>());
+    llvm::append_range(kernels, function.getOps<FusedOp>());
   return kernels;
 }
 

@@ -223,12 +223,4 @@ Dim FusedOp::countOperations(int64_t perTerm) {
                                  : terms * perTerm + countScalarOps();
 }
 
-SmallVector<FusedOp, 2> stagesOf(KernelOp kernel) {
-  if (auto chain = dyn_cast<ChainOp>(*kernel))
-    return SmallVector<FusedOp, 2>(chain.getBody().getOps<FusedOp>());
-  return {cast<FusedOp>(*kernel)};
-}
-
-Shape ChainOp::getDomain() { return stagesOf(*this).back().getDomain(); }
-
 } // namespace fusec

@@ -26,4 +26,14 @@ Interval Ranges::ofSymbol(StringRef name) const {
   return {0, INFINITY};
 }
 
+double Ranges::near(Dim dim, double size) const {
+  return bounds(dim,
+                [&](StringRef name) {
+                  auto [low, high] = ofSymbol(name);
+                  return Interval{std::clamp(size, low, high),
+                                  std::clamp(size, low, high)};
+                })
+      .high;
+}
+
 } // namespace fusec

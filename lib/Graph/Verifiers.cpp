@@ -297,7 +297,7 @@ LogicalResult ScaledContractOp::verify() {
 LogicalResult MergeOp::verify() {
   for (Value input : getInputs())
     if (input.getType() != getType() || !input.hasOneUse() ||
-        !input.getDefiningOp<KernelOp>())
+        !input.getDefiningOp<FusedOp>())
       return emitOpError(
           "needs results of kernels, of its own type, that nothing else reads");
   return getInputs().empty() ? emitOpError("needs an input") : success();
@@ -347,21 +347,6 @@ LogicalResult FusedOp::verifyRegions() {
   if (getUpdates() && *getUpdates() >= getNumOperands())
     return emitOpError("updates an input that it lacks");
   return success();
-}
-
-LogicalResult ChainOp::verifyRegions() {
-  SmallVector<FusedOp, 2> stages = stagesOf(*this);
-  auto takesTurns = [](FusedOp stage) {
-    return stage.getAnchorAs<LocalOp>() && stage.getScheduleAttr() &&
-           stage.getScheduleAttr().computesLines();
-  };
-  if (stages.size() != 2 || !llvm::hasNItems(getBody(), 3) ||
-      !stages[0]->hasOneUse() || getLines().size() != 1 ||
-      !llvm::equal(getYielded(), stages[1].getOutputs()) ||
-      !llvm::all_of(stages, takesTurns))
-    return emitOpError(
-        "needs two kernels that compute lines, one from the other");
-  return verifyBodyTypes(*this);
 }
 
 } // namespace fusec

@@ -56,7 +56,7 @@ public:
     // A kernel that packs weights is chosen after its reader, but runs first.
     options.beforePass = [&](Phase phase, StringRef, func::FuncOp function) {
       if (phase == Phase::PlanMemory)
-        for (KernelOp kernel : function.getOps<KernelOp>())
+        for (FusedOp kernel : function.getOps<FusedOp>())
           entries.push_back(chosen.lookup(kernel));
     };
     if (llvm::Error error =
@@ -178,8 +178,8 @@ llvm::Expected<std::string> tune(const CompileOptions &options,
   trial.cpus = {*runs};
   trial.gpus.clear();
   trial.progress = nullptr;
-  // A chain would be timed as one step.
-  trial.pipeline.chains = false;
+  // A kernel's shortest turn would count as its time.
+  trial.pipeline.turnBytes = 0;
 
   std::array<Round, Rounds> rounds;
   Inputs inputs;

@@ -28,7 +28,7 @@ void addOutputs(func::FuncOp model, ValueRange values) {
 }
 
 /// Kernels in branches and loop bodies have no probes.
-std::string caveatOf(KernelOp kernel) {
+std::string caveatOf(FusedOp kernel) {
   for (Value input : kernel->getOperands())
     if (Operation *op = storageOf(input).getDefiningOp();
         isa_and_present<IfOp, LoopOp>(op))
@@ -42,8 +42,7 @@ std::string caveatOf(KernelOp kernel) {
 SmallVector<Span> boxOf(OpResult result, const Inputs &inputs) {
   if (wholeOf(result) == result)
     return {};
-  auto view = stagesOf(cast<KernelOp>(result.getOwner()))
-                  .back()
+  auto view = cast<FusedOp>(result.getOwner())
                   .getYielded()[result.getResultNumber()]
                   .getDefiningOp<ViewOp>();
   SmallVector<Span> box;
@@ -129,12 +128,10 @@ void Probes::exposeResults(func::FuncOp model) {
   for (OpOperand &output : model.front().back().getOpOperands())
     outputOf[bufferOf(output.get())] = output.getOperandNumber();
   SmallVector<Value> added;
-  for (auto [index, kernel] : llvm::enumerate(model.getOps<KernelOp>())) {
-    // A kernel that packs weights has none, and a chain has its last stage's.
-    auto numbers = stagesOf(kernel).back()->getAttrOfType<DenseI64ArrayAttr>(
-        ValuesAttrName);
-    for (FusedOp stage : stagesOf(kernel))
-      stage->removeAttr(ValuesAttrName);
+  for (auto [index, kernel] : llvm::enumerate(model.getOps<FusedOp>())) {
+    // A kernel that packs weights has none.
+    auto numbers =
+        cast_if_present<DenseI64ArrayAttr>(kernel->removeAttr(ValuesAttrName));
     if (!numbers)
       continue;
     Step step = stepOf(kernel);

@@ -78,8 +78,8 @@ template <> void propose<WinogradAttr>(CpuRanking &r) {
                  dilations = conv.getDilations()](const Sizes &sizes) {
       Dim patches = sizes.ofBatch(r.domain[0]);
       for (auto [axis, dilation] : llvm::enumerate(dilations))
-        patches =
-            patches * shape.patches(sizes.of(r.domain[axis + 1]), dilation);
+        patches = patches *
+                  shape.patches(Dim(sizes.of(r.domain[axis + 1])), dilation);
       return patches.constant();
     };
     work.offer([&, band = work.bandOf(patchBytes, LeastBand, MostBand)](

@@ -76,13 +76,8 @@ struct Region {
   }
 };
 
-/// `bytes`, with each symbol as near to `size` as its range allows.
 double valueAt(Dim bytes, double size, const Ranges &ranges) {
-  Interval value = bounds(bytes, [&](StringRef name) {
-    auto [low, high] = ranges.ofSymbol(name);
-    return Interval{std::clamp(size, low, high), std::clamp(size, low, high)};
-  });
-  return std::max(value.high, 1.0);
+  return std::max(ranges.near(bytes, size), 1.0);
 }
 
 /// Takes the largest buffers first, or else the buffers in their own order.

@@ -139,29 +139,6 @@ def test_winograd_can_be_turned_off_and_its_error_is_small(tools, model):
         assert_close(tools.run(artifact, inputs), expected, tolerance)
 
 
-@pytest.mark.parametrize("pool", [0, 2, 3], ids=["depthwise, 1x1", "pool", "overlapping pool"])
-def test_a_chain_gives_the_bits_of_its_two_kernels(tools, pool):
-    rng, g = np.random.default_rng(2), GraphBuilder()
-    shapes = [(5, 31, 26), (1, 31, 26)] if pool == 3 else [(3, 131, 77), (1, 1, 1), (2, 5, 2001)]
-    sides = shapes[0][1:] if pool == 3 else ("H", "W")
-    x = g.op("Transpose", g.input(["N", *sides, 12]), perm=[0, 3, 1, 2])
-    weights = g.constant(rng.normal(size=(12, 12 if pool else 1, 3, 3)))
-    y = g.op("Conv", x, weights, group=1 if pool else 12, pads=[1, 1, 1, 1])
-    y = g.op("PRelu", y, g.constant(rng.normal(size=(12, 1, 1))))
-    if pool:
-        y = g.op("MaxPool", y, kernel_shape=[pool] * 2, strides=[2, 2], auto_pad="SAME_LOWER")
-    else:
-        y = g.op("Add", g.op("Conv", y, g.constant(rng.normal(size=(12, 12, 1, 1)))), x)
-    model = g.model(g.op("Transpose", y, perm=[0, 2, 3, 1]))
-    chained, (kernel,) = tools.explain(model, "--no-winograd")
-    assert " + " in kernel.line
-    apart = tools.compile(model, "--no-winograd", "--no-fuse")
-    for shape in shapes:
-        inputs = [image(*shape, 12)]
-        assert_same_bits(tools.run(chained, inputs, 3), tools.run(apart, inputs, 1))
-        assert_close(tools.run(chained, inputs, 1), run_onnxruntime(model, inputs))
-
-
 def test_a_cast_out_of_range_saturates(tools):
     g = GraphBuilder()
     model = g.model(g.op("Cast", g.input([5]), to=6))

@@ -1,5 +1,6 @@
 #include "Command.h"
 
+#include "fusec/Graph/Control.h"
 #include "fusec/Ops/Call.h"
 #include "fusec/runtime.h"
 #include "tools/OptionTable.h"
@@ -143,6 +144,7 @@ private:
         {"--reference", wantsReference},
         {"--no-fuse", options.pipeline.level, Optimization::Unfused},
         {"--no-winograd", options.pipeline.winograd, false},
+        {"--no-groups", options.pipeline.turnBytes, int64_t(0)},
         {"--explain", explain, std::optional(ExplainFormat::Text)},
         {"--describe", wantsDescription, true},
         {"--grad", options.gradientOrder, 1},
@@ -194,6 +196,12 @@ private:
         {"-i", "FILE.npy or INPUT=FILE.npy",
          [&](StringRef text) {
            return !inputFiles.emplace_back(splitNamedFile(text)).second.empty();
+         }},
+        {"--turn-bytes", "a positive number",
+         [&](StringRef text) {
+           int64_t &bytes = options.pipeline.turnBytes;
+           return llvm::to_integer(text, bytes, 10) && bytes > 0 &&
+                  bytes <= LargestExtent;
          }},
         {"--seed", "a whole number",
          [&](StringRef text) {

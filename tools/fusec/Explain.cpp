@@ -76,6 +76,15 @@ void explainAsText(const Report &report, llvm::raw_ostream &out) {
             << wrap("(not integer: " + kernel.whyNotInteger + ")", true);
       out << '\n';
     }
+    for (const GroupReport &group : variant.groups) {
+      out << llvm::formatv("Group: kernels {0} to {1} advance together\n",
+                           group.first, group.last);
+      for (size_t number : group.endedBy)
+        out << wrap(llvm::formatv("  ended by kernel {0} ({1}): {2}", number,
+                                  variant.kernels[number].step.nodes,
+                                  variant.kernels[number].whyNotGrouped))
+            << '\n';
+    }
   }
   for (auto [index, formula] : llvm::enumerate(formulas))
     out << wrap(llvm::formatv("${0} = {1}", index + 1, formula)) << '\n';
@@ -91,6 +100,7 @@ public:
       attribute("nodes", report.nodeCount);
       list("inputs", report.signature.inputs);
       list("outputs", report.signature.outputs);
+      list("states", report.signature.states);
       list("sizes", report.sizes);
       list("variants", report.variants);
     });
@@ -122,7 +132,14 @@ private:
   void fields(const VariantReport &variant) {
     text("processor", variant.processor);
     list("kernels", variant.kernels);
+    list("groups", variant.groups);
     list("outputs", variant.outputs);
+  }
+
+  void fields(const GroupReport &group) {
+    attribute("first", group.first);
+    attribute("last", group.last);
+    attribute("ended_by", llvm::json::Array(group.endedBy));
   }
 
   void fields(const KernelReport &kernel) {
@@ -141,6 +158,8 @@ private:
     attribute("integer", kernel.isInteger);
     if (!kernel.whyNotInteger.empty())
       text("not_integer", kernel.whyNotInteger);
+    if (!kernel.whyNotGrouped.empty())
+      text("not_grouped", kernel.whyNotGrouped);
   }
 
   void fields(const OperandReport &operand) {
@@ -197,11 +216,20 @@ void drawVariant(const Signature &signature, const VariantReport &variant,
       lines.push_back("not fused: " + kernel.refusal);
     if (!kernel.whyNotInteger.empty())
       lines.push_back("not integer: " + kernel.whyNotInteger);
+    if (!kernel.whyNotGrouped.empty())
+      lines.push_back("not grouped: " + kernel.whyNotGrouped);
     out << "    " << id("kernel", index) << " [" << label(lines)
         << (kernel.refusal.empty() ? "" : ", style=filled, fillcolor=moccasin")
         << "];\n";
     for (const OperandReport &operand : kernel.operands)
       connect(operand, id("kernel", index));
+  }
+  for (const GroupReport &group : variant.groups) {
+    out << "    subgraph cluster_" << id("group", group.first) << " { "
+        << label({"group"}) << "; style=dashed;";
+    for (size_t index : llvm::seq_inclusive(group.first, group.last))
+      out << ' ' << id("kernel", index) << ';';
+    out << " }\n";
   }
   for (auto [index, output] : llvm::enumerate(variant.outputs))
     connect(output, id("output", index));
@@ -218,6 +246,18 @@ std::string formatBytes(int64_t bytes) {
     units = units.drop_front();
   }
   return llvm::formatv("{0:F1} {1}B", size, units.front());
+}
+
+/// For example `1.2 MB + 51.2 kB*width`.
+std::string format(const Formula &formula) {
+  std::string text;
+  for (const auto &[bytes, factors] : formula) {
+    text += (text.empty() ? "" : " + ") +
+            formatBytes(int64_t(std::ceil(std::min(bytes, 1e18))));
+    for (const std::string &factor : factors)
+      text += "*" + factor;
+  }
+  return text.empty() ? "0 B" : text;
 }
 
 std::string count(size_t number, StringRef noun) {
@@ -264,6 +304,7 @@ std::string summarize(const Report &report, StringRef folder) {
   };
   list("input", report.signature.inputs);
   list("output", report.signature.outputs);
+  list("state", report.signature.states);
   // Whoever bounds the memory needs all of those that have no bound.
   size_t bounded = 0;
   for (const auto &[name, nodes, needsRange] : report.sizes)
@@ -281,6 +322,12 @@ std::string summarize(const Report &report, StringRef folder) {
     if (variant.mostArenaBytes < double(INT64_MAX))
       text += (variant.arenaIsFixed ? ", " : ", up to ") +
               formatBytes(int64_t(variant.mostArenaBytes)) + " between kernels";
+    if (!variant.arenaIsFixed)
+      text += "\n" +
+              wrap("    workspace: up to about " + format(variant.arena) +
+                   (variant.scratch.empty()
+                        ? ""
+                        : ", and for each thread " + format(variant.scratch)));
   }
   return text;
 }

@@ -84,6 +84,8 @@ Checks, which need no -o; if one fails, nothing is written:
 Looking for a fault:
   --emit STAGE         print instead: graph, fused, loops, llvm, asm, ptx
   --no-fuse            one tuned kernel for each operation
+  --no-groups          compute each tensor whole, however large it is
+  --turn-bytes N       have groups take turns of about N bytes, however small
   --reference          only plain generic loops: slow, and hard to get wrong
   --tiles-for LEVEL    shape the kernels for that processor's vectors
 

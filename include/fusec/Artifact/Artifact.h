@@ -19,6 +19,8 @@ struct Signature {
     /// As in FusecTensorInfo, with "" for the name of a fixed axis.
     std::vector<int64_t> dims;
     std::vector<std::string> dimNames;
+    /// Empty unless it is an image.
+    std::string pixelFormat;
 
     /// For example `float32[N,3,112,112]`.
     std::string describe() const;
@@ -27,7 +29,7 @@ struct Signature {
   /// A C identifier.
   std::string name;
   std::vector<std::string> symbols;
-  std::vector<Tensor> inputs, outputs;
+  std::vector<Tensor> inputs, outputs, states;
 
   /// No function of the runtime starts like this.
   std::string querySymbol() const { return "fusec_artifact_" + name; }

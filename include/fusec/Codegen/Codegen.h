@@ -46,8 +46,8 @@ struct Program {
 
   /// Those, and a CPU's kernels.
   OwningOpRef<ModuleOp> host;
-  /// What a run on one thread needs.
-  Dim workspaceBytes;
+  /// What a run on one thread needs, and the part of it that is scratch.
+  Dim workspaceBytes, scratchBytes;
   /// As in FusecVariant.
   int64_t blockCount = 0;
   bool isRandom = false;

@@ -28,18 +28,39 @@ struct KernelReport {
   /// Whether it multiplies integers, and why not if its values are quantized.
   bool isInteger = false;
   std::string whyNotInteger;
+  /// Why it is not in the group whose results it reads.
+  std::string whyNotGrouped;
 };
+
+/// Kernels that advance together, by number.
+struct GroupReport {
+  size_t first, last;
+  /// Those that read its results, but could not join it.
+  std::vector<size_t> endedBy;
+};
+
+/// Bytes, times some sizes.
+struct FormulaTerm {
+  double bytes;
+  std::vector<std::string> factors;
+};
+using Formula = std::vector<FormulaTerm>;
+/// A short sum that is at least `bytes`, but for roundings.
+Formula simplify(Dim bytes);
 
 struct VariantReport {
   std::string processor;
   /// In the order of FusecVariant::steps.
   std::vector<KernelReport> kernels;
+  std::vector<GroupReport> groups;
   std::vector<OperandReport> outputs;
   /// The most bytes that the tensors between kernels take, within the symbols'
   /// ranges. It may be infinite.
   double mostArenaBytes = 0;
   /// Whether every run takes that much.
   bool arenaIsFixed = false;
+  /// What they take at given sizes, and what each thread needs besides.
+  Formula arena, scratch;
   int64_t weightBytes = 0;
 };
 
@@ -65,9 +86,10 @@ struct Report {
   std::vector<VariantReport> variants;
 };
 
+Signature::Tensor describe(Value value, StringAttr name = {});
 Signature signatureOf(func::FuncOp model, StringRef name);
 std::vector<SizeReport> sizesOf(func::FuncOp model);
-Step stepOf(KernelOp kernel);
+Step stepOf(FusedOp kernel);
 /// `model` has been through every Phase.
 VariantReport describeKernels(func::FuncOp model, StringRef processor);
 

@@ -50,6 +50,9 @@ struct Loop {
   /// The innermost of them, which takes the loop's counter.
   size_t axis;
   Dim extent;
+  /// The outermost, and how many of the loop's steps are one of that axis.
+  size_t outermost = axis;
+  Dim stride = 1;
 };
 
 class Addressing {

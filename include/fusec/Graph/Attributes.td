@@ -82,9 +82,34 @@ def Fc_SharingAttr : Fc_Struct<"Sharing", "sharing"> {
   let description = [{
     The first of `parts` is the most that are worth a thread, and 0 if the
     result is empty. Each thread gets one, or else up to `per_thread` as long as
-    that makes no more than the second in all.
+    that makes no more than the second in all. The third is how many pieces of a
+    few milliseconds it has. If each thread has several, they all go through
+    them in rounds, between which the run may stop.
+
+    `work` is roughly its vector instructions.
   }];
-  let parameters = (ins "::fusec::DimsAttr":$parts, Fc_Count:$per_thread);
+  let parameters = (ins "::fusec::DimsAttr":$parts, Fc_Count:$per_thread,
+                        "::fusec::DimsAttr":$work);
+}
+
+def Fc_ReachAttr : Fc_Struct<"Reach", "reach"> {
+  let summary = "The positions along an axis of a source that a result needs";
+  let description = [{
+    Position `i` needs those from `(i*stride + low) / spread` to
+    `(i*stride + high) / spread`, rounded down, as far as they exist.
+  }];
+  let parameters = (ins Fc_CountOr<1>:$stride, Fc_CountOr<1>:$spread,
+                        "int64_t":$low, "int64_t":$high);
+  let builders = [AttrBuilder<(ins), "return $_get($_ctxt, 1, 1, 0, 0);">];
+}
+
+def Fc_PaceAttr : Fc_Struct<"Pace", "pace"> {
+  let summary = "How a kernel of a group advances";
+  let description = [{
+    A line is one position along `axis` of its domain. After step `s`, which may
+    be negative, it has computed an image's first `rate * s + lead` lines.
+  }];
+  let parameters = (ins Fc_Count:$axis, Fc_Count:$rate, "int64_t":$lead);
 }
 
 #endif // FUSEC_GRAPH_ATTRIBUTES_TD

@@ -51,7 +51,7 @@ public:
   Value raiseRank(Value source, int64_t rank);
 
   Value concat(ValueRange inputs, int64_t axis);
-  Value gather(Value source, Value indices, int64_t axis);
+  Value gather(Value source, Value indices, int64_t axis, ReachAttr near = {});
   Value scatter(std::optional<Combiner> combiner, Value source, Value indices,
                 Value updates, int64_t axis);
   Value scan(Combiner combiner, Value source, int64_t axis);

@@ -75,7 +75,7 @@ SmallVector<GuardOp> entryGuardsOf(func::FuncOp function);
 /// The model, then its branches and loop bodies.
 SmallVector<func::FuncOp> functionsOf(func::FuncOp model);
 /// The kernels of all of those, in the order that numbers a run's steps.
-SmallVector<KernelOp> kernelsOf(func::FuncOp model);
+SmallVector<FusedOp> kernelsOf(func::FuncOp model);
 /// The functions that `op` may call: for a branch, the one for true first.
 SmallVector<func::FuncOp, 2> calleesOf(Operation *op);
 

@@ -101,6 +101,8 @@ struct Interval {
 using SymbolBounds = llvm::function_ref<Interval(llvm::StringRef)>;
 /// Holds every value of `dim`, given those of its symbols or else for any.
 Interval bounds(Dim dim, SymbolBounds symbols = nullptr);
+/// The same for any symbols, but it sees that `H - 2*(H/2)` is 0 or 1.
+Interval closeBounds(Dim dim);
 /// True only if `a <= b` whatever the symbols are.
 bool provablyAtMost(Dim a, Dim b);
 /// Whether some part of `dim` comes from floating-point arithmetic.

@@ -28,6 +28,11 @@ def Fc_AnchorOp : Fc_Interface<"AnchorOp"> {
     Fc_Question<"The axis of its source on which a bad index fails the run",
                 "std::optional<int64_t>", "getIndexedAxis", "std::nullopt">,
     InterfaceMethod<[{
+      What a position along `axis` needs along the same axis of an operand. Null
+      if it may need any of that.
+    }], "::fusec::ReachAttr", "getReach",
+        (ins "unsigned":$operand, "size_t":$axis), "", "return {};">,
+    InterfaceMethod<[{
       Whether `other` may be computed in its kernel. Usually that is one map of
       its own shape, the epilogue.
     }], "bool", "admits", (ins "::mlir::Operation *":$other), "",
@@ -75,14 +80,6 @@ def Fc_WriterOp : Fc_Interface<"WriterOp"> {
   let methods = [
     InterfaceMethod<"", "std::optional<::llvm::ArrayRef<::fusec::Dim>>", "getOffsets">,
     InterfaceMethod<"", "void", "setOffsetsAttr", (ins "::fusec::DimsAttr":$offsets)>];
-}
-
-def Fc_KernelOp : Fc_Interface<"KernelOp"> {
-  let description = "One step of a run.";
-  let methods = [
-    InterfaceMethod<"The shape that it computes", "::fusec::Shape", "getDomain">,
-    InterfaceMethod<"", "::fusec::SharingAttr", "getSharingAttr">,
-    InterfaceMethod<"", "void", "setSharingAttr", (ins "::fusec::SharingAttr":$sharing)>];
 }
 
 #endif // FUSEC_GRAPH_INTERFACES_TD

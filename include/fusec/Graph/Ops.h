@@ -157,8 +157,11 @@ inline SmallVector<Value> tensorsOf(Operation *op) {
   return llvm::to_vector(
       llvm::concat<Value>(op->getOperands(), op->getResults()));
 }
-/// The two of a chain, or else the kernel alone.
-SmallVector<FusedOp, 2> stagesOf(KernelOp kernel);
+/// For a gather from `from` positions to `to`, whose index at `i` is within
+/// `drift` of `i*from/to`, counted in the longer of the two kinds of step. Null
+/// unless that ratio stays near a simple fraction.
+ReachAttr reachOfResampling(MLIRContext *context, Dim from, Dim to,
+                            int64_t drift);
 /// Whether `op`, which may be null, is a pool or a depthwise convolution.
 bool keepsChannelsApart(Operation *op);
 /// Whether the generic lowering can compute `kernel`, `lanes` at a time.

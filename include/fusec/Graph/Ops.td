@@ -112,20 +112,23 @@ def Fc_ReshapeOp : Fc_TensorOp<"reshape"> {
   let arguments = (ins AnyRankedTensor:$source);
 }
 
-def Fc_ConcatOp : Fc_TensorOp<"concat", [Fc_Anchor<>]> {
+def Fc_ConcatOp : Fc_TensorOp<"concat", [Fc_Anchor<["getReach"]>]> {
   let summary = "Joins tensors along an axis";
   let arguments = (ins Variadic<AnyRankedTensor>:$inputs, I64Attr:$axis);
 }
 
 def Fc_GatherOp : Fc_TensorOp<"gather",
-    [Fc_Anchor<["takesLanes", "getIndexedAxis"]>]> {
+    [Fc_Anchor<["takesLanes", "getIndexedAxis", "getReach"]>]> {
   let summary = "result[a..., i..., b...] = source[a..., indices[i...], b...]";
   let description = [{
     Indices are `i64`. A negative one counts from the end, and one that is out
     of range fails the run.
+
+    With `near`, it only resamples or pads the axis: `indices[i]` lies within
+    that reach of position `i`.
   }];
   let arguments = (ins AnyRankedTensor:$source, RankedTensorOf<[I64]>:$indices,
-                       I64Attr:$axis);
+                       I64Attr:$axis, OptionalAttr<Fc_ReachAttr>:$near);
 }
 
 def Fc_ScatterOp : Fc_TensorOp<"scatter",
@@ -157,7 +160,7 @@ def Fc_SortOp : Fc_TensorOp<"sort",
 }
 
 def Fc_ReduceOp : Fc_TensorOp<"reduce",
-    [Fc_Anchor<["getTerms", "admits"]>], "$combiner"> {
+    [Fc_Anchor<["getTerms", "admits", "getReach"]>], "$combiner"> {
   let summary = "Combines all elements along `axes`, which keep an extent of 1";
   let description = [{
     `max` and `min` propagate NaN. With a `block`, the first of the axes instead
@@ -183,7 +186,7 @@ def Fc_ReduceOp : Fc_TensorOp<"reduce",
 }
 
 def Fc_WindowOp : Fc_TensorOp<"window",
-    [Fc_Anchor<["getKind", "getTerms"]>, Fc_LocalOp], "$combiner"> {
+    [Fc_Anchor<["getKind", "getTerms", "getReach"]>, Fc_LocalOp], "$combiner"> {
   let summary = "Pools a channels-last tensor: [N, spatial..., C]";
   let description = [{
     Tap `k` of position `o` is at `o*stride + k*dilation - before`. `pads` holds
@@ -197,7 +200,7 @@ def Fc_WindowOp : Fc_TensorOp<"window",
 }
 
 def Fc_ConvOp : Fc_TensorOp<"conv",
-    [Fc_Anchor<["getTerms", "takesLanes"]>, Fc_Product, Fc_LocalOp]> {
+    [Fc_Anchor<["getTerms", "takesLanes", "getReach"]>, Fc_Product, Fc_LocalOp]> {
   let summary = "Convolves [N, spatial..., C] with [taps..., C/groups, M]";
   let description = [{
     Taps lie as in `fc.window`, over a source whose neighbouring elements have
@@ -233,7 +236,7 @@ def Fc_CorrelateOp : Fc_TensorOp<"correlate",
 }
 
 def Fc_ContractOp : Fc_TensorOp<"contract",
-    [Fc_Anchor<["getKind", "getTerms"]>, Fc_Product]> {
+    [Fc_Anchor<["getKind", "getTerms", "getReach"]>, Fc_Product]> {
   let summary = "Multiplies matrices: [batch..., M, K] by [batch..., K, N]";
   let description = [{
     The ranks are equal. A batch extent of 1 broadcasts. A `zero` is taken from
@@ -244,7 +247,7 @@ def Fc_ContractOp : Fc_TensorOp<"contract",
 }
 
 def Fc_ScaledContractOp : Fc_TensorOp<"scaled_contract",
-    [Fc_Anchor<["getKind", "getTerms"]>, Fc_Product]> {
+    [Fc_Anchor<["getKind", "getTerms", "getReach"]>, Fc_Product]> {
   let summary = "Multiplies floats, [batch..., M, K], by quantized weights, [K, N]";
   let description = [{
     Weight `[k, n]` stands for `(weights[k, n] - zeros[b, n]) * scales[b, n]`,
@@ -259,7 +262,7 @@ def Fc_ScaledContractOp : Fc_TensorOp<"scaled_contract",
 // Kernels
 //===----------------------------------------------------------------------===//
 
-def Fc_FusedOp : Fc_RegionOp<"fused", [Fc_KernelOp, Fc_WriterOp]> {
+def Fc_FusedOp : Fc_RegionOp<"fused", [Fc_WriterOp]> {
   let summary = "A small graph that runs as one kernel";
   let description = [{
     The body computes one map, or else an anchor and what that admits.
@@ -275,7 +278,8 @@ def Fc_FusedOp : Fc_RegionOp<"fused", [Fc_KernelOp, Fc_WriterOp]> {
                        OptionalAttr<Fc_ScheduleAttr>:$schedule,
                        OptionalAttr<Fc_SharingAttr>:$sharing,
                        OptionalAttr<Fc_DimsAttr>:$offsets,
-                       OptionalAttr<I64Attr>:$updates);
+                       OptionalAttr<I64Attr>:$updates,
+                       OptionalAttr<Fc_PaceAttr>:$pace);
   let declarations = [{
     /// The first of each. Either may be null.
     ::fusec::AnchorOp getAnchor();
@@ -295,16 +299,21 @@ def Fc_FusedOp : Fc_RegionOp<"fused", [Fc_KernelOp, Fc_WriterOp]> {
   }];
 }
 
-def Fc_ChainOp : Fc_RegionOp<"chain", [Fc_KernelOp, Fc_WriterOp]> {
-  let summary = "Two kernels that take turns, of which the first feeds only the second";
+def Fc_GroupOp : Fc_Op<"group"> {
+  let summary = "Has the kernels that follow it advance together, in turns";
   let description = [{
-    In each turn the second computes `lines` lines of an image, and the first
-    only what those need. So the tensor between them never exists whole.
+    Those are the kernels that have a `pace`, up to the next group or the first
+    kernel that has none. A turn is as many steps as the one extent in `turn`
+    says, and in it each kernel computes the lines that its pace gives. A tensor
+    that only they use holds just the lines that are still needed.
+
+    If an image has no more steps than a turn, a turn is some whole images.
+
+    Between turns, each such tensor has its lines at the distance in `keeps`
+    from its own place.
   }];
-  let arguments = (ins Variadic<AnyRankedTensor>:$inputs, Fc_DimsAttr:$lines,
-                       OptionalAttr<Fc_SharingAttr>:$sharing,
-                       OptionalAttr<Fc_DimsAttr>:$offsets);
-  let declarations = "::fusec::Shape getDomain();";
+  let arguments = (ins Fc_DimsAttr:$turn, OptionalAttr<Fc_DimsAttr>:$keeps);
+  let assemblyFormat = "$turn attr-dict";
 }
 
 def Fc_ConvertOp : Fc_TensorOp<"convert"> {
@@ -336,7 +345,7 @@ def Fc_UnpackOp : Fc_TensorOp<"unpack"> {
 }
 
 def Fc_YieldOp : Fc_Op<"yield",
-    [Pure, Terminator, ParentOneOf<["DeriveOp", "MapOp", "FusedOp", "ChainOp"]>]> {
+    [Pure, Terminator, ParentOneOf<["DeriveOp", "MapOp", "FusedOp"]>]> {
   let arguments = (ins Variadic<AnyType>:$values);
   let assemblyFormat = "$values attr-dict `:` type($values)";
 }

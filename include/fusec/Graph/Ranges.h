@@ -15,6 +15,8 @@ public:
   explicit Ranges(Operation *op);
 
   Interval of(Dim dim) const;
+  /// Its value with each symbol as near to `size` as that may be.
+  double near(Dim dim, double size) const;
   Interval ofSymbol(StringRef name) const;
 
 private:

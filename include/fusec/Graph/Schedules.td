@@ -16,8 +16,10 @@ def Fc_ScheduleAttr : AttrInterface<"ScheduleAttr"> {
     InterfaceMethod<"For people, as in `tiled 6x16`", "std::string", "describe">,
     InterfaceMethod<"How many elements an instruction computes",
       "int64_t", "getVectorWidth">,
-    InterfaceMethod<"Whether it can compute any range of an image's lines alone",
-      "bool", "computesLines">,
+    InterfaceMethod<[{
+      How many lines it computes at once, if it can compute any range of an
+      image's lines alone, or else 0
+    }], "int64_t", "getLinesAtOnce">,
     InterfaceMethod<[{
       Whether it computes each element only once, so that the element may
       replace one that it is computed from
@@ -37,7 +39,7 @@ class Fc_Schedule<string name, string keyword>
   code describe = [{ llvm::formatv("{0} {1}x{2}", }] #
                   !interleave([label, rows, columns], ", ") # ").str()";
   code vectorWidth = "getLanes()";
-  code computesLines = "false";
+  code linesAtOnce = "0";
   code computesOnce = "false";
   code knobs = "{Names[0]}";
   code withBand = "*this";
@@ -57,7 +59,7 @@ class Fc_Schedule<string name, string keyword>
     }
     std::string $cppClass::describe() const { return }] # describe # [{; }
     int64_t $cppClass::getVectorWidth() const { return }] # vectorWidth # [{; }
-    bool $cppClass::computesLines() const { return }] # computesLines # [{; }
+    int64_t $cppClass::getLinesAtOnce() const { return }] # linesAtOnce # [{; }
     bool $cppClass::computesOnce() const { return }] # computesOnce # [{; }
     Knobs $cppClass::getKnobs() const { return }] # knobs # [{; }
     ScheduleAttr $cppClass::withBand(int64_t band) const {
@@ -78,6 +80,7 @@ def Fc_LoopsAttr : Fc_CpuSchedule<"Loops", "loops"> {
   }];
   let parameters = (ins Fc_Count:$lanes, Fc_CountOr<0>:$strip);
   let suits = "runsAsLoops(kernel, getLanes())";
+  let linesAtOnce = "1";
   let computesOnce = "true";
 }
 
@@ -91,6 +94,7 @@ def Fc_RowwiseAttr : Fc_CpuSchedule<"Rowwise", "rowwise"> {
                         OptionalParameter<"std::optional<int64_t>">:$kept);
   let suits = "reduce && reduce.reducesInnermost()";
   let columns = "getLanes() * getVectors()";
+  let linesAtOnce = "1";
 }
 
 def Fc_ColumnwiseAttr : Fc_CpuSchedule<"Columnwise", "columnwise"> {
@@ -111,7 +115,7 @@ def Fc_SlidingAttr : Fc_CpuSchedule<"Sliding", "sliding"> {
   let parameters = (ins Fc_Count:$lanes, Fc_Count:$pixels);
   let suits = "keepsChannelsApart(kernel.getAnchor()) && !kernel.getPacking()";
   let rows = "getPixels()";
-  let computesLines = "true";
+  let linesAtOnce = "1";
   let knobs = "{Names[0], getPixels()}";
 }
 
@@ -126,7 +130,7 @@ def Fc_StackedAttr : Fc_CpuSchedule<"Stacked", "stacked"> {
     keepsChannelsApart(kernel.getAnchor()) && kernel.getAnchorAs<ConvOp>() &&
     !kernel.getPacking() && Instruction::named(getInstruction())
   }];
-  let computesLines = "true";
+  let linesAtOnce = "1";
 }
 
 def Fc_ChannelwiseAttr : Fc_CpuSchedule<"Channelwise", "channelwise"> {
@@ -186,7 +190,7 @@ def Fc_TiledAttr : Fc_TiledSchedule<"Tiled", "tiled"> {
     kernel.getAnchorAs<ConvOp>() && kernel.getPacking() &&
     getTile().reads(kernel.getPacking())
   }];
-  let computesLines = "true";
+  let linesAtOnce = "1";
   let withBand = "get(getContext(), getTile(), band, getLeastLines())";
 }
 
@@ -201,7 +205,7 @@ def Fc_MatmulAttr : Fc_TiledSchedule<"Matmul", "matmul"> {
     kernel.getPacking() && getTile().reads(kernel.getPacking()) &&
     kernel.getAnchorAs<ProductOp>().getMatrices().isExplicit
   }];
-  let computesLines = "true";
+  let linesAtOnce = "1";
   let withBand = "get(getContext(), getTile(), band, getExpands())";
 }
 
@@ -216,6 +220,7 @@ def Fc_WinogradAttr : Fc_TiledSchedule<"Winograd", "winograd"> {
   let label = "getKnobs().name";
   let names = ["winograd2", "winograd4"];
   let variant = "getSize() == 4";
+  let linesAtOnce = "getSize()";
   let computesOnce = "true";
   let withBand = "get(getContext(), getSize(), getTile(), band)";
 }
@@ -263,7 +268,7 @@ def Fc_SwitchAttr : Fc_Schedule<"Switch", "switch"> {
     getMany().describe() + " or " + StringRef(getFew().describe()).split(' ').second.str()
   }];
   let vectorWidth = "getMany().getVectorWidth()";
-  let computesLines = "getFew().computesLines() && getMany().computesLines()";
+  let linesAtOnce = "std::lcm(getFew().getLinesAtOnce(), getMany().getLinesAtOnce())";
   let computesOnce = "getFew().computesOnce() && getMany().computesOnce()";
 }
 

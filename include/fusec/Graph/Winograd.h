@@ -21,7 +21,7 @@ struct Winograd {
   int64_t inputs() const { return outputs() + 2; }
   int64_t points() const { return inputs() * inputs(); }
   /// Along an axis of `extent` outputs. Those of a dilation interleave.
-  Dim patches(Dim extent, int64_t dilation) const {
+  template <typename T> T patches(T extent, int64_t dilation) const {
     return ceilDiv(extent, outputs() * dilation) * dilation;
   }
 

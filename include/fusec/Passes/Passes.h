@@ -9,12 +9,17 @@
 
 namespace fusec {
 
+/// Enough work for many threads to share, beside the lines that a turn copies.
+constexpr int64_t TurnBytes = 8 << 20;
+
 #define GEN_PASS_DECL
 #define GEN_PASS_REGISTRATION
 #include "fusec/Passes/Passes.h.inc"
 
 /// On a kernel that starts with a map: why that map joined no other kernel.
 constexpr llvm::StringLiteral UnfusedAttrName = "fc.unfused";
+/// On a kernel that reads what a group writes: why it is not in that group.
+constexpr llvm::StringLiteral UngroupedAttrName = "fc.ungrouped";
 
 enum class Optimization : uint8_t {
   Full,
@@ -43,8 +48,8 @@ struct PipelineOptions {
   bool winograd = true;
   /// Whether quantized values may stay integers.
   bool quantized = true;
-  /// On a CPU: whether two neighbouring kernels may become one.
-  bool chains = true;
+  /// On a CPU: the size of a group's turns, or 0 for no groups.
+  int64_t turnBytes = TurnBytes;
   /// On a CPU: overrules the cost model, if set.
   std::function<Choice(const Cpu &, FusedOp, ArrayRef<ScheduleAttr>)> choose;
   Precision precision = Precision::F32;

@@ -240,17 +240,17 @@ def ShareTablesPass : ModelPass<"fc-share-tables"> {
   ];
 }
 
-def ChainPass : ModelPass<"fc-chain"> {
-  let summary = "Join a depthwise convolution or a pool with its neighbour";
+def GroupPass : ModelPass<"fc-group"> {
+  let summary = "Have neighbouring kernels advance together down an image's lines";
   let description = [{
-    Two scheduled CPU kernels become one when the tensor between them is too
-    large to stay in cache, nothing else reads it, and the second one's windows
-    don't overlap from line to line: a depthwise convolution and the 1x1 after
-    it, or a convolution and the pool after it. A pool whose windows do overlap
-    joins only if a whole image fits in the cache.
+    A group starts at a convolution or a pool. It takes in each scheduled CPU
+    kernel that needs only nearby lines of what the group writes, and then those
+    that write only for the group. It is formed if one of its tensors may be
+    larger than a turn. The first kernel that it leaves out is told why.
   }];
   let options = [
-    Option<"cacheBytes", "cache-bytes", "int64_t", "524288", "One core's cache">
+    Option<"turnBytes", "turn-bytes", "int64_t", "::fusec::TurnBytes",
+           "About how much of its widest tensor a group computes in a turn">
   ];
 }
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "../Common/Kernel.h"
+#include "../Common/Turn.h"
 
 #include "fusec/Codegen/Codegen.h"
 
@@ -18,17 +19,30 @@ struct Task {
   Pointer scratch;
   /// Where a kernel writes 1 if it fails.
   Value failure;
-  /// The only lines to compute, for a schedule that can. A line is one position
-  /// of the first two axes.
-  std::optional<std::pair<Index, Index>> lines;
+  /// The only ones to compute, in a group.
+  std::optional<Lines> lines;
 
-  /// The first and the number of `count` pieces of work that are wanted, where
-  /// each line has `perLine`.
-  std::pair<Index, Index> wanted(Index count, Index perLine) const {
+  /// The first and the number of the positions that are wanted, of the `extent`
+  /// along `axis` of the kernel's domain.
+  std::pair<Index, Index> wantedAlong(size_t axis, Index extent) const {
+    if (lines && axis == 0)
+      return {lines->image, lines->images};
+    if (lines && axis == lines->axis)
+      return {lines->first, lines->count};
+    return {0, extent};
+  }
+
+  /// The same for the row-major positions of `extents`, which start with the
+  /// images and then with the runs of `unit` lines.
+  std::pair<Index, Index> wanted(ArrayRef<Index> extents,
+                                 int64_t unit = 1) const {
     if (!lines)
-      return {0, count};
-    Index first = lines->first * perLine;
-    return {first, lines->second * perLine - first};
+      return {0, product(extents)};
+    Index each = product(extents.drop_front(2));
+    Index first = lines->image * extents[1];
+    first = (first + lines->first / unit) * each;
+    Index count = (lines->images - 1) * extents[1];
+    return {first, (count + ceilDiv(lines->count, unit)) * each};
   }
 
   /// How many bands of up to `longest` cover `count`: the same number for each
@@ -55,12 +69,6 @@ void sweepShare(const Kernel &kernel, const Task &task, ArrayRef<Dim> shape,
 /// scratch that one call needs.
 template <typename Attr>
 Dim emit(Attr schedule, const Kernel &kernel, const Task &task);
-
-/// These return the same. `buffers` are the kernel's inputs, then its results.
-Dim emitFused(Emitter &e, FusedOp op, ArrayRef<Buffer> buffers,
-              const Task &task);
-Dim emitChain(Emitter &e, ChainOp op, ArrayRef<Buffer> buffers,
-              const Task &task);
 
 /// Without a runtime, `run` calls its kernels directly and tells no observer.
 Program emitForCpu(func::FuncOp model, WeightTable &weights, const Cpu &cpu,

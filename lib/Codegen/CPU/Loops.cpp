@@ -11,22 +11,29 @@ void sweepShare(const Kernel &kernel, const Task &task, ArrayRef<Dim> shape,
   if (loops.empty())
     return e.when(task.part < 1, [&] { visit({at, {}}); });
 
+  Indices starts, extents;
+  for (const Loop &loop : loops) {
+    auto [first, count] =
+        task.wantedAlong(loop.outermost, e.index(shape[loop.outermost]));
+    starts.push_back(first * e.index(loop.stride));
+    extents.push_back(count * e.index(loop.stride));
+  }
   Loop inner = loops.pop_back_val();
+  Index start = starts.pop_back_val(), length = extents.pop_back_val();
   size_t trailing = shape.size() - 1 - inner.axis;
   if ((trailing && !kernel.isElementwise()) ||
       inner.axis == kernel.blockedAxis())
     width = 1;
   auto sweepInner = [&](Index begin, Index end) {
     e.forEachVector(begin, end, width, [&](Index first, Lanes lanes) {
-      at[inner.axis] = first;
+      at[inner.axis] = start + first;
       visit({at, lanes, trailing});
     });
   };
-  Index length = e.index(inner.extent);
   if (loops.empty()) {
     auto [begin, end] = task.share(length / width);
     e.loop(begin, end, [&](Index vector) {
-      at[inner.axis] = vector * width;
+      at[inner.axis] = start + vector * width;
       visit({at, width, trailing});
     });
     // Apart, so that a static length gives the partial vector a static one.
@@ -34,24 +41,22 @@ void sweepShare(const Kernel &kernel, const Task &task, ArrayRef<Dim> shape,
                   [&] { sweepInner(length / width * width, length); });
   }
 
-  Shape extents =
-      llvm::map_to_vector<4>(loops, [](Loop l) { return l.extent; });
   if (provablyAtMost(inner.extent, strip))
     strip = 0;
   if (strip)
-    extents.insert(extents.end() - 1, ceilDiv(inner.extent, strip));
-  auto [begin, end] = task.share(e.index(product(extents)));
-  e.forEachStretch(begin, end, e.indices(extents),
-                   [&](const Indices &outer, Index first, Index last) {
-                     for (auto [loop, coordinate] : llvm::zip(loops, outer))
-                       at[loop.axis] = coordinate;
-                     Index column = outer.empty() ? 0 : outer.back() * strip;
-                     Index stop = strip ? min(column + strip, length) : length;
-                     e.loop(first, last, [&](Index row) {
-                       at[loops.back().axis] = row;
-                       sweepInner(column, stop);
-                     });
-                   });
+    extents.insert(extents.end() - 1, ceilDiv(length, strip));
+  auto [begin, end] = task.share(product(extents));
+  e.forEachStretch(
+      begin, end, extents, [&](const Indices &outer, Index first, Index last) {
+        for (auto [loop, from, coordinate] : llvm::zip(loops, starts, outer))
+          at[loop.axis] = from + coordinate;
+        Index column = outer.empty() ? 0 : outer.back() * strip;
+        Index stop = strip ? min(column + strip, length) : length;
+        e.loop(first, last, [&](Index row) {
+          at[loops.back().axis] = starts.back() + row;
+          sweepInner(column, stop);
+        });
+      });
 }
 
 template <>

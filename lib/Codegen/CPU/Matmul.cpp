@@ -58,9 +58,7 @@ Dim emit(MatmulAttr schedule, const Kernel &kernel, const Task &task) {
       batch.empty() ? kernel.pixelAxis(&source) : std::nullopt;
   int64_t height = schedule.getTile().getRows(),
           lanes = schedule.getTile().getLanes();
-  auto [skipped, rows] =
-      task.wanted(e.index(product(rowAxes)),
-                  task.lines ? e.index(product(pixels.drop_front(2))) : 0);
+  auto [skipped, rows] = task.wanted(e.indices(rowAxes));
   Index blocks = e.index(tiler.blockCount());
   auto positionOf = [&](Indices at, Index row) {
     at.append(linear ? Indices(pixels.size())

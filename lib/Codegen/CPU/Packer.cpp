@@ -21,6 +21,8 @@ Program emitPacker(func::FuncOp model, WeightTable &weights,
   for (auto [number, weight] : llvm::enumerate(packed.weights()))
     e.store((e.pointer(e.argument(1), e.getI8Type()) + weight.offset).address,
             outputs + int64_t(number));
+  // So that the run asks nobody whether to proceed.
+  e.store(e.value(0), findField(e, call, CallField::StructSize));
   e.store(outputs.address, findField(e, call, CallField::Outputs));
   e.store(e.argument(2), findField(e, call, CallField::Workspace));
   // The compiler has computed the same once, so no index is out of range.

@@ -1,33 +1,21 @@
 // Runs each kernel as a task on the caller's threads.
 #include "../Common/Host.h"
+#include "../Common/Progress.h"
 #include "Emitters.h"
+#include "Threads.h"
 
 #include "fusec/Graph/Dispatch.h"
 
 namespace fusec::codegen {
 namespace {
 
-/// The 64-bit fields of a task's closure. The kernel's tensors follow them.
-enum ClosureField : uint8_t {
-  SymbolsField,
-  ScratchField,
-  ScratchStrideField,
-  PartsField,
-  FailureField,
-  ClosureHeader
-};
-
 /// As FusecCall::after_step counts them.
-Dim operationsOf(KernelOp kernel) {
-  Dim operations;
-  for (FusedOp stage : stagesOf(kernel))
-    operations = operations + product(stage.getDomain()) *
-                                  stage.countOperations(
-                                      stage.getAnchorAs<ProductOp>() ? 2 : 1);
-  return operations;
+Dim operationsOf(FusedOp kernel) {
+  return product(kernel.getDomain()) *
+         kernel.countOperations(kernel.getAnchorAs<ProductOp>() ? 2 : 1);
 }
 
-Dim bytesOf(KernelOp kernel) {
+Dim bytesOf(FusedOp kernel) {
   Dim bytes;
   for (Value tensor : tensorsOf(kernel))
     bytes = bytes + byteSize(tensor);
@@ -63,7 +51,12 @@ private:
     Dim scratch;
   };
 
-  Dim addKernel(KernelOp kernel) override {
+  /// The numbers of a SharingAttr, for one launch.
+  struct Sharing {
+    Index most, fine, longParts, perThread = 1, work;
+  };
+
+  Dim addKernel(FusedOp kernel) override {
     auto [entry, isNew] = kernels.try_emplace(kernel);
     if (isNew)
       entry->second =
@@ -75,7 +68,7 @@ private:
   }
 
   /// kernel(symbols, part, parts, scratch, failure, inputs..., results...)
-  Code emitKernel(KernelOp op, StringRef name) {
+  Code emitKernel(FusedOp op, StringRef name) {
     SmallVector<Type> arguments{pointer, integer, integer, pointer, pointer};
     size_t tensors = op->getNumOperands() + op->getNumResults();
     arguments.append(tensors, pointer);
@@ -84,59 +77,19 @@ private:
     e.bindSymbols(symbols, e.argument(0));
     e.separateBuffers(op);
 
-    SmallVector<Buffer> buffers;
-    for (Value address : e.function().getArguments().take_back(tensors))
-      buffers.push_back({address});
     Task task{e.index(e.argument(1)), e.index(e.argument(2)),
               e.pointer(e.argument(3), e.getI8Type()), e.argument(4)};
-    auto chain = dyn_cast<ChainOp>(*op);
-    Dim scratch = chain ? emitChain(e, chain, buffers, task)
-                        : emitFused(e, cast<FusedOp>(*op), buffers, task);
+    if (PaceAttr pace = op.getPaceAttr())
+      task.lines = turnIn(e, e.argument(0)).current(pace.getAxis());
+    Kernel kernel(e, op, e.function().getArguments().take_back(tensors),
+                  task.failure, e.value(1));
+    Dim scratch = emitBody(op.getScheduleAttr(), kernel, task);
     func::ReturnOp::create(e);
-    return {e.function(), hasRuntime ? emitTask(e.function()) : nullptr,
-            scratch};
+    return {e.function(), taskFor(e.function()), scratch};
   }
 
-  /// The FusecTask that unpacks a closure for `kernel`.
-  func::FuncOp emitTask(func::FuncOp kernel) {
-    Emitter e(*program.host, (kernel.getName() + "_task").str(),
-              {pointer, integer, integer});
-    Pointer closure = e.pointer(e.argument(0), integer);
-    auto address = [&](int64_t field) {
-      return e.load((closure + field).as(pointer));
-    };
-    Pointer base = e.pointer(address(ScratchField), e.getI8Type());
-    Pointer own = base + e.index(e.argument(2)) *
-                             e.loadIndex(closure + ScratchStrideField);
-    Values arguments{address(SymbolsField), e.argument(1),
-                     e.load(closure + PartsField), own.address,
-                     (closure + FailureField).address};
-    for (int64_t field = ClosureHeader;
-         arguments.size() < kernel.getNumArguments(); ++field)
-      arguments.push_back(address(field));
-    func::CallOp::create(e, kernel, arguments);
-    func::ReturnOp::create(e);
-    return e.function();
-  }
-
-  /// launch(call, task, closure, the numbers of a SharingAttr) splits a task
-  /// over the call's threads.
-  func::FuncOp emitLauncher() {
-    Emitter e(*program.host, "launch",
-              {pointer, pointer, pointer, integer, integer, integer});
-    Index most = e.index(e.argument(3)), fine = e.index(e.argument(4));
-    e.when(0 < most, [&] {
-      Index threads = e.index(loadField(e, CallField::Threads));
-      Index each = select(threads < 2, 1, e.index(e.argument(5)));
-      Value parts =
-          e.value(min(most, threads * clamp(fine / threads, 1, each)));
-      e.store(parts, e.pointer(e.argument(2), integer) + PartsField);
-      callField(
-          e, CallField::ParallelFor,
-          {loadField(e, CallField::Pool), e.argument(1), e.argument(2), parts});
-    });
-    func::ReturnOp::create(e);
-    return e.function();
+  func::FuncOp taskFor(func::FuncOp kernel) {
+    return hasRuntime ? emitTask(*program.host, kernel) : nullptr;
   }
 
   /// report(call, step, operations, bytes, shape) tells the call's observer, if
@@ -160,8 +113,11 @@ private:
 
   /// The slots are a task's closure.
   Pointer allocateFrame(Emitter &e, Value symbols) override {
-    if (hasRuntime && !launcher)
-      std::tie(launcher, reporter) = std::pair{emitLauncher(), emitReporter()};
+    if (!proceeder) {
+      proceeder = emitProceed(*program.host);
+      launcher = hasRuntime ? emitLauncher(*program.host, proceeder) : nullptr;
+      reporter = hasRuntime ? emitReporter() : nullptr;
+    }
     Pointer closure =
         e.pointer(LLVM::AllocaOp::create(e, pointer, integer,
                                          e.value(ClosureHeader + mostSlots)),
@@ -174,16 +130,24 @@ private:
     return closure;
   }
 
-  void launch(Emitter &e, const Frame &frame, KernelOp kernel, int64_t step,
+  void launch(Emitter &e, const Frame &frame, FusedOp kernel, int64_t step,
               ValueRange addresses) override {
     const Code &code = kernels.at(kernel);
     SharingAttr sharing = kernel.getSharingAttr();
+    Indices parts;
+    for (Dim whole : sharing.getParts().getValue())
+      parts.push_back(shareOf(e, frame, whole));
+    // A turn that has lines has a part, unless those are empty.
+    if (kernel.getPace())
+      parts[0] =
+          max(parts[0], min(e.index(sharing.getParts().getValue()[0]), 1));
     if (sharing.getParts().getValue()[0] == 1)
       runHere(e, frame, code.kernel, addresses, 0, 1);
-    else if (!hasRuntime)
-      runInTurn(e, frame, code.kernel, sharing, addresses);
     else
-      runOnThreads(e, frame, code.task, sharing, addresses);
+      share(e, frame, code,
+            {parts[0], parts[1], parts[2], sharing.getPerThread(),
+             shareOf(e, frame, countedWork(kernel))},
+            addresses);
     if (hasRuntime)
       report(e, frame, kernel, step);
     if (std::string message = failureOf(kernel); !message.empty()) {
@@ -192,10 +156,48 @@ private:
     }
   }
 
-  void report(Emitter &e, const Frame &frame, KernelOp kernel, int64_t step) {
-    Values arguments{e.argument(0)};
-    for (Dim number : {Dim(step), operationsOf(kernel), bytesOf(kernel)})
-      arguments.push_back(e.value(e.index(number)));
+  void copy(Emitter &e, const Frame &frame, const Turn::Copy &copy) override {
+    // Less is copied before another thread could have joined in.
+    constexpr int64_t LeastBytes = 32 << 10;
+    if (copy.bytes.is(0))
+      return;
+    if (!copier.kernel) {
+      copier.kernel = emitCopier(*program.host, cpu);
+      copier.task = taskFor(copier.kernel);
+    }
+    skipUnless(e, 0 < copy.bytes, [&] {
+      share(e, frame, copier, {.most = ceilDiv(copy.bytes, LeastBytes)},
+            {copy.from.address, (copy.from + copy.bytes).address,
+             copy.to.address});
+    });
+  }
+
+  void proceed(Emitter &e, Dim done, Dim left) override {
+    stopIf(e, ask(e, e.index(done), e.index(left)));
+  }
+
+  Value ask(Emitter &e, Index done, Index left) {
+    Values arguments{e.argument(0), e.value(done), e.value(left)};
+    return func::CallOp::create(e, proceeder, arguments).getResult(0);
+  }
+
+  void stopIf(Emitter &e, Value stops) {
+    returnIf(e, 0 < e.index(stops), text(e, "the run was cancelled"));
+  }
+
+  /// The launch's part of what all of a kernel's lines have.
+  static Index shareOf(Emitter &e, const Frame &frame, Dim whole) {
+    Index amount = e.index(whole), all = frame.allLines;
+    if (all.is(1) || whole == 0)
+      return amount;
+    Index even = amount / all * frame.lines;
+    return even + amount % all * frame.lines / all;
+  }
+
+  void report(Emitter &e, const Frame &frame, FusedOp kernel, int64_t step) {
+    Values arguments{e.argument(0), e.value(step)};
+    for (Dim number : {operationsOf(kernel), bytesOf(kernel)})
+      arguments.push_back(e.value(shareOf(e, frame, number)));
     arguments.push_back(
         storeShape(e, frame.slots + ClosureHeader, kernel.getDomain()));
     func::CallOp::create(e, reporter, arguments);
@@ -220,21 +222,32 @@ private:
     func::CallOp::create(e, kernel, arguments);
   }
 
-  /// A WebAssembly engine starts with slow code, and brings in its fast code
-  /// only between calls. So a long kernel is several.
-  static void runInTurn(Emitter &e, const Frame &frame, func::FuncOp kernel,
-                        SharingAttr sharing, ValueRange addresses) {
-    constexpr int64_t FinePartsPerCall = 16, MostCalls = 32;
-    Indices limits = e.indices(sharing.getParts().getValue());
-    Index parts =
-        min(limits[0], clamp(limits[1] / FinePartsPerCall, 1, MostCalls));
-    e.loop(0, parts, [&](Index part) {
-      runHere(e, frame, kernel, addresses, part, parts);
-    });
+  void share(Emitter &e, const Frame &frame, const Code &code,
+             const Sharing &sharing, ValueRange addresses) {
+    stopIf(e, hasRuntime
+                  ? runOnThreads(e, frame, code.task, sharing, addresses)
+                  : runInTurn(e, frame, code.kernel, sharing, addresses));
   }
 
-  void runOnThreads(Emitter &e, const Frame &frame, func::FuncOp task,
-                    SharingAttr sharing, ValueRange addresses) {
+  /// A WebAssembly engine starts with slow code, and brings in its fast code
+  /// only between calls. So a long kernel is several.
+  Value runInTurn(Emitter &e, const Frame &frame, func::FuncOp kernel,
+                  const Sharing &sharing, ValueRange addresses) {
+    constexpr int64_t FinePartsPerCall = 16, MostCalls = 32;
+    Index calls = clamp(sharing.fine / FinePartsPerCall, 1, MostCalls);
+    Index parts = min(sharing.most, max(calls, sharing.longParts));
+    return e.loop(
+        0, parts, 1, {e.value(0)}, [&](Index part, const Values &stops) {
+          auto run = [&] {
+            runHere(e, frame, kernel, addresses, part, parts);
+            return ask(e, sharing.work / parts, -1);
+          };
+          return Values{e.choose(e.index(stops[0]) < 1, run, stops[0])};
+        })[0];
+  }
+
+  Value runOnThreads(Emitter &e, const Frame &frame, func::FuncOp task,
+                     const Sharing &sharing, ValueRange addresses) {
     Pointer closure = frame.slots;
     e.store(frame.scratch, closure + ScratchField);
     e.store(frame.scratchStride, closure + ScratchStrideField);
@@ -246,10 +259,10 @@ private:
         e.argument(0),
         UnrealizedConversionCastOp::create(e, pointer, function).getResult(0),
         closure.address};
-    for (Dim parts : sharing.getParts().getValue())
-      arguments.push_back(e.value(e.index(parts)));
-    arguments.push_back(e.value(sharing.getPerThread()));
-    func::CallOp::create(e, launcher, arguments);
+    for (Index number : {sharing.most, sharing.fine, sharing.longParts,
+                         sharing.perThread, sharing.work})
+      arguments.push_back(e.value(number));
+    return func::CallOp::create(e, launcher, arguments).getResult(0);
   }
 
   Value read(Emitter &e, const Frame &, Pointer from) override {
@@ -259,19 +272,15 @@ private:
   const Cpu &cpu;
   /// Whether the call has threads and an observer.
   bool hasRuntime;
-  DenseMap<KernelOp, Code, SameCode> kernels;
+  DenseMap<FusedOp, Code, SameCode> kernels;
   /// After a closure's header: for a kernel's tensors, and then for its shape.
-  int64_t mostSlots = 0;
-  func::FuncOp launcher, reporter;
+  /// A copy has three.
+  int64_t mostSlots = 3;
+  func::FuncOp proceeder, launcher, reporter;
+  Code copier;
 };
 
 } // namespace
-
-Dim emitFused(Emitter &e, FusedOp op, ArrayRef<Buffer> buffers,
-              const Task &task) {
-  Kernel kernel(e, op, buffers, task.failure, e.value(1));
-  return emitBody(op.getScheduleAttr(), kernel, task);
-}
 
 Program emitForCpu(func::FuncOp model, WeightTable &weights, const Cpu &cpu,
                    bool hasRuntime) {

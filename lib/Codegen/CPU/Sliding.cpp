@@ -26,8 +26,7 @@ public:
     auto inner = axis.inside(source.end()[-2]);
     Index innerBegin = e.index(inner.first), innerEnd = e.index(inner.second);
 
-    auto [skipped, count] = task.wanted(e.index(product(pixels)),
-                                        e.index(product(pixels.drop_front(2))));
+    auto [skipped, count] = task.wanted(e.indices(pixels));
     auto [begin, end] = task.share(count);
     begin = skipped + begin;
     e.forEachStretch(

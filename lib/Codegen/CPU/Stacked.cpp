@@ -26,8 +26,7 @@ public:
 
   void emit(const Task &task) {
     ArrayRef<Dim> pixels = ArrayRef(kernel.domain).drop_back();
-    auto [skipped, count] = task.wanted(e.index(product(pixels)),
-                                        e.index(product(pixels.drop_front(2))));
+    auto [skipped, count] = task.wanted(e.indices(pixels));
     auto [begin, end] = task.share(count);
     begin = skipped + begin;
     e.forEachStretch(begin, skipped + end, e.indices(pixels),

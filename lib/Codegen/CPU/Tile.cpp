@@ -298,7 +298,8 @@ void Tiler::forEachBand(
     function_ref<void(Index, Index, Index, Index)> body) const {
   // Tasks that split the pixels each read all the weights, and those that split
   // the columns each read all the pixels. They share the smaller of the two.
-  Index pixels = e.index(product(ArrayRef(kernel.domain).drop_back()));
+  Index pixels =
+      task.wanted(e.indices(ArrayRef(kernel.domain).drop_back())).second;
   int64_t taps = kernel.op.getPacking().tapsFor(kernel.matrices());
   Index fewColumns = columns < task.parts;
   Index splitPixels = max(e.index(taps * outputs) <= pixels, fewColumns);

@@ -10,8 +10,6 @@
 
 #include "fusec/abi.h"
 
-#include <numeric>
-
 namespace fusec::codegen {
 namespace {
 
@@ -57,10 +55,9 @@ public:
     Indices columns{groups, e.index(tiler.blockCount())};
     for (const PhasedAxis &axis : axes)
       columns.push_back(axis.spread());
-    auto [skipped, wanted] = task.wanted(e.index(lines), 1);
-    tiler.forEachBand(task, wanted, e.index(longest),
-                      std::accumulate(columns.begin(), columns.end(), Index(1),
-                                      std::multiplies()),
+    auto [skipped, wanted] =
+        task.wanted(e.indices({source[0], top.steps}), top.spread());
+    tiler.forEachBand(task, wanted, e.index(longest), product(columns),
                       [&](Index firstLine, Index endLine, Index firstColumn,
                           Index endColumn) {
                         firstLine = skipped + firstLine;

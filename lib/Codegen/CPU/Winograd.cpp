@@ -98,8 +98,15 @@ public:
         width(schedule.getTile().getWidth()),
         channels(source.back().constant()),
         depth(roundUp(channels, lanes).constant()),
-        patchAxes{source[0], patchesAlong(1), patchesAlong(2)},
-        tiler(kernel, schedule.getTile()) {}
+        tiler(kernel, schedule.getTile()) {
+    for (size_t axis : {0, 1, 2}) {
+      auto [first, count] =
+          task.wantedAlong(axis, e.index(kernel.domain[axis]));
+      starts.push_back(first);
+      ends.push_back(first + count);
+      patchAxes.push_back(axis ? shape.patches(count, dilation(axis)) : count);
+    }
+  }
 
   Dim emit() {
     int64_t tiles = llvm::divideCeilSigned(schedule.getBand(), height),
@@ -113,7 +120,7 @@ public:
     halfway = allocate(n * n * lanes);
     border = allocate(n * n * depth).as(kernel.operand(0).at({}).element);
 
-    Index patches = e.index(product(patchAxes));
+    Index patches = product(patchAxes);
     tiler.forEachBand(
         task, ceilDiv(patches, height), tiles, e.index(tiler.blockCount()),
         [&](Index firstTile, Index endTile, Index firstBlock, Index endBlock) {
@@ -142,26 +149,23 @@ private:
   int64_t productStride() const { return n * n * width + Spare; }
 
   int64_t dilation(size_t axis) const { return window[axis - 1].dilation; }
-  Dim patchesAlong(size_t axis) const {
-    return shape.patches(kernel.domain[axis], dilation(axis));
-  }
   Index cornerOf(Index patch, size_t axis) const {
     int64_t apart = dilation(axis);
-    Index start = patch / apart * (m * apart);
+    Index start = starts[axis] + patch / apart * (m * apart);
     return start + patch % apart;
   }
 
   /// `body(number within the band, coordinates of its first output)`.
   void forEachPatch(Index first, Index end,
                     function_ref<void(Index, const Indices &)> body) {
-    Indices extents = e.indices(patchAxes);
+    const Indices &extents = patchAxes;
     e.forEachStretch(
         first, end, extents, [&](Indices line, Index from, Index to) {
           Index before = (line[0] * extents[1] + line[1]) * extents[2] - first;
           Index top = cornerOf(line[1], 1);
           e.loop(from, to, [&](Index x) {
             Index number = before + x;
-            body(number, {line[0], top, cornerOf(x, 2)});
+            body(number, {starts[0] + line[0], top, cornerOf(x, 2)});
           });
         });
   }
@@ -177,6 +181,9 @@ private:
     for (size_t axis : {1, 2}) {
       Index first = corner[axis] - e.index(window[axis - 1].before);
       Index extent = e.index(source[axis]);
+      // The lines after those that a turn needs hold anything.
+      if (task.lines && axis == 1)
+        extent = min(extent, e.tapAt(window[0], ends[1], 2));
       for (Index test : {0 <= first, first + (n - 1) * dilation(axis) < extent})
         inside = inside & test;
       box.push_back({.extent = n,
@@ -247,11 +254,11 @@ private:
   void transformOutput(Pointer from, const Indices &corner,
                        const Block &block) {
     auto count = [&](size_t axis) {
-      Dim extent = kernel.domain[axis];
-      if (isMultiple(extent, m * dilation(axis)))
+      if (isMultiple(kernel.domain[axis], m * dilation(axis)) &&
+          !(task.lines && axis == 1))
         return Index(m);
       // A corner lies less than a dilation beyond the end.
-      return min(ceilDiv(e.index(extent) - corner[axis], dilation(axis)), m);
+      return min(ceilDiv(ends[axis] - corner[axis], dilation(axis)), m);
     };
     Index lines = count(1), pixels = count(2);
     e.forEachVector(0, block.count, lanes, [&](Index channel, Lanes active) {
@@ -304,7 +311,8 @@ private:
   /// A tile is `height` patches by `width` channels. `depth` is `channels` in
   /// whole vectors.
   int64_t m, n, lanes, height, width, channels, depth;
-  Shape patchAxes;
+  /// The box of pixels that is wanted, and its patches along each axis.
+  Indices starts, ends, patchAxes;
   Tiler tiler;
   /// [patch, point, depth], [patch, point, width], one vector of one patch
   /// between a transform's two passes, and one overhanging patch.

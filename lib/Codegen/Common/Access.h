@@ -17,13 +17,6 @@ struct Position {
   size_t laneAxis() const { return coordinates.size() - 1 - trailing; }
 };
 
-/// A kernel's input or result. It may hold only a box of its tensor.
-struct Buffer {
-  Value address;
-  /// The position of the element at `address`, on the leading axes.
-  Indices origin;
-};
-
 class Access : public Strided {
 public:
   /// `first` is where the buffer's tensor would start if it were whole.

@@ -18,11 +18,10 @@ Emitter::Emitter(ModuleOp module, StringRef name, TypeRange arguments,
   setInsertionPointToStart(emitted.addEntryBlock());
 }
 
-void Emitter::separateBuffers(KernelOp kernel) {
+void Emitter::separateBuffers(FusedOp kernel) {
   unsigned inputs = kernel->getNumOperands(),
            all = inputs + kernel->getNumResults();
-  auto fused = dyn_cast<FusedOp>(*kernel);
-  std::optional<uint64_t> updated = fused ? fused.getUpdates() : std::nullopt;
+  std::optional<uint64_t> updated = kernel.getUpdates();
   for (unsigned buffer : llvm::seq(all))
     if (!updated || (buffer != *updated && buffer != inputs))
       emitted.setArgAttr(emitted.getNumArguments() - all + buffer,

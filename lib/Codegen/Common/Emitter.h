@@ -56,6 +56,12 @@ inline Index clamp(Index a, Index low, Index high) {
 using Indices = SmallVector<Index, 4>;
 using Values = SmallVector<Value, 12>;
 
+inline Index product(ArrayRef<Index> factors) {
+  return std::accumulate(factors.begin(), factors.end(), Index(1),
+                         std::multiplies());
+}
+using fusec::product;
+
 /// Splits a row-major position into its coordinates.
 Indices delinearize(Index position, ArrayRef<Index> extents);
 
@@ -120,7 +126,7 @@ public:
   }
   /// Tells LLVM that the buffers of `kernel`, which are the last arguments so
   /// far, don't overlap, unless it updates one.
-  void separateBuffers(KernelOp kernel);
+  void separateBuffers(FusedOp kernel);
   Value argument(unsigned position) { return emitted.getArgument(position); }
   /// The values of `names` are at `table`, for index(Dim), which forgets what
   /// it has computed.

@@ -24,6 +24,13 @@ HostEmitter::HostEmitter(func::FuncOp model, WeightTable &weights)
     for (StringRef symbol : Bounds(function).symbols())
       if (!llvm::is_contained(symbols, symbol))
         symbols.push_back(symbol);
+  for (func::FuncOp function : functionsOf(model))
+    for (GroupOp op : function.getOps<GroupOp>())
+      for (Group group(op);
+           auto [buffer, keep] : llvm::zip_equal(group.buffers, *op.getKeeps()))
+        rolling[buffer.first] = {buffer.second, keep};
+  if (llvm::any_of(kernelsOf(model), std::mem_fn(&FusedOp::getPaceAttr)))
+    llvm::append_range(symbols, Turn::Symbols);
   program.isRandom = llvm::is_contained(symbols, SeedSymbols[0]);
   for (GuardOp guard : entryGuardsOf(model))
     for (Dim margin : guard.getMargins())
@@ -37,6 +44,7 @@ Program HostEmitter::emit() {
       needScratch(kernel, addKernel(kernel));
     }
   program.workspaceBytes = arena + scratchBytes;
+  program.scratchBytes = scratchBytes;
   planBlocks();
   emitPrepare();
   if (program.blockCount)
@@ -46,7 +54,7 @@ Program HostEmitter::emit() {
   return std::move(program);
 }
 
-void HostEmitter::needScratch(KernelOp kernel, Dim bytes) {
+void HostEmitter::needScratch(FusedOp kernel, Dim bytes) {
   auto function = kernel->getParentOfType<func::FuncOp>();
   Bounds bounds(function);
   if (bounds.varies(bytes)) {
@@ -144,13 +152,21 @@ void HostEmitter::emitPrepare() {
   func::ReturnOp::create(e, refusal);
 }
 
+Turn HostEmitter::turnIn(Emitter &e, Value table) const {
+  return {e, e.pointer(table, integer) +
+                 (std::ssize(symbols) - std::ssize(Turn::Symbols))};
+}
+
 Value HostEmitter::text(Emitter &e, StringRef message) {
-  return LLVM::createGlobalString(e.getLoc(), e,
-                                  "message_" + std::to_string(texts++),
+  auto [entry, isNew] =
+      texts.try_emplace(message, "message_" + std::to_string(texts.size()));
+  if (!isNew)
+    return LLVM::AddressOfOp::create(e, pointer, entry->second);
+  return LLVM::createGlobalString(e.getLoc(), e, entry->second,
                                   message.str() + '\0', LLVM::Linkage::Private);
 }
 
-unsigned SameCode::getHashValue(KernelOp kernel) {
+unsigned SameCode::getHashValue(FusedOp kernel) {
   llvm::hash_code hash{};
   kernel->getRegion(0).walk([&](Operation *op) {
     hash = llvm::hash_combine(
@@ -163,16 +179,14 @@ unsigned SameCode::getHashValue(KernelOp kernel) {
   return hash;
 }
 
-bool SameCode::isEqual(KernelOp a, KernelOp b) {
+bool SameCode::isEqual(FusedOp a, FusedOp b) {
   if (a == b || llvm::is_contained({a, b}, getEmptyKey()) ||
       llvm::is_contained({a, b}, getTombstoneKey()))
     return a == b;
-  auto settings = [](Operation *kernel) {
-    auto fused = dyn_cast<FusedOp>(kernel);
-    return fused ? std::pair<Attribute, Attribute>(fused.getScheduleAttr(),
-                                                   fused.getUpdatesAttr())
-                 : std::pair<Attribute, Attribute>(
-                       cast<ChainOp>(kernel).getLinesAttr(), {});
+  auto settings = [](FusedOp kernel) {
+    PaceAttr pace = kernel.getPaceAttr();
+    return std::tuple(kernel.getScheduleAttr(), kernel.getUpdatesAttr(),
+                      pace ? pace.getAxis() : -1);
   };
   return settings(a) == settings(b) &&
          OperationEquivalence::isRegionEquivalentTo(
@@ -180,14 +194,14 @@ bool SameCode::isEqual(KernelOp a, KernelOp b) {
              OperationEquivalence::IgnoreLocations);
 }
 
-std::string nameKernel(KernelOp kernel, size_t number) {
-  AnchorOp anchor = stagesOf(kernel)[0].getAnchor();
+std::string nameKernel(FusedOp kernel, size_t number) {
+  AnchorOp anchor = kernel.getAnchor();
   return llvm::formatv(
       "{0}_{1}", anchor ? anchor->getName().stripDialect() : "map", number);
 }
 
-std::string failureOf(KernelOp kernel) {
-  AnchorOp anchor = stagesOf(kernel)[0].getAnchor();
+std::string failureOf(FusedOp kernel) {
+  AnchorOp anchor = kernel.getAnchor();
   std::optional<int64_t> axis = anchor ? anchor.getIndexedAxis() : std::nullopt;
   if (!axis)
     return "";
@@ -201,6 +215,15 @@ Block *addBlock(Emitter &e, TypeRange arguments) {
   Region &body = e.function().getBody();
   return e.createBlock(&body, body.end(), arguments,
                        SmallVector<Location>(arguments.size(), e.getLoc()));
+}
+
+void skipUnless(Emitter &e, Index test, function_ref<void()> body) {
+  Block *inside = addBlock(e), *after = addBlock(e);
+  LLVM::CondBrOp::create(e, e.condition(test), inside, after);
+  e.setInsertionPointToEnd(inside);
+  body();
+  LLVM::BrOp::create(e, after);
+  e.setInsertionPointToEnd(after);
 }
 
 void returnIf(Emitter &e, Index test, Value message) {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "Call.h"
+#include "Turn.h"
 
 #include "fusec/Codegen/Codegen.h"
 #include "fusec/Graph/Blocks.h"
@@ -19,7 +20,7 @@ protected:
 
   /// Emits the code of `kernel`, whose results are not empty. Returns the bytes
   /// of scratch that it needs.
-  virtual Dim addKernel(KernelOp kernel) = 0;
+  virtual Dim addKernel(FusedOp kernel) = 0;
 
   /// What a function that launches kernels has. Its first argument is the call.
   struct Frame {
@@ -27,19 +28,27 @@ protected:
     Value symbols, scratch, scratchStride;
     /// On the stack, for a launch's arguments.
     Pointer slots;
+    /// How many of a kernel's lines the launch computes, and of how many.
+    Index lines = 1, allLines = 1;
   };
   virtual Pointer allocateFrame(Emitter &e, Value symbols) = 0;
   /// `addresses` are those of the kernel's inputs, then of its results.
-  virtual void launch(Emitter &e, const Frame &frame, KernelOp kernel,
+  virtual void launch(Emitter &e, const Frame &frame, FusedOp kernel,
                       int64_t step, ValueRange addresses) = 0;
   /// The element at `from`, once the kernels so far have run.
   virtual Value read(Emitter &e, const Frame &frame, Pointer from) = 0;
+  /// Only a CPU has groups, and asks FusecCall::proceed.
+  virtual void copy(Emitter &, const Frame &, const Turn::Copy &) {}
+  virtual void proceed(Emitter &, Dim /*done*/, Dim /*left*/) {}
 
+  /// The one that the table of symbols at `table` describes.
+  Turn turnIn(Emitter &e, Value table) const;
   Value text(Emitter &e, StringRef message);
 
   func::FuncOp model;
   Program program;
-  /// The inputs', then those derived from them, then those that a run sets.
+  /// The inputs', then those derived from them, then those that a run sets,
+  /// and last a Turn's.
   SmallVector<StringRef> symbols;
   Type pointer, integer;
   /// Refuses sizes at which the margin is negative.
@@ -58,7 +67,7 @@ private:
   int64_t arenaBlock() { return model.getNumResults(); }
   int64_t scratchBlock() { return arenaBlock() + 1; }
 
-  void needScratch(KernelOp kernel, Dim bytes);
+  void needScratch(FusedOp kernel, Dim bytes);
   void planBlocks();
   /// The symbols at `given`, with room after them for the others and then for
   /// the blocks' addresses. It computes the derived ones, and binds them all.
@@ -84,22 +93,28 @@ private:
   DenseMap<Value, Dim> resultBlocks;
   /// The kernels that have results, with their numbers among all.
   DenseMap<Operation *, int64_t> steps;
-  int64_t texts = 0, pieces = 0;
+  /// For each tensor that rolls, with its entry in its group's `keeps`.
+  DenseMap<Value, std::pair<RollingBuffer, Dim>> rolling;
+  /// The global that holds each message.
+  llvm::StringMap<std::string> texts;
+  int64_t pieces = 0;
 };
 
 /// Keys a map by what a kernel's code depends on, so that kernels which differ
 /// only in their operands and locations are emitted once.
-struct SameCode : DenseMapInfo<KernelOp> {
-  static unsigned getHashValue(KernelOp kernel);
-  static bool isEqual(KernelOp a, KernelOp b);
+struct SameCode : DenseMapInfo<FusedOp> {
+  static unsigned getHashValue(FusedOp kernel);
+  static bool isEqual(FusedOp a, FusedOp b);
 };
 /// A symbol for the kernel that holds none of the user's text.
-std::string nameKernel(KernelOp kernel, size_t number);
+std::string nameKernel(FusedOp kernel, size_t number);
 /// What to tell the user if `kernel` fails; empty if it can't.
-std::string failureOf(KernelOp kernel);
+std::string failureOf(FusedOp kernel);
 
 /// A new block of `e`'s function. The insertion point stays.
 Block *addBlock(Emitter &e, TypeRange arguments = {});
+/// Like Emitter::when, for a `body` that may end the function.
+void skipUnless(Emitter &e, Index test, function_ref<void()> body);
 /// Ends the function with `message` if `test` holds.
 void returnIf(Emitter &e, Index test, Value message);
 

@@ -4,22 +4,13 @@
 
 namespace fusec::codegen {
 
-Kernel::Kernel(Emitter &e, FusedOp op, ArrayRef<Buffer> buffers, Value failure,
+Kernel::Kernel(Emitter &e, FusedOp op, ValueRange buffers, Value failure,
                Value failureCode)
     : Addressing(op), e(e), failure(failure), failureCode(failureCode) {
-  Values firsts;
-  for (auto [buffer, tensor] : llvm::zip(buffers, tensorsOf(op))) {
-    Index skipped;
-    for (auto [position, stride] :
-         llvm::zip(buffer.origin, stridesOf(shapeOf(tensor))))
-      skipped = skipped + position * e.index(stride);
-    firsts.push_back(
-        (e.pointer(buffer.address, elementOf(tensor)) + (0 - skipped)).address);
-  }
   for (const auto &[tensor, layout] : reads)
-    sources.try_emplace(tensor, e, layout, firsts[layout.buffer]);
+    sources.try_emplace(tensor, e, layout, buffers[layout.buffer]);
   for (const auto &[tensor, layout] : writes)
-    targets.emplace_back(tensor, Access(e, layout, firsts[layout.buffer]));
+    targets.emplace_back(tensor, Access(e, layout, buffers[layout.buffer]));
 }
 
 SmallVector<Value> Kernel::results() const {

@@ -11,7 +11,7 @@ class Kernel : public Addressing {
 public:
   /// `buffers` are the op's inputs, then its results. An element that can't be
   /// computed writes the 64-bit `failureCode` at `failure`.
-  Kernel(Emitter &e, FusedOp op, ArrayRef<Buffer> buffers, Value failure,
+  Kernel(Emitter &e, FusedOp op, ValueRange buffers, Value failure,
          Value failureCode);
 
   /// How to read an argument, or a view of one. Packed weights are seen as

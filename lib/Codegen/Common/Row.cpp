@@ -9,7 +9,7 @@ Row::Row(const Kernel &kernel, const Position &position)
       needs(kernel.countSweeps()) {
   auto first = cast<ReduceOp>(kernel.anchor);
   Shape terms = first.getRowShape();
-  for (auto [axis, extent] : kernel.loopsOver(terms))
+  for (auto [axis, extent, outermost, stride] : kernel.loopsOver(terms))
     loops.push_back({axis, 0, e.index(extent)});
   if (std::optional<size_t> cut = kernel.blockedAxis();
       cut && terms[*cut] != 1) {

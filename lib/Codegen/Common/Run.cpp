@@ -1,5 +1,6 @@
 // `run`, and a function like it for each branch and loop body.
 #include "Host.h"
+#include "Progress.h"
 
 #include "llvm/ADT/SetVector.h"
 
@@ -30,12 +31,16 @@ public:
 
   void emitWhole() {
     bool isModel = function == host.model;
-    bool isLong = llvm::range_size(function.getOps<KernelOp>()) > PieceKernels;
+    isLong = llvm::range_size(function.getOps<FusedOp>()) > PieceKernels;
     if (isModel || isLong)
       e.leaveUnoptimized();
 
-    if (isModel)
+    DenseMap<Operation *, Dim> workLeft;
+    if (isModel) {
       findMemory();
+      workLeft = estimateWork(function);
+      host.proceed(e, 0, workLeft.at(nullptr));
+    }
 
     // `prepare` has checked the model's own.
     SmallVector<GuardOp> early = entryGuardsOf(function);
@@ -43,30 +48,20 @@ public:
       for (GuardOp guard : early)
         emit(guard);
     DenseSet<Operation *> checked(early.begin(), early.end());
-    SmallVector<KernelOp> waiting;
-    auto flush = [&] {
-      isLong ? callPiece(waiting) : launch(waiting);
-      waiting.clear();
-    };
     for (Operation &op : function.front()) {
-      for (OpResult result : op.getResults())
-        if (auto [block, bytes] = needOf(result); bytes) {
-          // The kernels so far may use what the block held.
-          flush();
-          Value culprit = largestInBlock(result);
-          Value address =
-              take(block, *bytes, culprit.getLoc(), describe(culprit));
-          if (!lateResultOf(result))
-            addresses[bufferOf(result)] = address;
-        }
-      if (auto kernel = dyn_cast<KernelOp>(op))
-        waiting.push_back(kernel);
-      if ((isPure(&op) || checked.contains(&op)) && !isa<func::ReturnOp>(op) &&
-          waiting.size() < PieceKernels)
+      auto kernel = dyn_cast<FusedOp>(op);
+      if (kernel && kernel.getPace())
+        continue;
+      takeBlocksOf(&op);
+      if (kernel)
+        queue(kernel);
+      if ((isPure(&op) || checked.contains(&op)) && !isa<func::ReturnOp>(op))
         continue;
       flush();
-      TypeSwitch<Operation *>(&op).Case<GuardOp, BindOp, IfOp, LoopOp>(
+      TypeSwitch<Operation *>(&op).Case<GuardOp, BindOp, IfOp, LoopOp, GroupOp>(
           [&](auto step) { emit(step); });
+      if (workLeft.contains(&op))
+        host.proceed(e, 0, workLeft.at(&op));
     }
     if (isModel)
       reportExtents();
@@ -122,6 +117,31 @@ private:
         addresses[bufferOf(output)] = e.load(outputs + int64_t(index));
     }
     frame.scratch = (arena + e.index(host.arena)).address;
+  }
+
+  void queue(FusedOp kernel) {
+    waiting.push_back(kernel);
+    if (waiting.size() == PieceKernels)
+      flush();
+  }
+
+  void flush() {
+    isLong ? callPiece(waiting) : launch(waiting);
+    waiting.clear();
+  }
+
+  /// Those that `op` is the first to write.
+  void takeBlocksOf(Operation *op) {
+    for (OpResult result : op->getResults())
+      if (auto [block, bytes] = needOf(result); bytes) {
+        // The kernels so far may use what the block held.
+        flush();
+        Value culprit = largestInBlock(result);
+        Value address =
+            take(block, *bytes, culprit.getLoc(), describe(culprit));
+        if (!lateResultOf(result))
+          addresses[bufferOf(result)] = address;
+      }
   }
 
   static std::string describe(Value tensor) {
@@ -224,8 +244,8 @@ private:
     return 0 < e.index(host.read(e, frame, bytes(address)));
   }
 
-  void launch(ArrayRef<KernelOp> kernels) {
-    for (KernelOp kernel : kernels) {
+  void launch(ArrayRef<FusedOp> kernels) {
+    for (FusedOp kernel : kernels) {
       if (!host.steps.contains(kernel))
         continue;
       for (const auto &[margin, message] : host.kernelGuards.lookup(kernel))
@@ -238,16 +258,60 @@ private:
                            host.scratchCopies(e));
         own.scratchStride = e.value(e.index(size));
       }
-      host.launch(e, own, kernel, host.steps.at(kernel),
-                  addressesOf(tensorsOf(kernel)));
+      if (kernel.getPace())
+        launchTurn(kernel, own);
+      else
+        host.launch(e, own, kernel, host.steps.at(kernel),
+                    addressesOf(tensorsOf(kernel)));
     }
   }
 
-  void callPiece(ArrayRef<KernelOp> kernels) {
+  void launchTurn(FusedOp kernel, Frame own) {
+    Turn turn = host.turnIn(e, symbols.address);
+    llvm::SmallSetVector<Value, 4> rolls;
+    Values tensors;
+    for (Value buffer : llvm::map_range(tensorsOf(kernel), bufferOf)) {
+      tensors.push_back(addressOf(buffer));
+      if (!host.rolling.contains(buffer))
+        continue;
+      const auto &[rolling, keep] = host.rolling.at(buffer);
+      Pointer room = bytes(tensors.back());
+      tensors.back() = turn.addressOf(rolling, room, keep).address;
+      if (rolls.insert(buffer) && rolling.first == kernel)
+        host.copy(e, frame, turn.restore(rolling, room, keep));
+    }
+
+    Lines lines = turn.enter(kernel);
+    Shape domain = kernel.getDomain();
+    own.lines = lines.images * lines.count;
+    own.allLines = e.index(domain[0] * domain[lines.axis]);
+    skipUnless(e, 0 < own.lines, [&] {
+      host.launch(e, own, kernel, host.steps.at(kernel), tensors);
+    });
+
+    for (Value buffer : rolls)
+      if (const auto &[rolling, keep] = host.rolling.at(buffer);
+          rolling.last == kernel)
+        host.copy(e, frame, turn.save(rolling, bytes(addressOf(buffer)), keep));
+  }
+
+  void emit(GroupOp op) {
+    Group group(op);
+    for (FusedOp kernel : group.kernels)
+      takeBlocksOf(kernel);
+    host.turnIn(e, symbols.address).forEach(group, [&] {
+      for (FusedOp kernel : group.kernels)
+        queue(kernel);
+      flush();
+    });
+    rereadSymbols();
+  }
+
+  void callPiece(ArrayRef<FusedOp> kernels) {
     if (kernels.empty())
       return;
     llvm::SmallSetVector<Value, 8> given;
-    for (KernelOp kernel : kernels)
+    for (FusedOp kernel : kernels)
       for (Value tensor : tensorsOf(kernel))
         if (addresses.contains(bufferOf(tensor)))
           given.insert(bufferOf(tensor));
@@ -324,6 +388,7 @@ private:
     LLVM::CondBrOp::create(e, e.condition(goesOn), body, after);
 
     e.setInsertionPointToEnd(body);
+    host.proceed(e, IterationWork, -1);
     e.store(e.value(step), entryOf(loop.getCounter()));
     Values tensors = inputs;
     llvm::copy(current, tensors.begin());
@@ -388,6 +453,9 @@ private:
   Bounds bounds;
   Emitter e;
   Frame frame;
+  /// Whether it calls its kernels through pieces, and those of the next piece.
+  bool isLong = false;
+  SmallVector<FusedOp> waiting;
   Pointer weights, symbols, arena;
   /// Of the buffers that have no fixed place in the arena or the weights.
   DenseMap<Value, Value> addresses;

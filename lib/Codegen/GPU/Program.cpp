@@ -22,7 +22,7 @@ struct Count {
 
 /// Not only its tensors in memory: a broadcast that it reads or reduces may be
 /// far larger than any of those.
-SmallVector<Count> countsOf(KernelOp kernel, const Bounds &bounds) {
+SmallVector<Count> countsOf(FusedOp kernel, const Bounds &bounds) {
   SmallVector<Count> counts;
   auto tensorOf = [](Value x) { return "a tensor of " + toString(shapeOf(x)); };
   for (Value x : tensorsOf(kernel))
@@ -64,7 +64,7 @@ public:
 
   /// Fails on what never fits a GPU, and guards against what may not.
   llvm::Error checkLimits() {
-    for (KernelOp kernel : kernelsOf(model)) {
+    for (FusedOp kernel : kernelsOf(model)) {
       Bounds bounds(kernel->getParentOfType<func::FuncOp>());
       std::string nodes = describeNodes(kernel.getLoc());
       for (const Count &count : countsOf(kernel, bounds)) {
@@ -92,9 +92,8 @@ private:
     Dim scratch;
   };
 
-  Dim addKernel(KernelOp kernel) override {
-    auto op = cast<FusedOp>(*kernel);
-    Code &code = kernels[kernel];
+  Dim addKernel(FusedOp op) override {
+    Code &code = kernels[op];
     if (!code.functions.empty())
       return code.scratch;
     auto add = [&](auto body) {
@@ -124,10 +123,8 @@ private:
     e.tensorAlignment = FUSEC_DEVICE_ALIGNMENT;
     e.separateBuffers(op);
 
-    SmallVector<Buffer> buffers;
-    for (Value address : e.function().getArguments().drop_front(first))
-      buffers.push_back({address});
-    Kernel kernel(e, op, buffers, e.argument(1), e.argument(2));
+    Kernel kernel(e, op, e.function().getArguments().drop_front(first),
+                  e.argument(1), e.argument(2));
     function.grid =
         body(kernel, {e.index(NVVM::BlockIdXOp::create(e, e.getI32Type())),
                       e.index(NVVM::ThreadIdXOp::create(e, e.getI32Type())),
@@ -161,7 +158,7 @@ private:
     return (slots + mostArguments).as(pointer);
   }
 
-  void launch(Emitter &e, const Frame &frame, KernelOp kernel, int64_t,
+  void launch(Emitter &e, const Frame &frame, FusedOp kernel, int64_t,
               ValueRange addresses) override {
     if (std::string message = failureOf(kernel); !message.empty())
       program.failures.push_back(message);
@@ -196,7 +193,7 @@ private:
   }
 
   const Gpu &gpu;
-  DenseMap<KernelOp, Code, SameCode> kernels;
+  DenseMap<FusedOp, Code, SameCode> kernels;
   /// A read borrows the room of two.
   int64_t mostArguments = 2;
 };

@@ -221,7 +221,14 @@ Value padWithCopies(Node &n, Value x, const ViewAxis &axis, StringRef mode) {
     Scalar period = count * 2 - 2, phase = abs(i) % period;
     return minimum(phase, period - phase) + origin;
   });
-  return n.gather(x, indices, axis.axis);
+  Dim before = -axis.start,
+      after = axis.extent - before - shapeOf(x)[axis.axis];
+  ReachAttr near;
+  if (mode != "wrap" && isStatic({before, after}) &&
+      provablyAtMost(0, min(before, after)))
+    near = ReachAttr::get(n.getContext(), /*stride=*/1, /*spread=*/1,
+                          (-before - 2 * after).constant(), before.constant());
+  return n.gather(x, indices, axis.axis, near);
 }
 
 /// An axis of `extent`, with the amounts at `first` and `last` in `pads`.

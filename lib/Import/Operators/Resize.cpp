@@ -278,24 +278,51 @@ private:
     return minimum(position, last).to(n.getI64Type());
   }
 
-  Value nearest(Value x, const ResizedAxis &axis) {
+  /// Where the taps of a position lie, if the scale is near a simple fraction.
+  ReachAttr reachOf(const ResizedAxis &axis) {
+    // A tap's coordinate is off by less than this many of the larger pixels.
+    constexpr int64_t Rounding = 2;
+    if (axis.isCropped() || axis.settings[ResizedAxis::Scale])
+      return {};
+    return reachOfResampling(n.getContext(), axis.from, axis.to,
+                             reach() + Rounding);
+  }
+
+  /// For each position of the result, the element at `pick(coordinate)`.
+  Value sample(Value x, const ResizedAxis &axis,
+               function_ref<Scalar(Scalar)> pick) {
+    // Beyond this, coordinates in f32 might stray from the reach.
+    constexpr int64_t LongestExact = 1 << 20;
+    ReachAttr near = reachOf(axis);
     Value indices = overAxis(axis, [&](Scalar at) {
+      Scalar index = toIndex(pick(at), axis);
+      if (!near || provablyAtMost(axis.from, LongestExact))
+        return index;
+      Scalar middle = n.index(0) * n.extent(near.getStride()),
+             spread = n.extent(near.getSpread());
+      Scalar least = (middle + n.extent(near.getLow())) / spread;
+      return clamp(index, least, (middle + n.extent(near.getHigh())) / spread);
+    });
+    return n.gather(x, indices, axis.axis, near);
+  }
+
+  Value nearest(Value x, const ResizedAxis &axis) {
+    return sample(x, axis, [&](Scalar at) {
       // Before opset 11, shrinking rounds up and growing rounds down.
       if (isLegacy) {
         Scalar shrinks = setting(axis, ResizedAxis::Scale) < 1;
         Scalar up = ceil(at);
-        return toIndex(select(shrinks, up, floor(at)), axis);
+        return select(shrinks, up, floor(at));
       }
       if (!rounding.starts_with("round"))
-        return toIndex(rounding == "floor" ? floor(at) : ceil(at), axis);
+        return rounding == "floor" ? floor(at) : ceil(at);
       // The rounding of the scale must not break a tie.
       double slack = precision.isF64() ? 1e-9 : 1e-6;
       Scalar below = floor(at), past = at - below - 0.5;
       Scalar goesUp =
           rounding == "round_prefer_ceil" ? past >= -slack : past > slack;
-      return toIndex(below + goesUp.to(precision), axis);
+      return below + goesUp.to(precision);
     });
-    return n.gather(x, indices, axis.axis);
   }
 
   /// How far the filter reaches to either side, unless it is stretched.
@@ -316,16 +343,14 @@ private:
   Value interpolate(Value x, const ResizedAxis &axis) {
     Value sum, total;
     for (int64_t tap : llvm::seq_inclusive(1 - reach(), reach())) {
-      Value indices = overAxis(axis, [&](Scalar at) {
-        return toIndex(floor(at) + double(tap), axis);
-      });
       auto weigh = [&](Scalar at) {
         Scalar position = floor(at) + double(tap);
         return weight(position, position - at, axis).to(elementOf(x));
       };
       Value weights = overAxis(axis, weigh, rankOf(x));
-      Value term = n.apply({n.gather(x, indices, axis.axis), weights},
-                           std::multiplies());
+      Value taps =
+          sample(x, axis, [&](Scalar at) { return floor(at) + double(tap); });
+      Value term = n.apply({taps, weights}, std::multiplies());
       sum = sum ? n.apply({sum, term}, std::plus()) : term;
       total = total ? n.apply({total, weights}, std::plus()) : weights;
     }

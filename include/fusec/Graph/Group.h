@@ -1,0 +1,60 @@
+// What the kernels of an fc.group need of each other. The pass that forms
+// groups, the memory planner and the emitter all read it from here.
+#pragma once
+
+#include "fusec/Graph/Ops.h"
+
+#include "llvm/ADT/MapVector.h"
+
+namespace fusec {
+
+/// How a kernel's lines lie in one of its tensors.
+struct LineAccess {
+  /// In the tensor's own lines, which follow each other in memory.
+  ReachAttr reach;
+  /// The bytes of one of those, and how many an image has.
+  Dim bytes, height;
+
+  /// The first line that the kernel touches from its own line `line` on.
+  int64_t firstFrom(int64_t line) const;
+  /// The end of those that it touches before its own line `line`.
+  int64_t endBefore(int64_t line) const;
+};
+
+/// Whether the kernel can compute a range of `axis`, for a range of images.
+bool computesLines(FusedOp kernel, size_t axis);
+/// For tensor `number` of tensorsOf(kernel). None unless the kernel's lines
+/// along `axis` need only nearby lines of the same image.
+std::optional<LineAccess> lineAccessOf(FusedOp kernel, size_t axis,
+                                       unsigned number);
+
+/// A tensor that only a group uses, and which never exists whole.
+struct RollingBuffer {
+  Dim lineBytes, height;
+  /// After step `s`, the lines from `rate*s + low` on are still needed, and
+  /// those from `rate*s + high` on are not yet written.
+  int64_t rate, low, high;
+  /// The kernels that touch it first and last in a turn.
+  FusedOp first, last;
+
+  /// The lines that one turn leaves to the next.
+  int64_t kept() const { return high - low; }
+};
+
+struct Group {
+  explicit Group(GroupOp op);
+
+  Dim images() const { return FusedOp(kernels.front()).getDomain()[0]; }
+  Dim turn() const { return op.getTurn()[0]; }
+
+  /// MLIR's accessors are not const.
+  mutable GroupOp op;
+  SmallVector<FusedOp> kernels;
+  /// By bufferOf.
+  llvm::MapVector<Value, RollingBuffer> buffers;
+};
+
+/// The ops that read or write `buffer`, through any reshapes and merges.
+SmallVector<Operation *> accessorsOf(Value buffer);
+
+} // namespace fusec

@@ -1,0 +1,19 @@
+// The estimates of work that a run gives to FusecCall::proceed.
+#pragma once
+
+#include "fusec/Graph/Control.h"
+
+namespace fusec::codegen {
+
+/// What each iteration of a loop counts, beside its kernels.
+constexpr int64_t IterationWork = 1000;
+
+/// What `kernel` counts. One that is too short to be shared counts nothing, and
+/// does not ask whether to go on.
+Dim countedWork(FusedOp kernel);
+
+/// The work that remains after each op that reveals more of it, and for null at
+/// the start of `model`. Sizes that are not known by then are guessed.
+DenseMap<Operation *, Dim> estimateWork(func::FuncOp model);
+
+} // namespace fusec::codegen

@@ -1,0 +1,106 @@
+#include "Turn.h"
+
+#include "Host.h"
+
+#include "llvm/ADT/SetVector.h"
+
+namespace fusec::codegen {
+
+void Turn::forEach(const Group &group, function_ref<void()> body) const {
+  // The steps start before 0, so that no kernel has a long first turn.
+  int64_t start = 0, late = 0;
+  Shape lengths;
+  for (FusedOp kernel : group.kernels) {
+    PaceAttr pace = kernel.getPaceAttr();
+    start = std::min(start,
+                     llvm::divideFloorSigned(-pace.getLead(), pace.getRate()));
+    late =
+        std::max(late, llvm::divideCeilSigned(-pace.getLead(), pace.getRate()));
+    Dim length = ceilDiv(kernel.getDomain()[pace.getAxis()], pace.getRate());
+    if (!llvm::is_contained(lengths, length))
+      lengths.push_back(length);
+  }
+  Index steps = 1;
+  for (Dim length : lengths)
+    steps = max(steps, e.index(length));
+  Index longest = e.index(group.turn()), images = e.index(group.images());
+  Index all = steps + (late - start), together = max(longest / steps, 1);
+  Index perImage = select(longest < steps, ceilDiv(all, longest), 1);
+  Index turns = ceilDiv(images, together) * perImage;
+
+  Block *head = addBlock(e, e.getI64Type());
+  Block *inside = addBlock(e), *after = addBlock(e);
+  LLVM::BrOp::create(e, e.value(0), head);
+  e.setInsertionPointToEnd(head);
+  Index turn = e.index(head->getArgument(0));
+  LLVM::CondBrOp::create(e, e.condition(turn < turns), inside, after);
+
+  e.setInsertionPointToEnd(inside);
+  Index image = turn / perImage * together, number = turn % perImage;
+  set(Image, image);
+  set(Images, min(together, images - image));
+  set(From, all * number / perImage + start);
+  set(To, all * (number + 1) / perImage + start);
+  set(IsLast, perImage <= number + 1);
+  body();
+  LLVM::BrOp::create(e, e.value(turn + 1), head);
+  e.setInsertionPointToEnd(after);
+}
+
+Index Turn::lineAt(Entry entry, int64_t rate, int64_t offset,
+                   Dim height) const {
+  return clamp(get(entry) * rate + offset, 0, e.index(height));
+}
+
+Lines Turn::enter(FusedOp kernel) const {
+  PaceAttr pace = kernel.getPaceAttr();
+  Dim height = kernel.getDomain()[pace.getAxis()];
+  Index first = lineAt(From, pace.getRate(), pace.getLead(), height);
+  set(First, first);
+  set(Count, lineAt(To, pace.getRate(), pace.getLead(), height) - first);
+  return current(pace.getAxis());
+}
+
+Lines Turn::current(size_t axis) const {
+  return {axis, get(Image), get(Images), get(First), get(Count)};
+}
+
+/// Lines that stay in their room move only when they can clear their old place.
+Index Turn::originAt(Entry entry, const RollingBuffer &buffer, Dim keep) const {
+  int64_t unit = keep == 0 ? std::max<int64_t>(buffer.kept(), 1) : 1;
+  return lineAt(entry, buffer.rate, buffer.low, buffer.height) / unit * unit;
+}
+
+Pointer Turn::addressOf(const RollingBuffer &buffer, Pointer room,
+                        Dim keep) const {
+  Index above = get(Image) * e.index(buffer.height);
+  above = above + originAt(From, buffer, keep);
+  return room + (0 - above) * e.index(buffer.lineBytes);
+}
+
+Turn::Copy Turn::restore(const RollingBuffer &buffer, Pointer room,
+                         Dim keep) const {
+  if (keep == 0)
+    return {};
+  Index first = originAt(From, buffer, keep);
+  Index end = lineAt(From, buffer.rate, buffer.high, buffer.height);
+  return {room, room + e.index(keep),
+          (end - first) * e.index(buffer.lineBytes)};
+}
+
+Turn::Copy Turn::save(const RollingBuffer &buffer, Pointer room,
+                      Dim keep) const {
+  if (!buffer.kept())
+    return {};
+  Index first = lineAt(To, buffer.rate, buffer.low, buffer.height);
+  Index count = lineAt(To, buffer.rate, buffer.high, buffer.height) - first;
+  Index was = originAt(From, buffer, keep),
+        becomes = originAt(To, buffer, keep);
+  Index isNeeded = get(IsLast) < 1, bytes = e.index(buffer.lineBytes);
+  if (keep == 0)
+    isNeeded = isNeeded & (was < becomes);
+  return {room + e.index(keep) + (first - becomes) * bytes,
+          room + (first - was) * bytes, isNeeded * count * bytes};
+}
+
+} // namespace fusec::codegen
