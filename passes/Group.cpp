@@ -85,6 +85,8 @@ private:
   static constexpr int64_t MostLinesPerStep = 1 << 14;
 
   bool isLarge(Value tensor) const {
+    if (!rankOf(tensor))
+      return false;
     Dim bytes = product(ArrayRef(shapeOf(tensor)).drop_front()) *
                 byteWidth(elementOf(tensor));
     return ranges.of(bytes).high > double(turnBytes);

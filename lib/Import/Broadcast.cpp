@@ -112,7 +112,11 @@ Value Node::conform(Value value, ArrayRef<Dim> shape) {
     }
     from = to;
   }
-  return own == shapeOf(value) ? value : reshape(value, own);
+  // Unlike a reshape, a view to extents that are equal leaves the layout free.
+  SmallVector<ViewAxis> axes = wholeAxes(value);
+  for (auto [axis, extent] : llvm::zip(axes, own))
+    axis.extent = extent;
+  return own == shapeOf(value) ? value : view(value, axes);
 }
 
 Value Node::broadcastable(StringRef name, ArrayRef<Dim> shape) {

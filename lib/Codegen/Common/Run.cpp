@@ -270,7 +270,8 @@ private:
     Turn turn = host.turnIn(e, symbols.address);
     llvm::SmallSetVector<Value, 4> rolls;
     Values tensors;
-    for (Value buffer : llvm::map_range(tensorsOf(kernel), bufferOf)) {
+    for (Value tensor : tensorsOf(kernel)) {
+      Value buffer = bufferOf(tensor);
       tensors.push_back(addressOf(buffer));
       if (!host.rolling.contains(buffer))
         continue;

@@ -167,8 +167,7 @@ Results concat(Node &n) {
   for (Value input : n.inputs()) {
     common[axis] = shapeOf(input)[axis];
     if (common[axis] != 0)
-      parts.push_back(common == shapeOf(input) ? input
-                                               : n.reshape(input, common));
+      parts.push_back(n.conform(input, common));
   }
   return parts.empty() ? first : n.concat(parts, axis);
 }
