@@ -13,8 +13,10 @@ set_target_properties(fusec_runtime fusec_runtime_static PROPERTIES
   POSITION_INDEPENDENT_CODE ON
 )
 if(NOT MSVC)
-  target_compile_options(fusec_runtime PRIVATE -fno-exceptions -fno-rtti)
-  target_compile_options(fusec_runtime_static PRIVATE -fno-exceptions -fno-rtti)
+  # A run's time goes to the artifact's kernels, and most of this code checks and explains.
+  set(options -fno-exceptions -fno-rtti $<$<NOT:$<CONFIG:Debug>>:-Os>)
+  target_compile_options(fusec_runtime PRIVATE ${options})
+  target_compile_options(fusec_runtime_static PRIVATE ${options})
 endif()
 set_target_properties(fusec_runtime PROPERTIES EXPORT_NAME runtime)
 

@@ -29,16 +29,18 @@ struct FusecContext {
         reserveForSmallestShapes();
       return status;
     }
-    gpu.reset(create<cuda::Engine>());
-    return gpu ? gpu->init(*artifact, *placement.program, error)
-               : outOfMemory(error);
+    card.reset(create<cuda::Engine>());
+    return gpu() ? gpu()->init(*artifact, *placement.program, error)
+                 : outOfMemory(error);
   }
+
+  cuda::Engine *gpu() const { return os::MayHaveCuda ? card.get() : nullptr; }
 
   static FusecStatus moveState(void *context, const StateMemory::Move &move,
                                FusecError *error) {
     auto &self = *static_cast<FusecContext *>(context);
-    return self.gpu ? self.gpu->moveState(move, error)
-                    : self.cpu.moveState(move, error);
+    return self.gpu() ? self.gpu()->moveState(move, error)
+                      : self.cpu.moveState(move, error);
   }
 
   /// Spares the first run its allocation, if it has every symbol at 1, as for a
@@ -100,7 +102,7 @@ struct FusecContext {
   }
 
   FusecStatus setWorkspace(void *memory, size_t size, FusecError *error) {
-    if (gpu && memory)
+    if (gpu() && memory)
       return Failure(error, FUSEC_BAD_ARGUMENT)
              << "only the CPU can use your workspace, but the context is on "
              << placement.summary().device;
@@ -160,9 +162,9 @@ struct FusecContext {
                      .supervisor = supervisors[slot]};
     Region perSlot[SlotCount];
     for (size_t index = 0; index < SlotCount; ++index)
-      perSlot[index] = gpu ? gpu->hostMemory(index) : cpu.hostMemory(index);
+      perSlot[index] = gpu() ? gpu()->hostMemory(index) : cpu.hostMemory(index);
     std::span<const Region> own = perSlot;
-    if (!gpu && run.takesBlocks)
+    if (!gpu() && run.takesBlocks)
       own = cpu.blockMemory();
 
     if (FusecStatus failed =
@@ -176,7 +178,7 @@ struct FusecContext {
     // A run that fails counts too, since a GPU may learn of that only later.
     seed += SeedStep;
     if (FusecStatus failed =
-            gpu ? gpu->start(run, error) : cpu.execute(run, error))
+            gpu() ? gpu()->start(run, error) : cpu.execute(run, error))
       return failed;
     state.follow(handovers[slot]);
     ++pending;
@@ -197,7 +199,7 @@ struct FusecContext {
     oldest = (oldest + 1) % SlotCount;
     --pending;
     bool isStale = handovers[slot].isStale;
-    FusecStatus status = gpu ? gpu->finish(slot, error) : FUSEC_OK;
+    FusecStatus status = gpu() ? gpu()->finish(slot, error) : FUSEC_OK;
     if (!status && isStale && !supervisors[slot].isCancelled())
       return Failure(error, FUSEC_RUN_FAILED)
              << "the run before this one failed, and left it no state";
@@ -219,15 +221,15 @@ struct FusecContext {
   }
 
   FusecStatus observe(FusecObserver observer, void *user, FusecError *error) {
-    if (gpu && observer)
+    if (gpu() && observer)
       return Failure(error, FUSEC_BAD_ARGUMENT)
              << "only runs on the CPU can be observed, but the context is on "
              << placement.summary().device;
     return cpu.observe(observer, user, error);
   }
 
-  CpuEngine cpu; ///< Idle if there is a `gpu`.
-  Owned<cuda::Engine> gpu;
+  CpuEngine cpu; ///< Idle if there is a `card`.
+  Owned<cuda::Engine> card;
   Placement placement;
   const FusecArtifact *artifact = nullptr;
   Shapes sizes[SlotCount + 1]; ///< For each slot, and for `infer`.

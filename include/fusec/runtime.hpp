@@ -14,7 +14,9 @@
 #include <algorithm>
 #include <array>
 #include <cstddef>
+#include <exception>
 #include <filesystem>
+#include <functional>
 #include <initializer_list>
 #include <memory>
 #include <optional>
@@ -23,6 +25,7 @@
 #include <stdexcept>
 #include <string>
 #include <type_traits>
+#include <utility>
 #include <vector>
 
 namespace fusec {
@@ -40,12 +43,22 @@ private:
   FusecStatus code;
 };
 
+/// The Error of a run that was cancelled.
+class Cancelled : public Error {
+public:
+  explicit Cancelled(const std::string &message)
+      : Error(FUSEC_CANCELLED, message) {}
+};
+
 /// Calls a function of the C API, without its last argument, and throws if it
 /// fails.
 template <typename Function, typename... Arguments>
 void call(Function function, Arguments... arguments) {
   FusecError error;
-  if (FusecStatus status = function(arguments..., &error))
+  FusecStatus status = function(arguments..., &error);
+  if (status == FUSEC_CANCELLED)
+    throw Cancelled(error.message);
+  if (status)
     throw Error(status, error.message);
 }
 
@@ -92,7 +105,7 @@ private:
   size_t rank = 0;
 };
 
-/// A view of a dense, row-major tensor. It does not own the elements.
+/// A view of a row-major tensor. It does not own the elements.
 class Tensor {
 public:
   /// For example `{pixels, {1, 3, height, width}}`, from a vector or a span.
@@ -114,8 +127,31 @@ public:
                       " bytes, but its shape needs " + std::to_string(needed));
   }
 
+  /// An image [N,H,W,C] whose rows start `pitch` bytes apart. `pixels` starts
+  /// at its first pixel, and may go on after its last, as the rest of a frame
+  /// does.
+  template <std::ranges::contiguous_range Range>
+    requires(sizeof(std::ranges::range_value_t<Range>) == 1)
+  Tensor(const Range &pixels, const Shape &shape, size_t pitch)
+      : elementType(FUSEC_UINT8), contents(std::as_bytes(std::span(pixels))),
+        extents(shape), rowPitch(pitch) {
+    if (shape.size() != 4)
+      throw Error(FUSEC_BAD_INPUT, "an image's shape is [N,H,W,C]");
+    auto extent = [&](size_t axis) { return static_cast<size_t>(shape[axis]); };
+    size_t rows = extent(0) * extent(1), row = extent(2) * extent(3);
+    size_t needed = rows && row ? (rows - 1) * (pitch ? pitch : row) + row : 0;
+    if (needed > contents.size())
+      throw Error(FUSEC_BAD_INPUT, "an image has " +
+                                       std::to_string(contents.size()) +
+                                       " bytes, but its shape and pitch need " +
+                                       std::to_string(needed));
+    contents = contents.first(needed);
+  }
+
   FusecType type() const noexcept { return elementType; }
   const Shape &shape() const noexcept { return extents; }
+  /// 0 if it is dense. Otherwise `bytes` and `values` include the gaps.
+  size_t pitch() const noexcept { return rowPitch; }
   std::span<const std::byte> bytes() const noexcept { return contents; }
 
   /// Throws unless `T` is the element type.
@@ -133,13 +169,16 @@ private:
   FusecType elementType;
   std::span<const std::byte> contents;
   Shape extents;
+  size_t rowPitch = 0;
 };
 
 /// The application's memory for an output, or by default the context's.
 struct Buffer {
   Buffer() = default;
+  /// An image's rows start `rowPitch` bytes apart, unless that is 0.
   template <std::ranges::contiguous_range Range>
-  Buffer(Range &&memory) : bytes(std::as_writable_bytes(std::span(memory))) {
+  Buffer(Range &&memory, size_t rowPitch = 0)
+      : bytes(std::as_writable_bytes(std::span(memory))), pitch(rowPitch) {
     // An empty vector is too small a buffer, not the lack of one.
     alignas(8) static std::byte nowhere[1];
     if (!bytes.data())
@@ -147,6 +186,7 @@ struct Buffer {
   }
 
   std::span<std::byte> bytes;
+  size_t pitch = 0;
 };
 
 /// An argument that is a braced list, or any array of `T`.
@@ -220,7 +260,8 @@ class Context {
 public:
   explicit Context(const Model &model, const Options &options = {})
       : owner(std::make_unique<Owner>(model, options.pool)),
-        outputViews(model.outputs().size()) {
+        outputViews(model.outputs().size()),
+        inputPitches(model.inputs().size()), outputPitches(outputViews.size()) {
     const FusecContextOptions settings = {
         sizeof settings,     options.threads,
         options.device,      options.pool ? options.pool->get() : nullptr,
@@ -234,15 +275,23 @@ public:
   /// for the first outputs. The results last until the context's next run.
   std::span<const Tensor> run(List<Tensor> inputs, List<Buffer> buffers = {}) {
     bind(inputs, buffers);
-    call(fusec_run, get(), inputViews.data(), inputViews.size(),
-         outputViews.data(), outputViews.size());
+    try {
+      call(fusec_run, get(), inputViews.data(), inputViews.size(),
+           outputViews.data(), outputViews.size());
+    } catch (const Error &) {
+      if (owner->thrown)
+        std::rethrow_exception(std::exchange(owner->thrown, nullptr));
+      throw;
+    }
     results.clear();
     for (const FusecOutput &output : outputViews) {
       const FusecTensor &tensor = output.tensor;
-      results.emplace_back(
-          static_cast<FusecType>(tensor.type),
-          std::span(static_cast<const std::byte *>(tensor.data), output.size),
-          Shape(std::span(tensor.dims, static_cast<size_t>(tensor.rank))));
+      std::span bytes(static_cast<const std::byte *>(tensor.data), output.size);
+      Shape shape(std::span(tensor.dims, static_cast<size_t>(tensor.rank)));
+      size_t pitch = outputPitches[results.size()];
+      results.push_back(
+          pitch ? Tensor(bytes, shape, pitch)
+                : Tensor(static_cast<FusecType>(tensor.type), bytes, shape));
     }
     return results;
   }
@@ -264,6 +313,30 @@ public:
   /// See fusec_context_set_seed.
   void setSeed(uint64_t seed) { call(fusec_context_set_seed, get(), seed); }
 
+  /// See fusec_context_reset_state, and the two functions after it.
+  void resetState() { call(fusec_context_reset_state, get()); }
+  std::vector<std::byte> saveState() {
+    size_t size = 0;
+    call(fusec_context_save_state, get(), nullptr, size, &size);
+    std::vector<std::byte> saved(size);
+    call(fusec_context_save_state, get(), saved.data(), size, &size);
+    return saved;
+  }
+  void restoreState(std::span<const std::byte> saved) {
+    call(fusec_context_restore_state, get(), saved.data(), saved.size());
+  }
+
+  /// Has the run in progress throw Cancelled. Any thread may call it.
+  void cancel() const noexcept { fusec_context_cancel(get()); }
+
+  /// See fusec_context_set_progress. To stop the run, `progress` calls
+  /// cancel(), or throws, and `run` then throws the same.
+  void setProgress(std::function<void(double fraction)> progress) {
+    call(fusec_context_set_progress, get(), progress ? Owner::report : nullptr,
+         owner.get());
+    owner->progress = std::move(progress);
+  }
+
   const FusecPlacement &placement() const noexcept {
     return *fusec_context_placement(get());
   }
@@ -278,10 +351,29 @@ private:
     Owner &operator=(const Owner &) = delete;
     ~Owner() { fusec_context_free(handle); }
 
+    static int report(void *user, double fraction) noexcept {
+      Owner &self = *static_cast<Owner *>(user);
+      try {
+        self.progress(fraction);
+        return 0;
+      } catch (...) {
+        self.thrown = std::current_exception();
+        return 1;
+      }
+    }
+
     Model model;
     std::optional<Pool> pool;
     FusecContext *handle = nullptr;
+    std::function<void(double)> progress;
+    std::exception_ptr thrown; ///< By `progress`.
   };
+
+  void setPitch(const FusecTensorInfo &info, size_t &current, size_t wanted) {
+    if (wanted != current)
+      call(fusec_context_set_pitch, get(), info.name, wanted);
+    current = wanted;
+  }
 
   void bind(List<Tensor> inputs, List<Buffer> buffers) {
     if (buffers.size() > outputViews.size())
@@ -296,11 +388,18 @@ private:
       outputViews[index].buffer = buffers[index].bytes.data();
       outputViews[index].buffer_size = buffers[index].bytes.size();
     }
+    for (size_t index = 0; index < inputPitches.size(); ++index)
+      setPitch(*owner->model.inputs()[index], inputPitches[index],
+               index < inputs.size() ? inputs[index].pitch() : 0);
+    for (size_t index = 0; index < outputPitches.size(); ++index)
+      setPitch(*owner->model.outputs()[index], outputPitches[index],
+               index < buffers.size() ? buffers[index].pitch : 0);
   }
 
   std::unique_ptr<Owner> owner;
   std::vector<FusecTensor> inputViews;
   std::vector<FusecOutput> outputViews;
+  std::vector<size_t> inputPitches, outputPitches; ///< As the runtime has them.
   std::vector<Tensor> results;
 };
 

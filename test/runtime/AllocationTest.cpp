@@ -1,5 +1,6 @@
 // Stands in for the C library's allocators, to count calls and to fail them.
 #include "BlockArtifact.h"
+#include "StreamArtifact.h"
 
 // Sanitizers have stand-ins of their own.
 #if !FUSEC_SANITIZED
@@ -128,6 +129,40 @@ TEST(Allocation, NeverHappensInTheApplicationsWorkspace) {
   EXPECT_EQ(requests, before);
 }
 
+TEST(Allocation, OfStateEndsWithAStreamsFirstRun) {
+  StreamArtifact stream;
+  ContextPointer context = stream.open();
+  auto ignore = [](double) { return 0; };
+  listen(context, ignore);
+  Frame smallest(1, 1, 1), frame(1, 300, 300);
+  int64_t before = requests;
+  EXPECT_EQ(smallest.run(context).status, FUSEC_OK);
+  EXPECT_EQ(requests, before);
+  ASSERT_TRUE(reset(context).ok() && frame.run(context).ok());
+  std::vector<std::byte> saved = save(context);
+  before = requests;
+  for (int run = 0; run < 20; ++run) {
+    EXPECT_EQ(frame.run(context).status, FUSEC_OK);
+    if (run % 5 == 2) {
+      EXPECT_EQ((run % 2 ? reset(context) : restore(context, saved)).status,
+                FUSEC_OK);
+    }
+  }
+  EXPECT_EQ(requests, before);
+}
+
+TEST(Allocation, OfStateMayFail) {
+  StreamArtifact stream;
+  ContextPointer large = stream.open(), context = stream.open();
+  add(large, 9, 5000);
+  add(context, 1);
+  std::vector<std::byte> saved = save(large);
+  refuseAt = requests.load();
+  EXPECT_TRUE(
+      restore(context, saved).is(FUSEC_NO_RESOURCES, "the state needs"));
+  EXPECT_EQ(add(context, 1), 2);
+}
+
 TEST(Allocation, FailingToGrowKeepsTheArena) {
   ModelPointer model = makeModel();
   ContextPointer context = makeContext(model, 1);
@@ -188,7 +223,7 @@ TEST(Allocation, OfABlockMayFail) {
 TEST(Allocation, MayFailAnywhere) {
   Problem call(2, 3);
   int failures = 0;
-  for (int nth = 0; nth < 40; ++nth) {
+  for (int nth = 0; nth < 60; ++nth) {
     FusecModel *model = nullptr;
     FusecContext *context = nullptr;
     FusecContextOptions options = {sizeof options, 3};

@@ -25,11 +25,13 @@ add_executable(fusec-runtime-test
   affine.c
   embed.c
   BlocksTest.cpp
+  CancelTest.cpp
   CppTest.cpp
   LoaderTest.cpp
   ObserverTest.cpp
   PackTest.cpp
   RunTest.cpp
+  StreamTest.cpp
   ThreadPoolTest.cpp
   WorkersTest.cpp
   WorkspaceTest.cpp

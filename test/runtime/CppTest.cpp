@@ -1,5 +1,6 @@
 // runtime.hpp.
 #include "BlockArtifact.h"
+#include "StreamArtifact.h"
 #include "fusec/runtime.hpp"
 
 namespace fusec::test {
@@ -94,6 +95,51 @@ TEST_F(Cpp, SeedsARunWhoseSizeFollowsItsData) {
   EXPECT_EQ(outputs[0].shape(), (Shape{2, 1}));
   EXPECT_EQ(outputs[0].values<float>().back(), 24);
   EXPECT_EQ(seeds, std::vector<uint64_t>{7});
+}
+
+class CppStream : public testing::Test {
+protected:
+  int add(uint8_t value) {
+    return context.run({{std::array{value}, {1, 1, 1, 1}}})[0]
+        .values<uint8_t>()[0];
+  }
+
+  StreamArtifact stream;
+  Context context{Model(&stream.artifact), {.threads = 1, .device = "cpu"}};
+};
+
+TEST_F(CppStream, TakesCrops) {
+  std::vector<uint8_t> frame = countingFrame(), large(8);
+  const Tensor crop(std::span(frame).subspan(17), {1, 2, 2, 1}, 16);
+  const Tensor &result = context.run({crop}, {{large, 5}})[0];
+  EXPECT_EQ(large, (std::vector<uint8_t>{17, 18, 0, 0, 0, 33, 34, 0}));
+  EXPECT_EQ(result.pitch(), 5U);
+  EXPECT_EQ(result.bytes().size(), 7U);
+  // A pitch lasts for one run.
+  EXPECT_TRUE(std::ranges::equal(
+      context.run({{frame, {1, 2, 2, 1}, 0}})[0].values<uint8_t>(),
+      std::array{17, 19, 35, 37}));
+  EXPECT_EQ(messageOf([&] { Tensor tooTall(frame, {1, 7, 2, 1}, 16); }),
+            "2: an image has 96 bytes, but its shape and pitch need 98");
+}
+
+TEST_F(CppStream, SavesAndRestoresState) {
+  add(5);
+  std::vector<std::byte> saved = context.saveState();
+  context.resetState();
+  EXPECT_EQ(add(1), 1);
+  context.restoreState(saved);
+  EXPECT_EQ(add(1), 6);
+}
+
+TEST_F(CppStream, StopsAtACancelOrAnException) {
+  context.setProgress([&](double) { context.cancel(); });
+  EXPECT_THROW(add(1), Cancelled);
+  context.setProgress([](double) { throw std::domain_error("mine"); });
+  EXPECT_THROW(add(2), std::domain_error);
+  EXPECT_EQ(messageOf([&] { add(255); }), "6: a pixel is 255");
+  context.setProgress(nullptr);
+  EXPECT_EQ(add(4), 4);
 }
 
 } // namespace
