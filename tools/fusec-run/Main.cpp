@@ -1,6 +1,7 @@
 // fusec-run: runs a compiled model on .npy files, or times it.
 #include "Inputs.h"
 #include "Profile.h"
+#include "ProgressBar.h"
 #include "Save.h"
 #include "Trace.h"
 #include "tools/Terminal.h"
@@ -9,6 +10,7 @@
 #include <chrono>
 #include <cstdio>
 #include <memory>
+#include <optional>
 
 using namespace fusec;
 
@@ -161,7 +163,16 @@ void run(const RunOptions &options) {
   call(fusec_infer_outputs);
   fillRandomly(arrays);
   inputs = viewsOf(arrays);
-  call(fusec_run);
+  // Each run starts from zeros, so that all of them take the same steps.
+  auto runOnce = [&] {
+    checked(fusec_context_reset_state, context.get());
+    call(fusec_run);
+  };
+  std::optional<ProgressBar> bar(context.get());
+  runOnce();
+  // Listening would show in the time of a short run.
+  if (!bar->hasAppeared())
+    bar.reset();
 
   if (!options.saveFolder.empty())
     saveOutputs(toPath(options.saveFolder), outputs);
@@ -169,14 +180,14 @@ void run(const RunOptions &options) {
     printOutput(artifact.outputs[index]->name, outputs[index].tensor,
                 options.profile ? Columns : SIZE_MAX);
   if (options.bench) {
-    std::vector<double> times = timeRuns([&] { call(fusec_run); });
+    std::vector<double> times = timeRuns(runOnce);
     std::printf("min %.4f ms, p10 %.4f ms, median %.4f ms (%zu runs, %s)\n",
                 times.front(), times[times.size() / 10],
                 times[times.size() / 2], times.size(),
                 describeHardware(context.get()).c_str());
   }
   if (StepShapes shapes; options.timesKernels())
-    reportKernels(timeKernels(context.get(), shapes, [&] { call(fusec_run); }),
+    reportKernels(timeKernels(context.get(), shapes, runOnce),
                   describeHardware(context.get()), shapes, options);
 }
 

@@ -28,6 +28,8 @@ that was given to `fusec -o`, or the library in it.
   -h, --help, --version
 
 --bench, --profile and --trace draw seeded values for inputs that are not given.
+An image is uint8 [N,H,W,C], and a model's state starts from zeros in each run.
+On a terminal, a long run shows its progress.
 
 Exit status: 0 for success, 1 for a bad artifact, input or device, 2 for bad
 usage.
