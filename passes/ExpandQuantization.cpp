@@ -10,10 +10,6 @@ namespace fusec {
 
 namespace {
 
-/// Adding this rounds a small `f32` to a whole number, which the low bits then
-/// hold. Not every processor has an instruction for either.
-constexpr double Rounder = 0x1.8p23;
-
 template <typename Op>
 Scalar integer(GraphBuilder &builder, Op op, Value value) {
   unsigned bits = value.getType().getIntOrFloatBitWidth();

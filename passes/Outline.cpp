@@ -27,7 +27,8 @@ struct Outline : impl::OutlinePassBase<Outline> {
     DenseSet<Value> taken;
     for (OpOperand &output : end->getOpOperands()) {
       Value storage = storageOf(output.get());
-      if (!storage.getDefiningOp<FusedOp>() || !taken.insert(storage).second)
+      if (!isa_and_present<FusedOp, EncodeOp>(storage.getDefiningOp()) ||
+          !taken.insert(storage).second)
         output.set(buildCopy(output.get(), end).getResult(0));
     }
   }

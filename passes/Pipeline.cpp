@@ -44,6 +44,7 @@ static void formKernels(OpPassManager &passes, const PipelineOptions &options,
       options.precision == Precision::Bf16)
     passes.addPass(createLowerPrecisionPass(
         {.bfloat = options.precision == Precision::Bf16}));
+  passes.addPass(createFuseImagesPass());
   if (level != Optimization::Reference && !isForGpu)
     passes.addPass(createTabulatePass());
   passes.addPass(createExpandQuantizationPass());

@@ -69,7 +69,8 @@ void place(OpResult part, Type whole, size_t axis, Dim start, OpOperand &slot) {
 SmallVector<Value> partsOf(FusedOp kernel) {
   auto concat = kernel.getAnchorAs<ConcatOp>();
   if (!concat || kernel.getNumResults() != 1 ||
-      llvm::any_of(kernel.getBody(), llvm::IsaPred<MapOp, ViewOp>))
+      llvm::any_of(kernel.getBody(),
+                   llvm::IsaPred<MapOp, ViewOp, DecodeOp, EncodeOp>))
     return {};
   return llvm::map_to_vector(
       llvm::seq(concat.getNumOperands()),

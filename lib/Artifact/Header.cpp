@@ -54,6 +54,8 @@ void artifact::writeHeader(raw_ostream &out, const Signature &signature,
       };
       define("NAME") << stringLiteral(tensor.name) << '\n';
       define("TYPE") << stringLiteral(tensor.describe()) << '\n';
+      if (!tensor.pixelFormat.empty())
+        define("FORMAT") << stringLiteral(tensor.pixelFormat) << '\n';
       define("RANK") << tensor.dims.size() << '\n';
       if (any_of(tensor.dims, [](int64_t extent) { return extent < 0; }))
         continue;
@@ -65,6 +67,8 @@ void artifact::writeHeader(raw_ostream &out, const Signature &signature,
   };
   list("INPUT", signature.inputs);
   list("OUTPUT", signature.outputs);
+  if (!signature.states.empty())
+    list("STATE", signature.states);
   out << "\n#ifdef __cplusplus\nextern \"C\" {\n#endif\n\n"
       << "/* For fusec_model_from_artifact(), in a program linked with the "
          "library. */\n"

@@ -1,5 +1,6 @@
 #include "fusec/Driver/Compile.h"
 
+#include "Ends.h"
 #include "VariantCompiler.h"
 #include "fusec/Driver/Files.h"
 #include "fusec/Passes/Gradient.h"
@@ -89,11 +90,17 @@ llvm::Expected<OwningOpRef<ModuleOp>> loadGraph(MLIRContext &context,
   auto module = options.build
                     ? options.build(context)
                     : importModel(context, options.model, options.import);
-  if (!module || !options.gradientOrder)
+  if (!module)
+    return module;
+  auto model = (*module)->lookupSymbol<func::FuncOp>(ModelName);
+  if (llvm::Error error = declareStates(model, options.states))
+    return error;
+  if (llvm::Error error = declareImages(model, options.images))
+    return error;
+  if (!options.gradientOrder)
     return module;
   // The backward graph mirrors the forward one, so that one's layout comes
   // first.
-  auto model = (*module)->lookupSymbol<func::FuncOp>(ModelName);
   auto passes = PassManager::on<func::FuncOp>(&context);
   passes.addPass(createLayoutPass());
   if (failed(passes.run(model)))

@@ -139,7 +139,9 @@ llvm::Error VariantCompiler::generate(llvm::LLVMContext &llvmContext,
   variant.failures = program.failures;
   variant.blockCount = program.blockCount;
   variant.isRandom = program.isRandom;
-  library.needsFormat2 |= packer.host || program.isRandom || !program.isBounded;
+  library.needsFormat2 |= packer.host || program.isRandom ||
+                          !program.isBounded || !options.images.empty() ||
+                          !options.states.empty();
   if (gpu) {
     auto kernels =
         translateModuleToLLVMIR(*program.device, llvmContext, "kernels");

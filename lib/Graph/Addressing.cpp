@@ -1,5 +1,7 @@
 #include "fusec/Graph/Addressing.h"
 
+#include "fusec/Graph/Pixels.h"
+
 namespace fusec {
 
 Shape stridesOf(ArrayRef<Dim> shape) {
@@ -13,7 +15,21 @@ Strided::Strided(Value tensor, unsigned buffer)
     : buffer(buffer), stored(elementOf(tensor)), element(stored),
       strides(stridesOf(shapeOf(tensor))) {}
 
+Strided Strided::within(Value image, PixelsAttr format, Value floats) const {
+  auto [layout, axis] = *layoutIn(image, format, shapeOf(floats));
+  Strided result = *this;
+  result.element = elementOf(floats);
+  result.offset = orderOf(format).first;
+  result.strides = layout;
+  result.pixels = format;
+  if (axis)
+    result.channel = {.axis = *axis, .step = 1};
+  return result;
+}
+
 Strided Strided::after(Operation *op) const {
+  if (auto decode = dyn_cast<DecodeOp>(op))
+    return within(decode.getSource(), decode.getPixels(), decode);
   Strided result = *this;
   if (isa<ConvertOp>(op))
     result.element = elementOf(op->getResult(0));
@@ -28,6 +44,9 @@ Strided Strided::after(Operation *op) const {
     int64_t moved = extent == 1 ? 0 : step;
     result.strides[axis] = strides[from] * moved;
     result.offset = result.offset + strides[from] * start;
+    if (size_t(from) == channel.axis)
+      result.channel = {axis, channel.start + start * channel.step,
+                        channel.step * moved};
     if (result.fill && !view.keepsAxis(int64_t(axis)))
       result.bounds.push_back({axis, start, moved, source[from]});
   }
@@ -35,18 +54,25 @@ Strided Strided::after(Operation *op) const {
 }
 
 Strided Strided::before(Operation *op) const {
+  if (auto encode = dyn_cast<EncodeOp>(op))
+    return within(encode, encode.getPixels(), encode.getSource());
   Strided result = *this;
   result.element = elementOf(op->getOperand(0));
   if (auto view = dyn_cast<ViewOp>(op))
-    for (auto [stride, from, start] :
-         llvm::zip(strides, view.getAxes(), view.getStarts())) {
+    for (auto [axis, stride, from, start] :
+         llvm::enumerate(strides, view.getAxes(), view.getStarts())) {
       result.strides[from] = stride;
       result.offset = result.offset - start * stride;
+      if (axis == channel.axis)
+        result.channel.axis = from;
     }
   return result;
 }
 
 bool Strided::runsOn(size_t outer, size_t inner, Dim extent) const {
+  if (channel.step && !isUniform(pixels) &&
+      (channel.axis == outer || channel.axis == inner))
+    return false;
   return strides[outer] == strides[inner] * extent &&
          llvm::none_of(bounds, [&](const Bound &bound) {
            return bound.axis == outer || bound.axis == inner;
@@ -59,12 +85,12 @@ Addressing::Addressing(FusedOp op)
   for (Value argument : op.getBody().getArguments())
     reads.try_emplace(argument, argument, buffer++);
   for (Operation &part : op.getBody())
-    if (isa<ViewOp, ConvertOp, UnpackOp>(part))
+    if (isa<ViewOp, ConvertOp, DecodeOp, UnpackOp>(part))
       if (auto *source = reads.find(part.getOperand(0)); source != reads.end())
         reads.try_emplace(part.getResult(0), source->second.after(&part));
   for (Value value : op.getYielded()) {
     Strided place(value, buffer++);
-    while (isa<ViewOp, ConvertOp>(value.getDefiningOp())) {
+    while (isa<ViewOp, ConvertOp, EncodeOp>(value.getDefiningOp())) {
       place = place.before(value.getDefiningOp());
       value = value.getDefiningOp()->getOperand(0);
     }

@@ -61,6 +61,8 @@ void collect(Value value, Value argument, size_t axis, ArrayRef<Dim> domain,
 
 std::optional<LineAccess> writeOf(FusedOp kernel, size_t axis,
                                   unsigned number) {
+  if (kernel.getYielded()[number].getDefiningOp<EncodeOp>())
+    return std::nullopt;
   if (auto view = kernel.getYielded()[number].getDefiningOp<ViewOp>()) {
     axis = llvm::find(view.getAxes(), int64_t(axis)) - view.getAxes().begin();
     if (view.getAxes()[0] != 0 || !view.keepsAxis(0) ||

@@ -109,7 +109,8 @@ SmallVector<StringRef> symbolsOf(func::FuncOp model) {
 }
 
 bool isBarrier(Operation *op) {
-  return isa<func::ReturnOp>(op) || (!isa<GuardOp>(op) && !isPure(op));
+  return isa<func::ReturnOp, EncodeOp>(op) ||
+         (!isa<GuardOp>(op) && !isPure(op));
 }
 
 Value storageOf(Value value) {

@@ -55,17 +55,19 @@ LogicalResult verifyBodyTypes(Operation *op) {
 /// Whether `op` is one of the ways in which a kernel reads or writes.
 bool isAccess(Operation *op, function_ref<bool(Operation *)> computes) {
   auto view = dyn_cast<ViewOp>(op);
-  if (!isa<ViewOp, ConvertOp, UnpackOp>(op))
+  if (isa<EncodeOp>(op))
+    return llvm::all_of(op->getUsers(), llvm::IsaPred<YieldOp>);
+  if (!isa<ViewOp, ConvertOp, DecodeOp, UnpackOp>(op))
     return false;
   Value source = op->getOperand(0);
-  if (auto convert = source.getDefiningOp<ConvertOp>(); convert && view)
-    source = convert.getSource();
+  if (view && isa_and_present<ConvertOp, DecodeOp>(source.getDefiningOp()))
+    source = source.getDefiningOp()->getOperand(0);
   return llvm::all_of(op->getUsers(), [&](Operation *user) {
     if (isa<ViewOp>(user))
-      return isa<ConvertOp>(op);
+      return isa<ConvertOp, DecodeOp>(op);
     if (isa<BlockArgument>(source))
       return computes(user) && (isa<MapOp>(user) || !(view && view.getFill()));
-    return isa<YieldOp>(user) && computes(source.getDefiningOp()) &&
+    return isa<YieldOp, EncodeOp>(user) && computes(source.getDefiningOp()) &&
            (!view || view.isTranspose() || view.getFill());
   });
 }

@@ -139,6 +139,10 @@ evaluate(Operation *op, ArrayRef<HostTensor> operands, const Symbols &symbols) {
       return error;
   } else if (isa<ConvertOp>(op)) {
     result.write(0, operands[0].values<double>());
+  } else if (auto decodeOp = dyn_cast<DecodeOp>(op)) {
+    decode(decodeOp.getPixels(), operands[0], result);
+  } else if (auto encodeOp = dyn_cast<EncodeOp>(op)) {
+    encode(encodeOp.getPixels(), operands[0], result);
   } else if (auto serial = dyn_cast<SerialOp>(op)) {
     if (llvm::Error error =
             evaluateLines(op, serial.getAxis(), operands, result))

@@ -49,6 +49,11 @@ llvm::Error evaluateLines(Operation *op, size_t axis,
                           ArrayRef<HostTensor> operands,
                           const HostTensor &result);
 
+void decode(PixelsAttr pixels, const HostTensor &image,
+            const HostTensor &result);
+void encode(PixelsAttr pixels, const HostTensor &source,
+            const HostTensor &image);
+
 llvm::Error indexOutOfRange(int64_t index, int64_t extent);
 
 } // namespace fusec::reference

@@ -11,10 +11,10 @@ namespace {
 /// A sum can cancel to nearly nothing, so no magnitude counts as less.
 constexpr double LeastMagnitude = 1e-3;
 
-double errorOf(double got, double want, double magnitude) {
+double errorOf(double got, double want, double magnitude, double slack) {
   if (got == want || (std::isnan(got) && std::isnan(want)))
     return 0;
-  return std::isfinite(got - want) ? std::abs(got - want) / magnitude
+  return std::isfinite(got - want) ? (std::abs(got - want) - slack) / magnitude
                                    : INFINITY;
 }
 
@@ -55,7 +55,8 @@ Comparison compareAs(const HostTensor &actual, const HostTensor &expected,
     ++total;
     bool differs = got[at] != want[at];
     if (std::is_floating_point_v<Number> || tolerance.coversIntegers) {
-      double error = errorOf(double(got[at]), double(want[at]), magnitude);
+      double error = errorOf(double(got[at]), double(want[at]), magnitude,
+                             tolerance.slack);
       result.largestError = std::max(result.largestError, error);
       differs = error > tolerance.error;
     }

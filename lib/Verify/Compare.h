@@ -17,6 +17,11 @@ struct Tolerance {
   bool coversIntegers = false;
   /// The share of the values that may be any other number, rounded up.
   double strays = 0;
+  /// By how much an integer may differ before the above applies.
+  double slack = 0;
+
+  /// The same for an image, whose floats may round to the next level.
+  Tolerance forPixels() const { return {error, true, strays, 1}; }
 };
 
 struct Comparison {

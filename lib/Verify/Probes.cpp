@@ -146,7 +146,9 @@ void Probes::exposeResults(func::FuncOp model) {
                          "{3}{4}\n  note: its result {5} is wrong",
                          index, step.kind, step.algorithm, step.nodes,
                          caveatOf(kernel), result.getResultNumber()),
-           entry->second, size_t(number), boxOf(result, inputs)});
+           entry->second, size_t(number), boxOf(result, inputs),
+           isa<EncodeOp>(
+               kernel.getYielded()[result.getResultNumber()].getDefiningOp())});
     }
   }
   addOutputs(model, added);
@@ -155,8 +157,9 @@ void Probes::exposeResults(func::FuncOp model) {
 std::string Probes::findWrongKernel(ArrayRef<HostTensor> actual,
                                     Tolerance tolerance) const {
   for (const Probe &probe : probes) {
-    Comparison comparison = compare(actual[probe.output], values[probe.value],
-                                    tolerance, probe.box);
+    Comparison comparison =
+        compare(actual[probe.output], values[probe.value],
+                probe.isImage ? tolerance.forPixels() : tolerance, probe.box);
     if (!comparison.difference.empty())
       return probe.subject + ": " + comparison.difference;
   }

@@ -45,6 +45,7 @@ private:
     size_t output, value;
     /// The kernel's part, if others also write this output.
     SmallVector<Span> box;
+    bool isImage;
   };
 
   void interpretKernels(func::FuncOp model);

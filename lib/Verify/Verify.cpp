@@ -174,7 +174,9 @@ private:
     Comparison all;
     for (auto [output, got, want] :
          llvm::zip(signature.outputs, actual, expected)) {
-      Comparison one = compare(got, want, allowed);
+      Comparison one =
+          compare(got, want,
+                  output.pixelFormat.empty() ? allowed : allowed.forPixels());
       if (got.shape() != want.shape() && one.difference.empty())
         one.difference = "its shape is " + toString(Shape(got.shape()));
       if (!one.difference.empty())
@@ -248,8 +250,10 @@ private:
 } // namespace
 } // namespace verification
 
-llvm::Expected<std::string> verifyModel(const CompileOptions &options,
+llvm::Expected<std::string> verifyModel(CompileOptions options,
                                         const VerifyOptions &settings) {
+  // As inputs and outputs, states can start from more than zeros, and be seen.
+  options.states.clear();
   std::vector<std::pair<StringRef, CompileOptions>> variants;
   std::string absent;
   auto add = [&](const auto *processor, auto list) {

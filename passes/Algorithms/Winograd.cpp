@@ -60,7 +60,8 @@ template <> void propose<WinogradAttr>(CpuRanking &r) {
   // A few tiles must share each block of weights, and their products stay near.
   constexpr int64_t LeastBand = 18, MostBand = 48;
   auto conv = r.op.getAnchorAs<ConvOp>();
-  if (!conv || !r.allowsWinograd || !r.isTileable() || !suitsWinograd(conv))
+  if (!conv || !r.allowsWinograd || !r.isTileable() || !suitsWinograd(conv) ||
+      r.layoutOf(0).pixels)
     return;
   int64_t channels = r.matrices.channels().constant(),
           outputs = r.matrices.columns.constant();

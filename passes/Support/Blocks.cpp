@@ -21,11 +21,11 @@ constexpr int64_t UsualExtent = 256, ShortExtent = 16;
 
 const Instruction *findBlockInstruction(const GpuRanking &r) {
   // Both operands pass through shared memory as they are stored.
-  if (!r.isTileable() || r.layoutOf(0).stored != r.layoutOf(1).stored)
+  if (!r.isTileable() || r.layoutOf(0).element != r.layoutOf(1).element)
     return nullptr;
   return r.findInstruction(r.gpu, [&](const Instruction &row) {
     return (r.allowsTf32 || !row.rounds) &&
-           (row.depth == 1 || row.left == abiType(r.layoutOf(0).stored));
+           (row.depth == 1 || row.left == abiType(r.layoutOf(0).element));
   });
 }
 
@@ -33,7 +33,7 @@ void offerBlock(GpuRanking &r, const Instruction &instruction,
                 int64_t leastColumns, int64_t lanes,
                 function_ref<ScheduleAttr(BlockAttr)> wrap) {
   const Matrices &m = r.matrices;
-  int64_t slice = Gpu::SliceBytes / byteWidth(r.layoutOf(0).stored);
+  int64_t slice = Gpu::SliceBytes / byteWidth(r.layoutOf(0).element);
   int64_t rows = Large, columns = Large, outputs = r.sizes.of(m.columns);
   auto blocksAt = [&](const Sizes &sizes) {
     return sizes.of(m.productAxes) *

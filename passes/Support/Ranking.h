@@ -44,7 +44,8 @@ public:
   }
   /// Whether the product's rows lie a fixed distance apart in all its tensors.
   bool hasEvenRows() const {
-    return matrices.isExplicit && pixelAxis(&layoutOf(0));
+    return matrices.isExplicit && !layoutOf(0).pixels &&
+           pixelAxis(&layoutOf(0));
   }
   /// The first instruction of `processor` that takes the product's types and
   /// passes `test`, or `f32` for a kernel that converts them `toFloats`. Null

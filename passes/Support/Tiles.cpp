@@ -77,8 +77,9 @@ int64_t TileWork::joinedTaps(const Instruction &instruction) const {
 
 void TileWork::offer(Wrap wrap, bool narrow) const {
   const Matrices &m = ranking.matrices;
+  const Strided &source = ranking.layoutOf(0);
   bool hasAdjacentChannels =
-      ranking.layoutOf(0).strides.back() == 1 || m.channels() == 1;
+      (source.strides.back() == 1 && !source.pixels) || m.channels() == 1;
   if (narrow && (!hasAdjacentChannels || product(m.batch) != 1 ||
                  !isStatic({m.channels(), m.columns})))
     return;

@@ -42,6 +42,9 @@ public:
       return words.size() - jsonMessages == 2
                  ? ""
                  : "--describe takes only a model and --messages=json";
+    if (options.gradientOrder &&
+        (!options.images.empty() || !options.states.empty()))
+      return "--grad does not go with --image or --state";
     options.import.weightsAreInputs = options.gradientOrder > 0;
     bool onlyChecks =
         explain || wantsVerify || !options.requiredFusions.empty();
@@ -193,6 +196,16 @@ private:
            constantFiles[input] = file;
            return !input.empty() && !file.empty();
          }},
+        {"--image",
+         "NAME=FORMAT[,model=bgr][,mean=M][,std=S], where FORMAT is gray, rgb, "
+         "bgr, rgba or bgra, M and S are a number or R:G:B, and S is not 0",
+         [&](StringRef text) { return parseImage(text); }},
+        {"--state", "INPUT=OUTPUT",
+         [&](StringRef text) {
+           auto [input, output] = text.rsplit('=');
+           options.states.push_back({input.str(), output.str()});
+           return !input.empty() && !output.empty();
+         }},
         {"-i", "FILE.npy or INPUT=FILE.npy",
          [&](StringRef text) {
            return !inputFiles.emplace_back(splitNamedFile(text)).second.empty();
@@ -297,6 +310,42 @@ private:
         extents.emplace_back(entry.str());
     }
     return !input.empty();
+  }
+
+  /// From the end too: each setting follows a comma.
+  bool parseImage(StringRef value) {
+    ImageOptions image;
+    for (bool isValid = true; isValid; value = value.rsplit(',').first) {
+      auto [key, setting] = value.rsplit(',').second.split('=');
+      if (key == "mean") {
+        isValid = parseColours(setting, image.means);
+      } else if (key == "std") {
+        isValid = parseColours(setting, image.deviations) &&
+                  llvm::all_of(image.deviations,
+                               [](float x) { return std::isnormal(x); });
+      } else if (key == "model") {
+        image.modelIsBgr = setting == "bgr";
+        isValid = image.modelIsBgr || setting == "rgb";
+      } else {
+        auto [name, format] = value.rsplit('=');
+        image.format = format;
+        options.images[name.str()] = image;
+        return !name.empty() && llvm::is_contained(image.Formats, format);
+      }
+    }
+    return false;
+  }
+
+  /// One number for all, or `R:G:B`.
+  static bool parseColours(StringRef text, std::array<float, 3> &numbers) {
+    SmallVector<StringRef, 3> parts(llvm::split(text, ':'));
+    if (parts.size() == 1)
+      parts.assign(numbers.size(), text);
+    return parts.size() == numbers.size() &&
+           llvm::all_of(llvm::seq(parts.size()), [&](size_t i) {
+             return !parts[i].empty() && llvm::to_float(parts[i], numbers[i]) &&
+                    std::isfinite(numbers[i]);
+           });
   }
 
   static bool parseDim(StringRef value, std::map<std::string, int64_t> &sizes) {

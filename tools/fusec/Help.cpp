@@ -36,6 +36,14 @@ Reading the model:
                        weights become inputs
   --op JSON            compile one call of fusec.ops instead of a model
 
+Frames and streams (each may be repeated):
+  --image NAME=FORMAT[,model=bgr][,mean=M][,std=S]
+                       make that input or output uint8 [N,H,W,C], as gray, rgb,
+                       bgr, rgba or bgra. The model sees (pixel - M) / S in RGB
+                       order; M and S are a number or R:G:B (default: 0, 255)
+  --state INPUT=OUTPUT
+                       have the context feed that output back, from zeros
+
 What runs the model (the library picks the best of each list when it is loaded):
   --target LIST        cpu (default), cuda, or cpu,cuda
   --triple TRIPLE      the system (default: this one). Its files have the names

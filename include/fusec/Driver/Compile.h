@@ -11,6 +11,23 @@ namespace fusec {
 /// written.
 enum class Stage : uint8_t { Graph, Fused, Loops, Llvm, Asm, Ptx, Artifact };
 
+/// An input or output that becomes `uint8` [N,H,W,C].
+struct ImageOptions {
+  static constexpr StringLiteral Formats[] = {"gray", "rgb", "bgr", "rgba",
+                                              "bgra"};
+  /// One of those.
+  std::string format;
+  /// Whether the model's own channels start with blue.
+  bool modelIsBgr = false;
+  /// The model sees (pixel - mean) / deviation. Both are for red, green, blue.
+  std::array<float, 3> means{0, 0, 0}, deviations{255, 255, 255};
+};
+
+/// The names of an input, and of the output that the next run takes for it.
+struct StateOptions {
+  std::string input, output;
+};
+
 struct CompileOptions {
   /// The ONNX file.
   std::string model;
@@ -27,6 +44,9 @@ struct CompileOptions {
   /// Store the weights as the model has them, and pack them at load.
   bool isSmall = false;
   ImportOptions import;
+  /// By name. Neither goes with gradients.
+  std::map<std::string, ImageOptions> images;
+  std::vector<StateOptions> states;
   /// How many times `fc-gradient` is applied to the graph.
   int gradientOrder = 0;
   PipelineOptions pipeline;

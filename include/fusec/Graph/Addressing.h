@@ -15,10 +15,10 @@ Shape stridesOf(ArrayRef<Dim> shape);
 struct Strided {
   /// All of `tensor`, which is buffer number `buffer`.
   Strided(Value tensor, unsigned buffer);
-  /// The result of `op`, a view, convert or unpack that reads this. Packed
-  /// weights are seen as packed.
+  /// The result of `op`, a view, convert, decode or unpack that reads this.
+  /// Packed weights are seen as packed.
   Strided after(Operation *op) const;
-  /// The source of `op`, a view or convert that writes this.
+  /// The source of `op`, a view, convert or encode that writes this.
   Strided before(Operation *op) const;
 
   /// Whether going past the end of `inner`, which has `extent` positions, is
@@ -43,6 +43,19 @@ struct Strided {
   SmallVector<Bound, 2> bounds;
   /// What lies outside the bounds.
   TypedAttr fill;
+
+  /// Null unless the buffer is an image.
+  PixelsAttr pixels;
+  /// Position `i` of `axis` is in that image's channel `start + step*i`.
+  struct Channel {
+    size_t axis = 0;
+    Dim start;
+    int64_t step = 0;
+  } channel;
+
+private:
+  /// `floats`, as they lie in `image`, which this is all of.
+  Strided within(Value image, PixelsAttr format, Value floats) const;
 };
 
 /// Several of a tensor's axes that run on into each other, as one loop.

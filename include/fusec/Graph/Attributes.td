@@ -77,6 +77,22 @@ def Fc_PackingAttr : Fc_Struct<"Packing", "packing"> {
   }];
 }
 
+def Fc_PixelsAttr : Fc_Struct<"Pixels", "pixels"> {
+  let summary = "How an image, `ui8` [N, H, W, bytes], stands for a tensor of floats";
+  let description = [{
+    Those are [N, H, W, C], or if `planar` [N, C, H, W], with one of `means` and
+    of `deviations` for each channel. A byte stands for `(byte - mean) / deviation`.
+
+    The `format` names a pixel's bytes. The channels are its colours in that
+    order, or `reversed`. A lone channel stands for all colours, and `gray` for
+    all channels. In memory, the rows start the one extent in `pitch` apart.
+  }];
+  let parameters = (ins StringRefParameter<>:$format, Fc_Flag:$reversed, Fc_Flag:$planar,
+                        "::mlir::DenseF32ArrayAttr":$means,
+                        "::mlir::DenseF32ArrayAttr":$deviations,
+                        "::fusec::DimsAttr":$pitch);
+}
+
 def Fc_SharingAttr : Fc_Struct<"Sharing", "sharing"> {
   let summary = "Into how many parts a CPU's threads cut a kernel";
   let description = [{

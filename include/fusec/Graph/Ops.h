@@ -109,6 +109,8 @@ namespace fusec {
 constexpr llvm::StringLiteral ModelName = "main";
 /// On a model's arguments and results: the name that its user knows.
 constexpr llvm::StringLiteral NameAttrName = "fc.name";
+/// On the last of both: each run passes these results on to those arguments.
+constexpr llvm::StringLiteral StateAttrName = "fc.state";
 /// On an op that computes: the numbers of the results that may be rounded.
 constexpr llvm::StringLiteral RoundableAttrName = "fc.roundable";
 

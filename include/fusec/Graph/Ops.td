@@ -270,7 +270,8 @@ def Fc_FusedOp : Fc_RegionOp<"fused", [Fc_WriterOp]> {
     Its other ops cost no pass over memory. An argument may be read through a
     `convert` and then a `view`, or through an `unpack`. A result may be written
     through a `convert` and then a `view`, which transposes, or pads for a
-    `merge`. Only maps read padding.
+    `merge`. Only maps read padding. An image is read through a `decode` and then
+    a `view`, and written through a `view` and then an `encode`.
 
     With `updates`, the first result takes the memory of that input.
   }];
@@ -319,6 +320,26 @@ def Fc_GroupOp : Fc_Op<"group"> {
 def Fc_ConvertOp : Fc_TensorOp<"convert"> {
   let summary = "Rounds or widens the floats that a kernel writes or reads";
   let arguments = (ins RankedTensorOf<[AnyFloat]>:$source);
+}
+
+def Fc_DecodeOp : Fc_TensorOp<"decode"> {
+  let summary = "The floats that an image stands for";
+  let description = [{
+    They may be reshaped in any way that joins no two of their axes. The
+    arithmetic is that of `f32`.
+  }];
+  let arguments = (ins 4DTensorOf<[UI8]>:$source, Fc_PixelsAttr:$pixels);
+  let results = (outs RankedTensorOf<[AnyFloat]>:$result);
+}
+
+def Fc_EncodeOp : Fc_TensorOp<"encode"> {
+  let summary = "The inverse of `fc.decode`, rounded to even and saturated";
+  let description = [{
+    NaN gives 0, and alpha is 255. Outside a kernel, it is part of the model's
+    end: only others of its kind follow it.
+  }];
+  let arguments = (ins RankedTensorOf<[AnyFloat]>:$source, Fc_PixelsAttr:$pixels);
+  let results = (outs 4DTensorOf<[UI8]>:$result);
 }
 
 def Fc_MergeOp : Fc_TensorOp<"merge"> {

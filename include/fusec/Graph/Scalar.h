@@ -50,6 +50,10 @@ private:
   double literal = 0;
 };
 
+/// Adding this rounds a small `f32` to a whole number, which the low bits then
+/// hold. Not every processor has an instruction for either.
+constexpr double Rounder = 0x1.8p23;
+
 /// The type to compute on: the same for floats, and f64 for the others.
 Type realType(Type element);
 

@@ -197,6 +197,16 @@ def LowerPrecisionPass : ModelPass<"fc-lower-precision"> {
   ];
 }
 
+def FuseImagesPass : ModelPass<"fc-fuse-images"> {
+  let summary = "Have kernels convert the pixels that they read and write";
+  let description = [{
+    Each kernel that reads an `fc.decode` gets one of its own, and an `fc.encode`
+    moves into the kernel that computes its floats. A copy converts instead for a
+    matrix product, a scatter, scan or sort, control flow, a reshape that joins
+    axes, and an output whose floats are also read elsewhere.
+  }];
+}
+
 def FlushWeightsPass : ModelPass<"fc-flush-weights"> {
   let summary = "Replace subnormal `f32` constants by zero";
   let description = [{

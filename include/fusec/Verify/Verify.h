@@ -19,7 +19,7 @@ struct VerifyOptions {
 /// Checks each variant that this machine can run, and warns of the others.
 /// Returns a few lines on what agreed. The error for a mismatch names the first
 /// kernel, or else the pass, that is at fault.
-llvm::Expected<std::string> verifyModel(const CompileOptions &options,
+llvm::Expected<std::string> verifyModel(CompileOptions options,
                                         const VerifyOptions &settings);
 
 } // namespace fusec

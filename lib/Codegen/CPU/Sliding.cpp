@@ -123,6 +123,10 @@ private:
     for (auto [a, k] : llvm::enumerate(tap))
       from[a + 1] = e.tapAt(window[a], from[a + 1], k) / window[a].spread;
     const Access &input = kernel.operand(0);
+    if (input.pixels) {
+      from.end()[-2] = from.end()[-2] + pixelsOn;
+      return e.convert(input.load({from, at.lanes}), sumType);
+    }
     Pointer first = input.at(from);
     return loadFactors(
         e, sumType, first + e.index(input.stride(window.size()) * pixelsOn),

@@ -67,6 +67,28 @@ int64_t lanesOf(Type type, int64_t lanes) {
   return type.isFloat() ? lanes : lanes * 4 / byteWidth(type);
 }
 
+/// Fills the positions of `axis` that the source lacks, and returns the others.
+/// `type` is that of the source's elements.
+std::pair<Index, Index> pad(Emitter &e, const StagedAxis &axis, Pointer to,
+                            Type type, int64_t lanes, Pointer zero = {}) {
+  bool hasBytes = type.isInteger(8);
+  Index stride = e.index(axis.stride);
+  auto clear = [&](Index first, Index count) {
+    Pointer start = to + first * stride;
+    coverRun(e, count * stride, hasBytes ? lanesOf(to.element, lanes) : lanes,
+             hasBytes, [&](Index at, Lanes active) {
+               e.store(paddingFactors(e, to.element, type, zero, active.width),
+                       start + at, active);
+             });
+  };
+  auto [begin, end] = axis.present();
+  if (!axis.isWhole) {
+    clear(0, begin);
+    clear(end, axis.extent - end);
+  }
+  return {begin, end};
+}
+
 /// Interleaves a few planes of `count` elements each.
 void stagePlanes(Emitter &e, const Matrix &from, Index count, int64_t planes,
                  Pointer to, int64_t lanes, Pointer zero) {
@@ -147,20 +169,7 @@ void stage(Emitter &e, ArrayRef<StagedAxis> axes, Pointer to, Pointer from,
   bool hasBytes = from.element.isInteger(8);
   const StagedAxis &axis = axes.front();
   Index stride = e.index(axis.stride);
-  auto clear = [&](Index first, Index count) {
-    Pointer start = to + first * stride;
-    coverRun(e, count * stride, hasBytes ? lanesOf(to.element, lanes) : lanes,
-             hasBytes, [&](Index at, Lanes active) {
-               e.store(paddingFactors(e, to.element, from.element, zero,
-                                      active.width),
-                       start + at, active);
-             });
-  };
-  auto [begin, end] = axis.present();
-  if (!axis.isWhole) {
-    clear(0, begin);
-    clear(end, axis.extent - end);
-  }
+  auto [begin, end] = pad(e, axis, to, from.element, lanes, zero);
   to = to + begin * stride;
   from = from + (axis.first + begin * axis.step) * e.index(axis.sourceStride);
   Dim sourceStep = axis.sourceStride * axis.step;
@@ -189,6 +198,29 @@ void stage(Emitter &e, ArrayRef<StagedAxis> axes, Pointer to, Pointer from,
     stage(e, axes.drop_front(), next, from + i * e.index(sourceStep), lanes,
           zero);
   });
+}
+
+void stage(Emitter &e, ArrayRef<StagedAxis> axes, Pointer to, int64_t lanes,
+           function_ref<Value(const Indices &, Lanes)> load,
+           const Indices &outer) {
+  const StagedAxis &axis = axes.front();
+  auto [begin, end] = pad(e, axis, to, to.element, lanes);
+  auto sourceOf = [&](Index i) {
+    Indices at = outer;
+    at.push_back(axis.first + i * axis.step);
+    return at;
+  };
+  if (axes.size() > 1)
+    return e.loop(begin, end, [&](Index i) {
+      Pointer next = to + i * e.index(axis.stride);
+      stage(e, axes.drop_front(), next, lanes, load, sourceOf(i));
+    });
+  coverRun(e, end - begin, lanes, /*hasBytes=*/true,
+           [&](Index i, Lanes active) {
+             i = begin + i;
+             Value value = e.convert(load(sourceOf(i), active), to.element);
+             e.store(value, to + i, active);
+           });
 }
 
 } // namespace fusec::codegen

@@ -47,4 +47,10 @@ struct StagedAxis {
 void stage(Emitter &e, ArrayRef<StagedAxis> axes, Pointer to, Pointer from,
            int64_t lanes, Pointer zero = {});
 
+/// The same for a source that only `load` can read. That takes its positions
+/// along `axes`, and has its lanes along the last.
+void stage(Emitter &e, ArrayRef<StagedAxis> axes, Pointer to, int64_t lanes,
+           function_ref<Value(const Indices &, Lanes)> load,
+           const Indices &outer = {});
+
 } // namespace fusec::codegen

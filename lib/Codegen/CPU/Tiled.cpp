@@ -82,11 +82,14 @@ public:
 
 private:
   /// Channels stay behind the pixels, unless the source keeps them apart: then
-  /// copying is faster if the stage does too. But a step reads neighbours.
+  /// copying is faster if the stage does too, as is converting an image. But a
+  /// step reads neighbours.
   void layOutStage() {
     size_t last = source.size() - 1;
     stageOrder = llvm::to_vector(llvm::seq<size_t>(1, source.size()));
-    if (step == 1 && last > 2 && strides[last] != 1 && strides[last - 1] == 1)
+    if (step == 1 && last > 2 &&
+        (kernel.operand(0).pixels ||
+         (strides[last] != 1 && strides[last - 1] == 1)))
       std::rotate(stageOrder.begin() + 1, stageOrder.end() - 1,
                   stageOrder.end());
     Dim stride = 1;
@@ -174,8 +177,18 @@ private:
     }
     box[0].extent = axes[0].span(to - from);
     box[0].first = box[0].first + from * axes[0].stride;
-    stage(e, box, destination, input.at(image), schedule.getTile().getLanes(),
-          kernel.zeroPoint());
+    auto decode = [&](const Indices &staged, Lanes lanes) {
+      Position at{Indices(source.size(), image), lanes,
+                  source.size() - 1 - stageOrder.back()};
+      for (auto [axis, coordinate] : llvm::zip(stageOrder, staged))
+        at.coordinates[axis] = coordinate;
+      return input.load(at);
+    };
+    int64_t lanes = schedule.getTile().getLanes();
+    if (input.pixels)
+      stage(e, box, destination, lanes, decode);
+    else
+      stage(e, box, destination, input.at(image), lanes, kernel.zeroPoint());
     return box[0].extent * e.index(strides[1]);
   }
 

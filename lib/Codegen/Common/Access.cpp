@@ -41,8 +41,12 @@ Pointer Access::locate(const Position &position) const {
 }
 
 Value Access::load(const Position &position) const {
-  if (!bounds.empty())
-    return loadPadded(position);
+  return bounds.empty() ? loadInside(position) : loadPadded(position);
+}
+
+Value Access::loadInside(const Position &position) const {
+  if (pixels)
+    return decode(position);
   Pointer from = locate(position);
   return e->loadAs(element, from, position.lanes, laneStride(position));
 }
@@ -80,7 +84,9 @@ Value Access::loadPadded(const Position &position) const {
     Value scalar = e->choose(
         wanted,
         [&] {
-          return e->loadAs(element, from + lane * e->index(strides[axis]));
+          Indices one = coordinates;
+          one[axis] = one[axis] + lane;
+          return loadInside({one, {}});
         },
         e->constant(fill));
     filled = lanes.width == 1
@@ -91,6 +97,8 @@ Value Access::loadPadded(const Position &position) const {
 }
 
 void Access::store(Value value, const Position &position) const {
+  if (pixels)
+    return encode(value, position);
   value = e->convert(value, base.element);
   e->store(value, locate(position), position.lanes, laneStride(position));
 }

@@ -34,7 +34,12 @@ public:
   Index laneStride(const Position &position) const;
 
 private:
+  /// For a position that has no lane in the padding.
+  Value loadInside(const Position &position) const;
   Value loadPadded(const Position &position) const;
+  /// In an image.
+  Value decode(const Position &position) const;
+  void encode(Value value, const Position &position) const;
 
   Emitter *e;
   Pointer base;

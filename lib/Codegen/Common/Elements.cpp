@@ -161,6 +161,8 @@ private:
   Value load(unsigned operand, const Indices &from, Lanes active) {
     const Access &input = kernel.operand(operand);
     Position position{from, active};
+    if (input.pixels)
+      return e.convert(input.load(position), kernel.sumType());
     Pointer first = input.locate(position);
     Index stride = input.laneStride(position);
     if (operand == 0 && isa<ProductOp>(kernel.anchor))

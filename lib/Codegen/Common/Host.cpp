@@ -2,6 +2,7 @@
 
 #include "Scalars.h"
 
+#include "fusec/Graph/Pixels.h"
 #include "fusec/abi.h"
 
 #include "mlir/Dialect/SCF/IR/SCF.h"
@@ -18,6 +19,7 @@ HostEmitter::HostEmitter(func::FuncOp model, WeightTable &weights)
   program.host = ModuleOp::create(UnknownLoc::get(context));
   pointer = LLVM::LLVMPointerType::get(context);
   integer = IntegerType::get(context, 64);
+  symbols.append(pitchesOf(model));
   for (DeriveOp derive : model.getOps<DeriveOp>())
     symbols.push_back(derive.getSymbol());
   for (func::FuncOp function : functionsOf(model))
@@ -66,13 +68,14 @@ void HostEmitter::needScratch(FusedOp kernel, Dim bytes) {
   }
 }
 
-Pointer HostEmitter::completeSymbols(Emitter &e, Value given) {
+Pointer HostEmitter::completeSymbols(Emitter &e, Value given, bool hasPitches) {
   Pointer table = e.pointer(given, integer);
-  int64_t count = std::ssize(symbolsOf(model));
+  int64_t sizes = std::ssize(symbolsOf(model));
+  int64_t count = sizes + std::ssize(pitchesOf(model));
   if (int64_t all = std::ssize(symbols) + program.blockCount; all > count) {
     Pointer copy = e.pointer(
         LLVM::AllocaOp::create(e, pointer, integer, e.value(all)), integer);
-    for (int64_t index : llvm::seq(count))
+    for (int64_t index : llvm::seq(hasPitches ? count : sizes))
       e.store(e.load(table + index), copy + index);
     table = copy;
   }
@@ -96,7 +99,7 @@ void HostEmitter::emitPrepare() {
   Emitter e(*program.host, Program::Prepare,
             {pointer, integer, pointer, pointer}, pointer);
   e.leaveUnoptimized();
-  completeSymbols(e, e.argument(0));
+  completeSymbols(e, e.argument(0), /*hasPitches=*/false);
   e.watchOverflow();
   Value refusal = LLVM::ZeroOp::create(e, pointer);
   auto refuse = [&](Index condition, StringRef message) {

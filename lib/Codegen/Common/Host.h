@@ -47,8 +47,8 @@ protected:
 
   func::FuncOp model;
   Program program;
-  /// The inputs', then those derived from them, then those that a run sets,
-  /// and last a Turn's.
+  /// The inputs', the images' pitches, those derived from the inputs', those
+  /// that a run sets, and last a Turn's.
   SmallVector<StringRef> symbols;
   Type pointer, integer;
   /// Refuses sizes at which the margin is negative.
@@ -71,7 +71,8 @@ private:
   void planBlocks();
   /// The symbols at `given`, with room after them for the others and then for
   /// the blocks' addresses. It computes the derived ones, and binds them all.
-  Pointer completeSymbols(Emitter &e, Value given);
+  /// Only a run is given the pitches.
+  Pointer completeSymbols(Emitter &e, Value given, bool hasPitches = true);
   Index scratchCopies(Emitter &e);
   /// What each block has of a workspace and of outputs that are at their
   /// bounds.

@@ -15,6 +15,11 @@ MatrixIndexer::MatrixIndexer(const Kernel &kernel, const Matrices &matrices,
           axes.emplace_back(axis, kernel.domain[a + 1]).spread() > 1;
 }
 
+Element MatrixIndexer::left(const Indices &at, Index exists) const {
+  const Access &input = kernel.operand(0);
+  return {input.at(at), exists, input.pixels ? at : Indices()};
+}
+
 Element MatrixIndexer::pixel(Index row, Index k) const {
   Index exists = row < e.index(matrices.rows());
   exists = exists & (k < e.index(matrices.depth()));
@@ -25,7 +30,7 @@ Element MatrixIndexer::pixel(Index row, Index k) const {
   if (axes.empty()) {
     at.insert(at.begin(), outer.begin(), outer.end());
     at.push_back(tap.back());
-    return {kernel.operand(0).at(at), exists};
+    return left(at, exists);
   }
 
   Window window = cast<ConvOp>(kernel.anchor).getWindow();
@@ -41,7 +46,7 @@ Element MatrixIndexer::pixel(Index row, Index k) const {
         exists = exists & test;
   }
   at.push_back(outer[0] * e.index(matrices.depthAxes.back()) + tap.back());
-  return {kernel.operand(0).at(at), exists};
+  return left(at, exists);
 }
 
 /// What a correlation's `tap`, which ends with a channel, meets at `pixel`.
@@ -54,7 +59,7 @@ Element MatrixIndexer::tapped(Indices tap, Indices pixel, Index exists) const {
         exists = exists & test;
   }
   pixel.push_back(outer[0] * e.index(matrices.rowAxes.back()) + tap.back());
-  return {kernel.operand(0).at(pixel), exists};
+  return left(pixel, exists);
 }
 
 Element MatrixIndexer::weight(Index column, Index k) const {
@@ -91,8 +96,8 @@ Element MatrixIndexer::weight(Index column, Index k) const {
 
 bool MatrixIndexer::pixelsAreVectors(int64_t width) const {
   Dim channels = matrices.depthAxes.back();
-  return !correlation && isMultiple(channels, width) &&
-         kernel.operand(0).alignsVectors(width);
+  return !correlation && !kernel.operand(0).pixels &&
+         isMultiple(channels, width) && kernel.operand(0).alignsVectors(width);
 }
 
 bool MatrixIndexer::weightsAreVectors(int64_t width) const {

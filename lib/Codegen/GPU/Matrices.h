@@ -11,6 +11,8 @@ namespace fusec::codegen {
 struct Element {
   Pointer address;
   Index exists;
+  /// Its position, if it has to be decoded from the left operand's image.
+  Indices inImage;
 };
 
 /// Finds the elements of one of the products.
@@ -32,6 +34,7 @@ public:
   std::pair<Indices, Index> result(Index row, Index column) const;
 
 private:
+  Element left(const Indices &at, Index exists) const;
   Element tapped(Indices tap, Indices pixel, Index exists) const;
 
   const Kernel &kernel;

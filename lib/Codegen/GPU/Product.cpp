@@ -63,7 +63,7 @@ public:
              ceilDiv(matrices.columns, tile.getColumns())},
         place(delinearize(self.block, e.indices(grid))),
         indexer(kernel, matrices, place[1]), multiplier(multiplier),
-        element(kernel.operand(0).stored), threads(tile.getThreads()),
+        element(kernel.operand(0).element), threads(tile.getThreads()),
         chunkLength(Gpu::VectorBytes / byteWidth(element)),
         sliceLength(chunkLength * ChunksPerRow), stages(tile.getStages()),
         shared(allocateShared()) {}
@@ -151,7 +151,8 @@ private:
           Pointer destination = to.chunk(row, chunk);
           Value held = fetchChunk(destination, asVectors, [&](int64_t lane) {
             Element found = find(row, k + lane);
-            return Element{found.address, found.exists & wanted};
+            found.exists = found.exists & wanted;
+            return found;
           });
           if (held && isNeeded.isConstant())
             pending.emplace_back(held, destination);
@@ -183,9 +184,12 @@ private:
       return e.vectorOf(
           llvm::map_to_vector(llvm::seq(chunkLength), [&](int64_t lane) {
             Element from = find(lane);
-            return e.choose(
-                from.exists, [&] { return e.load(from.address); },
-                e.zero(element, 1));
+            auto load = [&] {
+              return from.inImage.empty()
+                         ? e.load(from.address)
+                         : kernel.operand(0).load({from.inImage, {}});
+            };
+            return e.choose(from.exists, load, e.zero(element, 1));
           }));
     // A chunk that does not exist becomes zeros, but still needs a real
     // address.

@@ -3,6 +3,7 @@
 #include "Emitters.h"
 
 #include "fusec/Graph/Dispatch.h"
+#include "fusec/Graph/Pixels.h"
 
 #include "mlir/Dialect/LLVMIR/NVVMDialect.h"
 
@@ -28,6 +29,16 @@ SmallVector<Count> countsOf(FusedOp kernel, const Bounds &bounds) {
   for (Value x : tensorsOf(kernel))
     counts.push_back({product(shapeOf(x)), tensorOf(x)});
   kernel->walk([&](Operation *op) {
+    auto spans = [&](Value image, PixelsAttr pixels) {
+      Shape shape = shapeOf(image);
+      counts.push_back({shape[0] * shape[1] * pixels.getPitch().getValue()[0],
+                        "an image of " + toString(shape) + " with its pitch",
+                        "bytes"});
+    };
+    if (auto decode = dyn_cast<DecodeOp>(op))
+      spans(decode.getSource(), decode.getPixels());
+    if (auto encode = dyn_cast<EncodeOp>(op))
+      spans(encode, encode.getPixels());
     if (auto view = dyn_cast<ViewOp>(op))
       for (Dim extent : shapeOf(view))
         counts.push_back({extent, tensorOf(view)});
@@ -64,6 +75,10 @@ public:
 
   /// Fails on what never fits a GPU, and guards against what may not.
   llvm::Error checkLimits() {
+    SmallVector<StringRef> pitches = pitchesOf(model);
+    auto isPitch = [&](StringRef name) {
+      return llvm::is_contained(pitches, name);
+    };
     for (FusedOp kernel : kernelsOf(model)) {
       Bounds bounds(kernel->getParentOfType<func::FuncOp>());
       std::string nodes = describeNodes(kernel.getLoc());
@@ -80,7 +95,9 @@ public:
             list.emplace_back(margin, message);
         };
         if (!provablyAtMost(bounds.largest(count.value), MostElements))
-          bounds.varies(margin) ? add(kernelGuards[kernel]) : add(guards);
+          bounds.varies(margin) || mentions(margin, isPitch)
+              ? add(kernelGuards[kernel])
+              : add(guards);
       }
     }
     return llvm::Error::success();
