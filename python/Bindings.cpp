@@ -1,5 +1,6 @@
 // fusec._runtime: the C API on NumPy arrays and DLPack tensors. _runtime.pyi
 // states its contract.
+#include "Supervisor.h"
 #include "fusec/runtime.h"
 #include "runtime/DeviceName.h"
 
@@ -8,6 +9,7 @@
 #include <cstring>
 #include <deque>
 #include <fcntl.h>
+#include <map>
 #include <memory>
 #include <nanobind/nanobind.h>
 #include <nanobind/ndarray.h>
@@ -15,12 +17,14 @@
 #include <nanobind/stl/vector.h>
 #include <optional>
 #include <span>
+#include <string>
 #include <sys/mman.h>
 #include <unistd.h>
 #include <utility>
 #include <vector>
 
 namespace nb = nanobind;
+using fusec::python::Supervisor;
 
 namespace {
 
@@ -34,17 +38,33 @@ nb::str decode(const char *text) {
   return nb::steal<nb::str>(result);
 }
 
-void check(FusecStatus status, const FusecError &error) {
-  if (status == FUSEC_OK)
-    return;
-  const char *name = "Error";
-  if (status == FUSEC_BAD_INPUT)
-    name = "InputError";
-  if (status == FUSEC_NO_DEVICE)
-    name = "NoDeviceError";
-  nb::object type = nb::module_::import_("fusec._errors").attr(name);
-  PyErr_SetObject(type.ptr(), decode(error.message).ptr());
+[[noreturn]] void fail(const char *exception, const char *message) {
+  nb::object type = nb::module_::import_("fusec._errors").attr(exception);
+  PyErr_SetObject(type.ptr(), decode(message).ptr());
   throw nb::python_error();
+}
+
+void check(FusecStatus status, const FusecError &error) {
+  if (status != FUSEC_OK)
+    fail(status == FUSEC_BAD_INPUT   ? "InputError"
+         : status == FUSEC_NO_DEVICE ? "NoDeviceError"
+                                     : "Error",
+         error.message);
+}
+
+/// For a call whose arguments are the user's.
+void checkInput(FusecStatus status, const FusecError &error) {
+  check(status == FUSEC_BAD_ARGUMENT ? FUSEC_BAD_INPUT : status, error);
+}
+
+/// Whether a struct of the ABI is recent enough to have the field at `offset`.
+template <typename Struct> bool has(const Struct &value, size_t offset) {
+  return std::cmp_greater(value.struct_size, offset);
+}
+
+const char *pixelFormat(const FusecTensorInfo &info) {
+  return has(info, offsetof(FusecTensorInfo, pixel_format)) ? info.pixel_format
+                                                            : nullptr;
 }
 
 nb::tuple tupleOf(const int64_t *values, size_t count) {
@@ -64,8 +84,10 @@ nb::list describe(const FusecTensorInfo *const *tensors, int64_t count) {
       else
         shape.append(info->dims[axis]);
     }
-    result.append(
-        nb::make_tuple(decode(info->name), fusec_type_name(info->type), shape));
+    const char *format = pixelFormat(*info);
+    result.append(nb::make_tuple(decode(info->name),
+                                 fusec_type_name(info->type), shape,
+                                 format ? nb::cast(format) : nb::none()));
   }
   return result;
 }
@@ -183,12 +205,16 @@ struct Model {
   nb::list outputs() const {
     return describe(artifact().outputs, artifact().output_count);
   }
+  nb::list states() const {
+    return has(artifact(), offsetof(FusecArtifact, states))
+               ? describe(artifact().states, artifact().state_count)
+               : nb::list();
+  }
   nb::bytes library() const { return file.copy(); }
   /// False also for an artifact that is too old to say.
   bool hasKnownSizes() const {
     const FusecVariant &variant = *artifact().variants[0];
-    return std::cmp_greater(variant.struct_size,
-                            offsetof(FusecVariant, block_count)) &&
+    return has(variant, offsetof(FusecVariant, block_count)) &&
            variant.block_count == 0;
   }
 
@@ -214,6 +240,9 @@ public:
                                   &options);
     FusecError error;
     check(fusec_context_set_seed(handle.get(), seed, &error), error);
+    check(fusec_context_set_progress(handle.get(), Supervisor::proceed,
+                                     &supervisor, &error),
+          error);
   }
 
   nb::tuple placement() const {
@@ -235,7 +264,8 @@ public:
     return shapes;
   }
 
-  void run(const nb::list &arrays, const nb::list &places, uintptr_t stream) {
+  void run(const nb::list &arrays, const nb::list &places, uintptr_t stream,
+           nb::handle options, nb::handle progress, bool handlesSignals) {
     std::deque<Buffer> buffers;
     std::vector<FusecTensor> inputs = borrowInputs(arrays, buffers);
     if (places.size() != outputs.size())
@@ -244,25 +274,26 @@ public:
       FusecOutput &output = outputs[index] = {};
       if (places[index].is_none())
         continue;
-      FusecTensor place = borrow(places[index], *artifact.outputs[index],
-                                 PyBUF_CONTIG, buffers);
-      output.buffer = const_cast<void *>(place.data);
-      output.buffer_size = fusec_type_size(place.type);
-      for (int64_t extent : std::span(place.dims, place.rank))
-        output.buffer_size *= extent;
+      View place = borrow(places[index], *artifact.outputs[index],
+                          PyBUF_STRIDED, buffers);
+      output.buffer = const_cast<void *>(place.tensor.data);
+      output.buffer_size = place.size();
     }
 
     FusecError error;
-    FusecStatus status = [&] {
-      nb::gil_scoped_release unlocked;
-      FusecStatus failed = fusec_start(
-          handle.get(), inputs.data(), inputs.size(), outputs.data(),
-          // NOLINTNEXTLINE(performance-no-int-to-ptr)
-          outputs.size(), reinterpret_cast<void *>(stream), &error);
-      return failed ? failed : fusec_wait(handle.get(), &error);
-    }();
+    FusecStatus status =
+        supervisor.supervise(options, progress, handlesSignals, [&] {
+          FusecStatus failed = fusec_start(
+              handle.get(), inputs.data(), inputs.size(), outputs.data(),
+              // NOLINTNEXTLINE(performance-no-int-to-ptr)
+              outputs.size(), reinterpret_cast<void *>(stream), &error);
+          return failed ? failed : fusec_wait(handle.get(), &error);
+        });
+    if (status == FUSEC_CANCELLED)
+      fail("CancelledError",
+           "the run was stopped, because its options say `terminate`");
     // Such as a place that turns out too small for its output.
-    check(status == FUSEC_BAD_ARGUMENT ? FUSEC_BAD_INPUT : status, error);
+    checkInput(status, error);
   }
 
   nb::tuple shape(size_t index) const {
@@ -279,33 +310,104 @@ public:
                 static_cast<char *>(view.buf));
   }
 
+  void resetState() {
+    FusecError error;
+    check(fusec_context_reset_state(handle.get(), &error), error);
+  }
+
+  nb::bytes saveState() {
+    FusecError error;
+    size_t size = 0;
+    check(fusec_context_save_state(handle.get(), nullptr, 0, &size, &error),
+          error);
+    std::vector<char> saved(size);
+    check(fusec_context_save_state(handle.get(), saved.data(), size, &size,
+                                   &error),
+          error);
+    return nb::bytes(saved.data(), size);
+  }
+
+  void restoreState(nb::handle saved) {
+    Buffer view(saved, PyBUF_SIMPLE);
+    FusecError error;
+    checkInput(
+        fusec_context_restore_state(handle.get(), view.buf, view.len, &error),
+        error);
+  }
+
 private:
+  /// A tensor of the caller's. It has a pitch if it is an image of several
+  /// rows.
+  struct View {
+    /// From its first element to the end of its last.
+    size_t size() const {
+      const int64_t *dims = tensor.dims;
+      if (pitch)
+        return (dims[0] * dims[1] - 1) * pitch + dims[2] * dims[3];
+      size_t bytes = fusec_type_size(tensor.type);
+      for (int64_t extent : std::span(dims, tensor.rank))
+        bytes *= extent;
+      return bytes;
+    }
+
+    FusecTensor tensor;
+    size_t pitch = 0;
+  };
+
   std::vector<FusecTensor> borrowInputs(const nb::list &arrays,
-                                        std::deque<Buffer> &buffers) const {
+                                        std::deque<Buffer> &buffers) {
     if (std::cmp_not_equal(arrays.size(), artifact.input_count))
       throw nb::value_error("wrong number of inputs");
+    for (const auto &[name, pitch] : std::exchange(pitches, {}))
+      setPitch(name, 0);
     std::vector<FusecTensor> inputs(arrays.size());
     for (size_t index = 0; index < inputs.size(); ++index)
-      inputs[index] =
-          borrow(arrays[index], *artifact.inputs[index], PyBUF_ND, buffers);
+      inputs[index] = borrow(arrays[index], *artifact.inputs[index],
+                             PyBUF_STRIDED_RO, buffers)
+                          .tensor;
     return inputs;
   }
 
-  static FusecTensor borrow(nb::handle value, const FusecTensorInfo &info,
-                            int flags, std::deque<Buffer> &buffers) {
+  /// Also gives the context the pitch of an image.
+  View borrow(nb::handle value, const FusecTensorInfo &info, int flags,
+              std::deque<Buffer> &buffers) {
+    View result;
+    const int64_t *strides = nullptr; // In bytes, for an image.
     if (nb::isinstance<Tensor>(value)) {
       const auto &view = nb::inst_ptr<Tensor>(value)->view;
-      return {info.type, static_cast<int64_t>(view.ndim()), view.shape_ptr(),
-              view.data()};
+      result.tensor = {info.type, static_cast<int64_t>(view.ndim()),
+                       view.shape_ptr(), view.data()};
+      strides = view.stride_ptr();
+    } else {
+      Buffer &view = buffers.emplace_back(value, flags);
+      if (static_cast<size_t>(view.itemsize) != fusec_type_size(info.type))
+        throw nb::type_error("wrong element size");
+      result.tensor = {info.type, view.ndim, view.shape, view.buf};
+      strides = view.strides;
     }
-    Buffer &view = buffers.emplace_back(value, flags);
-    if (static_cast<size_t>(view.itemsize) != fusec_type_size(info.type))
-      throw nb::type_error("wrong element size");
-    return {info.type, view.ndim, view.shape, view.buf};
+    if (!pixelFormat(info) || result.tensor.rank != 4 || result.size() == 0)
+      return result;
+    const int64_t *dims = result.tensor.dims;
+    result.pitch = dims[1] > 1 ? strides[1] : dims[0] > 1 ? strides[0] : 0;
+    if (pitches.emplace(info.name, result.pitch).first->second != result.pitch)
+      fail("InputError", ("the images named '" + std::string(info.name) +
+                          "' need the same pitch")
+                             .c_str());
+    setPitch(info.name, result.pitch);
+    return result;
+  }
+
+  void setPitch(const std::string &name, size_t pitch) {
+    FusecError error;
+    checkInput(
+        fusec_context_set_pitch(handle.get(), name.c_str(), pitch, &error),
+        error);
   }
 
   const FusecArtifact &artifact;
-  std::vector<FusecOutput> outputs; ///< Of the last call.
+  std::vector<FusecOutput> outputs;      ///< Of the last call.
+  std::map<std::string, size_t> pitches; ///< Those that it set.
+  Supervisor supervisor;
   std::unique_ptr<FusecContext, Deleter> handle;
 };
 
@@ -345,6 +447,7 @@ NB_MODULE(_runtime, module) {
   module.def("lend", lend, nb::rv_policy::reference, nb::arg(), nb::arg(),
              nb::arg(), nb::arg(), nb::arg().none());
   module.def("prefer_huge_pages", preferHugePages);
+  module.def("terminate", Supervisor::terminate);
   nb::class_<Tensor>(module, "Tensor")
       .def(nb::init<nb::handle, bool>())
       .def("layout", &Tensor::layout);
@@ -352,6 +455,7 @@ NB_MODULE(_runtime, module) {
       .def(nb::init<const nb::bytes &>())
       .def("inputs", &Model::inputs)
       .def("outputs", &Model::outputs)
+      .def("states", &Model::states)
       .def("has_known_sizes", &Model::hasKnownSizes)
       .def("library", &Model::library);
   nb::class_<Pool>(module, "Pool", nb::is_weak_referenceable())
@@ -364,7 +468,11 @@ NB_MODULE(_runtime, module) {
            nb::keep_alive<1, 5>())
       .def("placement", &Context::placement)
       .def("infer", &Context::infer)
-      .def("run", &Context::run)
+      .def("run", &Context::run, nb::arg(), nb::arg(), nb::arg(),
+           nb::arg().none(), nb::arg().none(), nb::arg())
       .def("shape", &Context::shape)
-      .def("copy", &Context::copy);
+      .def("copy", &Context::copy)
+      .def("reset_state", &Context::resetState)
+      .def("save_state", &Context::saveState)
+      .def("restore_state", &Context::restoreState);
 }

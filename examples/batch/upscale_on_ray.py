@@ -16,6 +16,8 @@ from ray.util import ActorPool
 
 import fusec
 
+GREY = fusec.ImageFormat("gray", mean=127.5, std=127.5)  # The network's range is -1 to 1.
+
 
 class Upscaler:
     """One worker. Pictures travel as bytes, so that it needs no shared disk."""
@@ -25,23 +27,23 @@ class Upscaler:
 
     def enlarge(self, picture: bytes) -> tuple[bytes, str]:
         """The result as a PNG, and the node that made it."""
-        luma = np.asarray(Image.open(io.BytesIO(picture)).convert("L"), np.float32) / 127.5 - 1
-        (large,) = self.session.run(None, {"luma": luma[None, None]})
-        pixels = ((large[0, 0] + 1) * 127.5).round().clip(0, 255).astype(np.uint8)
+        luma = np.asarray(Image.open(io.BytesIO(picture)).convert("L"))
+        (large,) = self.session.run(None, {"luma": luma[None, :, :, None]})
         file = io.BytesIO()
-        Image.fromarray(pixels).save(file, "PNG")
+        Image.fromarray(large[0, :, :, 0]).save(file, "PNG")
         return file.getvalue(), ray.get_runtime_context().get_node_id()
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("model", help="upscaler.onnx, or a folder that it was compiled to")
+    parser.add_argument("model", type=Path, help="upscaler.onnx, or the folder it was compiled to")
     parser.add_argument("pictures", type=Path, help="a folder of PNG files")
     parser.add_argument("results", type=Path, help="the folder to write")
     args = parser.parse_args()
 
     ray.init()  # Joins the cluster at RAY_ADDRESS, or else starts one on this machine.
-    session = ray.put(fusec.InferenceSession(args.model, threads=1))
+    images = None if args.model.is_dir() else {"luma": GREY, "enlarged": GREY}
+    session = ray.put(fusec.InferenceSession(args.model, threads=1, images=images))
     worker: Any = ray.remote(num_cpus=1)(Upscaler)
     cpus = int(ray.cluster_resources()["CPU"])
     pool = ActorPool([worker.remote(session) for _ in range(cpus)])

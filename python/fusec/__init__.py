@@ -3,15 +3,17 @@
 from importlib import import_module as _import_module
 from typing import TYPE_CHECKING as _TYPE_CHECKING
 
-from ._errors import CompileError, Error, InputError, NoDeviceError
+from ._errors import CancelledError, CompileError, Error, InputError, NoDeviceError
 
 __all__ = [
+    "CancelledError",
     "CompileError",
     "Error",
     "ExecutionMode",
     "ExecutionOrder",
     "GraphOptimizationLevel",
     "IOBinding",
+    "ImageFormat",
     "InferenceSession",
     "InputError",
     "ModelMetadata",
@@ -32,6 +34,7 @@ __all__ = [
 ]
 
 if _TYPE_CHECKING:
+    from ._image import ImageFormat
     from ._options import (
         ExecutionMode,
         ExecutionOrder,
@@ -50,7 +53,7 @@ if _TYPE_CHECKING:
 else:
     # These come on first use: the NumPy operators work where the native parts can't be loaded,
     # and the command-line tools start without importing NumPy.
-    _HOMES = ("._placement", "._options", "._values", "._session")
+    _HOMES = ("._placement", "._options", "._image", "._values", "._session")
 
     def __getattr__(name: str) -> object:
         if name in __all__:

@@ -1,7 +1,8 @@
 """A compiled model on one device, with a context for each run that is under way."""
 
+import threading
 import weakref
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,16 +11,11 @@ from numpy.typing import NDArray
 from . import _runtime, _tensors
 from ._errors import Error, InputError
 from ._placement import Placement
+from ._state import State
+from ._tensors import TensorInfo
 
 # By number of threads. One ends with the last artifact that uses it.
 _shared_pools: weakref.WeakValueDictionary[int, _runtime.Pool] = weakref.WeakValueDictionary()
-
-
-class TensorInfo(NamedTuple):
-    name: str
-    type: str
-    shape: Sequence[int | str] | None
-    """None if even the number of axes is open."""
 
 
 class Request(NamedTuple):
@@ -30,6 +26,9 @@ class Request(NamedTuple):
     places: Mapping[int, object]
     """The caller's own tensors for some of those."""
     consumer: _tensors.Consumer
+    state: State | None
+    options: object | None
+    progress: Callable[[float], object] | None
 
 
 class Artifact:
@@ -44,6 +43,7 @@ class Artifact:
         self.model = model
         self.inputs = [TensorInfo(*tensor) for tensor in model.inputs()]
         self.outputs = [TensorInfo(*tensor) for tensor in model.outputs()]
+        self.states = [TensorInfo(*tensor) for tensor in model.states()]
         self._late = set() if model.has_known_sizes() else _late_outputs(self.inputs, self.outputs)
         self._threads = threads or 0  # 0 leaves the number to the runtime.
         self._pool = _shared_pool(self._threads) if shares_threads else None
@@ -51,6 +51,9 @@ class Artifact:
         # A run takes a context from here and returns it, so concurrent runs each have their own.
         self._idle = [self._new_context("cpu" if device == "reference" else device)]
         self.placement = Placement(*self._idle[0].placement())
+
+    def new_state(self) -> State | None:
+        return State(self._idle[0]) if self.states else None
 
     def run(self, request: Request) -> list[Any] | InputError:
         """The wanted outputs, or why the artifact does not take the inputs' shapes."""
@@ -64,8 +67,18 @@ class Artifact:
             except InputError as refusal:
                 return refusal
             places = [self._place(index, shape, request) for index, shape in enumerate(shapes)]
+            if request.state:
+                request.state.move_to(context)
+            handles_signals = threading.get_ident() == threading.main_thread().ident
             try:
-                context.run(request.inputs, places, request.consumer.stream)
+                context.run(
+                    request.inputs,
+                    places,
+                    request.consumer.stream,
+                    request.options,
+                    request.progress,
+                    handles_signals,
+                )
             except Error as error:
                 if not asks_for_shapes(error):
                     raise
@@ -85,18 +98,17 @@ class Artifact:
         self, index: int, shape: tuple[int, ...], request: Request
     ) -> NDArray[Any] | _runtime.Tensor | None:
         """Where the kernels write an output. A late one's `shape` is only a bound."""
-        name, kind, _ = self.outputs[index]
-        is_late = index in self._late
+        info, is_late = self.outputs[index], index in self._late
         if index in request.places:
             known = None if is_late else shape
-            return _tensors.writable(name, request.places[index], kind, known, request.consumer)
-        return None if is_late else np.empty(shape, _tensors.numpy_type(kind))
+            return _tensors.writable(info, request.places[index], known, request.consumer)
+        return None if is_late else np.empty(shape, _tensors.numpy_type(info.type))
 
     def _collect(
         self, context: _runtime.Context, index: int, place: NDArray[Any] | _runtime.Tensor | None
     ) -> NDArray[Any] | _runtime.Tensor:
         """A late output, after the run."""
-        (name, kind, _), shape = self.outputs[index], context.shape(index)
+        (name, kind, *_), shape = self.outputs[index], context.shape(index)
         if place is None:
             place = np.empty(shape, _tensors.numpy_type(kind))
             context.copy(index, place)

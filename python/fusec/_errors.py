@@ -18,3 +18,7 @@ class NoDeviceError(Error):
 
 class InputError(Error, ValueError):
     """The model does not accept a run's names, types or shapes."""
+
+
+class CancelledError(Error):
+    """`RunOptions.terminate` stopped the run, or kept it from starting."""

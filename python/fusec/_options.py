@@ -75,10 +75,17 @@ class SessionOptions(_Options):
 
 @dataclass(slots=True, kw_only=True)
 class RunOptions(_Options):
-    """Only `terminate` has an effect: while it is set, no run starts."""
+    """Only `terminate` has an effect: setting it stops the runs that have these options."""
 
     terminate: bool = False
     only_execute_path_to_fetches: bool = False
+
+    def __setattr__(self, name: str, value: object) -> None:
+        object.__setattr__(self, name, value)
+        if name == "terminate" and value:
+            from ._runtime import terminate
+
+            terminate(self)
 
     def add_run_config_entry(self, key: str, value: str, /) -> None:
         self._entries[key] = value

@@ -9,10 +9,10 @@ import re
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from ._artifact import Artifact, Request, TensorInfo, asks_for_shapes
+from ._artifact import Artifact, Request, asks_for_shapes
 from ._errors import CompileError, Error, InputError
 from ._source import Shapes
-from ._tensors import shape_of
+from ._tensors import TensorInfo, shape_of
 
 _KEPT = 16  # Artifacts and failures. The least recently used goes first.
 
@@ -20,11 +20,16 @@ _Shape = tuple[int | str, ...]
 
 
 class Recompiler:
-    def __init__(self, inputs: Sequence[TensorInfo], build: Callable[[Shapes], Artifact]) -> None:
+    def __init__(
+        self,
+        inputs: Sequence[TensorInfo],
+        states: Sequence[TensorInfo],
+        build: Callable[[Shapes], Artifact],
+    ) -> None:
         @functools.lru_cache(_KEPT)
         def attempt(shapes: tuple[_Shape, ...]) -> Artifact | CompileError:
             try:
-                return build({each.name: shape for each, shape in zip(inputs, shapes, strict=True)})
+                return build(_by_name(inputs, shapes, states))
             except CompileError as error:
                 return copy.copy(error)  # Its traceback would keep the run's tensors alive.
 
@@ -88,6 +93,18 @@ class Recompiler:
 def is_open(tensor: TensorInfo) -> bool:
     """Whether a run's shape would tell the compiler more."""
     return tensor.shape is None or any(isinstance(axis, str) for axis in tensor.shape)
+
+
+def _by_name(
+    inputs: Sequence[TensorInfo], shapes: Sequence[_Shape], states: Sequence[TensorInfo]
+) -> Shapes:
+    """The inputs' new shapes, and the states', whose symbols follow their first use in an input."""
+    named = {tensor.name: shape for tensor, shape in zip(inputs, shapes, strict=True)}
+    became: dict[int | str, int | str] = {}
+    for tensor in inputs:
+        for old, new in zip(tensor.shape or (), named[tensor.name], strict=False):
+            became.setdefault(old, new)
+    return named | {s.name: tuple(became.get(axis, axis) for axis in s.shape or ()) for s in states}
 
 
 def _fits(shape: Sequence[int], declared: Sequence[int | str] | None) -> bool:

@@ -15,9 +15,10 @@ from typing import Any, Literal, TypeVar, overload
 from numpy.typing import ArrayLike, NDArray
 
 from . import _cache, _runtime, _tensors
-from ._artifact import Artifact, Request, TensorInfo
+from ._artifact import Artifact, Request
 from ._compiler import OperatorCall, compile_model
-from ._errors import CompileError, Error, InputError
+from ._errors import CancelledError, CompileError, Error, InputError
+from ._image import ImageFormat
 from ._options import RunOptions, SessionOptions, session_seed
 from ._placement import (
     PROVIDERS,
@@ -32,21 +33,26 @@ from ._placement import (
 )
 from ._recompiler import Recompiler, is_open
 from ._source import Shapes, Source
+from ._state import State
+from ._tensors import TensorInfo
 from ._values import IOBinding, OrtValue
 
 _Tensor = TypeVar("_Tensor")
+_Progress = Callable[[float], object]
 _ProviderOptions = Sequence[Mapping[str, object]]
 
 
 @dataclass(frozen=True)
 class NodeArg:
-    """An input or output of a model."""
+    """An input, output or state of a model."""
 
     name: str
     type: str
     """As ONNX spells it, such as "tensor(float)"."""
     shape: list[int | str]
     """Each axis's extent, or the symbol or formula that gives it."""
+    pixel_format: str | None = None
+    """Only for an image, such as "rgb"."""
 
 
 @dataclass(frozen=True)
@@ -63,7 +69,10 @@ class ModelMetadata:
 
 
 class InferenceSession:
-    """A compiled model. Any number of threads may call `run` at once. A pickle holds its code."""
+    """A compiled model. A pickle holds its code.
+
+    Any number of threads may call `run` at once, unless it has state: then it is one stream.
+    """
 
     _source: Source | None = None
     _options: Any = None
@@ -83,6 +92,8 @@ class InferenceSession:
         constants: Mapping[str, ArrayLike] | None = None,
         prelu_slope: Literal["channel"] | None = None,
         precision: Literal["f32", "f16", "bf16", "tf32"] | None = None,
+        images: Mapping[str, ImageFormat | str] | None = None,
+        state: Mapping[str, str] | None = None,
         device: str | None = None,
         disabled_optimizers: object = None,
         enable_fallback: object = None,
@@ -91,11 +102,12 @@ class InferenceSession:
         """Compiles an ONNX file or its bytes, or opens a compiled folder or the library in it.
 
         `model` is another name for `path_or_bytes`. `threads` is how many threads each run uses; by
-        default, one for each CPU. `shapes`, `constants`, `prelu_slope` and `precision` are the
-        compiler's --shape, --const, --prelu-slope and --precision. `device` is "auto", "cpu",
-        "cuda", "cuda:N" or "reference"; by default FUSEC_DEVICE, or else "cpu" for ONNX and "auto"
-        for a compiled model. `providers` chooses the device in ONNX Runtime's words instead. The
-        last three keywords are ONNX Runtime's, and have no effect.
+        default, one for each CPU. `shapes`, `constants`, `prelu_slope`, `precision`, `images` and
+        `state` are the compiler's --shape, --const, --prelu-slope, --precision, --image and
+        --state. `device` is "auto", "cpu", "cuda", "cuda:N" or "reference"; by default
+        FUSEC_DEVICE, or else "cpu" for ONNX and "auto" for a compiled model. `providers` chooses
+        the device in ONNX Runtime's words instead. The last three keywords are ONNX Runtime's, and
+        have no effect.
         """
         given = model if path_or_bytes is None else path_or_bytes
         if given is None or (model is not None and path_or_bytes is not None):
@@ -120,13 +132,21 @@ class InferenceSession:
         settings = {"prelu-slope": prelu_slope, "precision": precision}
         flags = [f"--{name}={value}" for name, value in settings.items() if value]
         if isinstance(source, Path) and (source.is_dir() or source.suffix == ".so"):
-            if shapes or constants or flags:
+            if shapes or constants or flags or images or state:
                 raise ValueError(f"{source} is already compiled, so it takes no compiler options")
             loaded = _runtime.Model(os.fsencode(_find_library(source)))
             self._open(loaded, threads, threads is None, device or "auto")
         else:
             dims = sess_options._dims if isinstance(sess_options, SessionOptions) else {}
-            self._source = Source(source, flags, shapes or {}, dims, constants or {})
+            self._source = Source(
+                source,
+                flags,
+                shapes=shapes or {},
+                dims=dims,
+                constants=constants or {},
+                images=images or {},
+                states=state or {},
+            )
             self._open(self._source, threads, threads is None, device or "cpu")
 
     @classmethod
@@ -146,6 +166,7 @@ class InferenceSession:
         shares_threads: bool,
         device: str,
         why_no_gpu: str | None = None,
+        saved_state: bytes | None = None,
     ) -> None:
         seeds = itertools.count(session_seed())  # Each context takes one.
 
@@ -169,8 +190,12 @@ class InferenceSession:
                 )
         else:
             first = start(model, device)
+        states, state = [], None
         if isinstance(first, Artifact):
             inputs, outputs, placement = first.inputs, first.outputs, first.placement
+            states, state = first.states, first.new_state()
+        if state and saved_state:
+            state.restore(saved_state)
         if why_no_gpu:
             placement = replace(placement, reason=why_no_gpu, fell_back=True)
         if placement.fell_back:
@@ -178,13 +203,16 @@ class InferenceSession:
 
         self._first, self._settings = first, (threads, shares_threads, device, why_no_gpu)
         self._inputs, self._outputs, self._placement = inputs, outputs, placement
+        self._states, self._state = states, state
         self._providers, self._provider_options = self.get_providers(), self.get_provider_options()
-        self._input_types = {tensor.name: tensor.type for tensor in inputs}
+        self._input_names = dict.fromkeys(tensor.name for tensor in inputs)
         self._output_indices = {tensor.name: index for index, tensor in enumerate(outputs)}
         self._recompiler = None
         if isinstance(model, Source) and any(map(is_open, inputs)):
             self._recompiler = Recompiler(
-                inputs, lambda shapes: start(model.compile(target, shapes), placement.device)
+                inputs,
+                states,
+                lambda shapes: start(model.compile(target, shapes), placement.device),
             )
 
     def _model(self) -> _runtime.Model:
@@ -193,7 +221,8 @@ class InferenceSession:
         return self._first.model
 
     def __getstate__(self) -> tuple[Any, ...]:
-        return self._model().library(), *self._settings
+        saved_state = [self._state.save()] if self._state else []
+        return self._model().library(), *self._settings, *saved_state
 
     def __setstate__(self, state: tuple[Any, ...]) -> None:
         library, *settings = state
@@ -224,13 +253,17 @@ class InferenceSession:
         providers: Sequence[Provider] | None = None,
         provider_options: _ProviderOptions | None = None,
     ) -> None:
-        """Moves the session to another device. No run may be under way."""
+        """Moves the session to another device, with its state. No run may be under way."""
         self._move(device_for_providers(providers or (), provider_options))
 
     def _move(self, device: str) -> None:
         _, why_no_gpu = choose_target(device)
         if likely_device(device, why_no_gpu) != self._placement.device:
-            self._open(self._source or self._model(), *self._settings[:2], device)
+            model, saved = (
+                self._source or self._model(),
+                self._state.save() if self._state else None,
+            )
+            self._open(model, self._settings[0], self._settings[1], device, saved_state=saved)
             return
         self._settings = (*self._settings[:2], device, why_no_gpu)  # For a pickle.
         if why_no_gpu:
@@ -265,6 +298,27 @@ class InferenceSession:
         """The outputs, in the model's order."""
         return list(map(_node_arg, self._outputs))
 
+    def get_states(self) -> list[NodeArg]:
+        """The inputs that each run takes from the one before, and which `run` does not take."""
+        return list(map(_node_arg, self._states))
+
+    def reset_state(self) -> None:
+        """Starts a new stream: the state is zeros again, of any shapes."""
+        self._require_state().reset()
+
+    def save_state(self) -> bytes:
+        """A copy of the state, which any session or C context of this model can restore."""
+        return self._require_state().save()
+
+    def restore_state(self, saved: bytes) -> None:
+        """Has the next run go on from where `save_state` gave these bytes."""
+        self._require_state().restore(saved)
+
+    def _require_state(self) -> State:
+        if self._state is None:
+            raise Error("the session has no state: open the ONNX file with state={INPUT: OUTPUT}")
+        return self._state
+
     def get_overridable_initializers(self) -> list[NodeArg]:
         """Empty, since an input's default value is compiled in. `constants` replaces it."""
         return []
@@ -278,6 +332,7 @@ class InferenceSession:
         *,
         out: None = None,
         stream: int = 0,
+        progress: _Progress | None = None,
     ) -> list[NDArray[Any]]: ...
     @overload
     def run(
@@ -288,6 +343,7 @@ class InferenceSession:
         *,
         out: Sequence[_Tensor],
         stream: int = 0,
+        progress: _Progress | None = None,
     ) -> list[_Tensor]: ...
     def run(
         self,
@@ -297,18 +353,22 @@ class InferenceSession:
         *,
         out: Sequence[Any] | None = None,
         stream: int = 0,
+        progress: _Progress | None = None,
     ) -> list[Any]:
         """Returns the named outputs, or all of them. Releases the GIL meanwhile.
 
         Inputs are arrays or DLPack tensors. The results are new arrays, or else the arrays or
         DLPack tensors in `out`, which the kernels write. Tensors on a GPU are used in the order of
         the CUDA stream `stream`, after the work that their library has queued for them.
+
+        `progress` gets the fraction done, on this thread. An exception from it stops the run, as do
+        Ctrl-C and `run_options.terminate`.
         """
         wanted = self._find_outputs(output_names) if output_names else range(len(self._outputs))
         places = {} if out is None else dict(zip(wanted, out, strict=False))
         if out is not None and not len(places) == len(out) == len(wanted):
             raise InputError(f"`out` needs a tensor for each of {len(wanted)} different outputs")
-        return self._run(input_feed, wanted, places, run_options, stream)
+        return self._run(input_feed, wanted, places, run_options, stream, progress)
 
     def run_async(
         self,
@@ -354,7 +414,7 @@ class InferenceSession:
         wanted = self._find_outputs(list(bound))
         pairs = zip(wanted, bound.values(), strict=True)
         places = {index: place for index, place in pairs if place is not None}
-        results = self._run(iobinding._inputs, wanted, places, run_options, 0)
+        results = self._run(iobinding._inputs, wanted, places, run_options)
         iobinding._results = dict(zip(bound, results, strict=True))
 
     def _run(
@@ -363,22 +423,28 @@ class InferenceSession:
         wanted: Sequence[int],
         places: Mapping[int, object],
         options: RunOptions | None,
-        stream: int,
+        stream: int = 0,
+        progress: _Progress | None = None,
     ) -> list[Any]:
         if options is not None:
             if not hasattr(options, "terminate"):
                 raise TypeError(f"run_options is a {type(options).__name__}, not RunOptions")
             if options.terminate:
-                raise Error("the run did not start, because its options say `terminate`")
+                raise CancelledError("the run did not start, because its options say `terminate`")
+        if progress is not None and not callable(progress):
+            raise TypeError(f"progress is a {type(progress).__name__}, not a function")
         feed = {name: value for name, value in feed.items() if value is not None}
-        if feed.keys() != self._input_types.keys():
-            raise _wrong_inputs(feed, self._input_types)
+        if feed.keys() != self._input_names.keys():
+            raise _wrong_inputs(feed, self._input_names, self._states)
         consumer = _tensors.Consumer(self._placement.device, stream)
-        inputs = [
-            _tensors.readable(name, feed[name], kind, consumer)
-            for name, kind in self._input_types.items()
-        ]
-        request = Request(inputs, wanted, places, consumer)
+        inputs = [_tensors.readable(info, feed[info.name], consumer) for info in self._inputs]
+        request = Request(inputs, wanted, places, consumer, self._state, options, progress)
+        if self._state is None:
+            return self._serve(request)
+        with self._state.claim():
+            return self._serve(request)
+
+    def _serve(self, request: Request) -> list[Any]:
         outcome = self._first.run(request) if isinstance(self._first, Artifact) else None
         if isinstance(outcome, list):
             return outcome
@@ -421,14 +487,21 @@ def _needs_shapes(error: CompileError, source: Source) -> bool:
     if error.needs_constant is not None or not re.search(r"^  help: .*--shape", str(error), re.M):
         return False
     inputs = source.declared("inputs")
+    if source.states or any(tensor.pixel_format and not tensor.shape for tensor in inputs):
+        return False  # A run gives neither a state's shape, nor where a model has its channels.
     return any(map(is_open, inputs)) and all(tensor.type != "undefined" for tensor in inputs)
 
 
 def _node_arg(tensor: TensorInfo) -> NodeArg:
-    return NodeArg(tensor.name, _tensors.onnx_type(tensor.type), list(tensor.shape or ()))
+    name, kind, shape, pixel_format = tensor
+    return NodeArg(name, _tensors.onnx_type(kind), list(shape or ()), pixel_format)
 
 
-def _wrong_inputs(given: Mapping[str, object], needed: Mapping[str, object]) -> InputError:
+def _wrong_inputs(
+    given: Mapping[str, object], needed: Mapping[str, object], states: Sequence[TensorInfo]
+) -> InputError:
+    if kept := [state.name for state in states if state.name in given]:
+        return InputError(f"{kept[0]!r} is state, which the session feeds by itself")
     if unknown := [name for name in given if name not in needed]:
         return InputError(f"the model has no input {unknown[0]!r}; it takes {_quoted(needed)}")
     return InputError(f"missing input: {_quoted(name for name in needed if name not in given)}")

@@ -10,10 +10,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from . import _runtime
-from ._artifact import TensorInfo
 from ._compiler import compile_model, describe_model, stored_description
 from ._errors import Error
-from ._tensors import ONNX_TYPES
+from ._image import ImageFormat, as_pixels, shape_of_floats
+from ._tensors import ONNX_TYPES, TensorInfo
 
 Shapes = Mapping[str, Sequence[int | str]]
 
@@ -23,11 +23,20 @@ class Source:
         self,
         model: Path | bytes,
         flags: Sequence[str],
+        *,
         shapes: Shapes,
         dims: Mapping[str, int],
         constants: Mapping[str, ArrayLike],
+        images: Mapping[str, ImageFormat | str],
+        states: Mapping[str, str],
     ) -> None:
-        self._model, self._flags = model, flags
+        self._model, self.states = model, dict(states)
+        self._images = {name: str(spec) for name, spec in sorted(images.items())}
+        self._flags = [
+            *flags,
+            *(f"--image={name}={spec}" for name, spec in self._images.items()),
+            *(f"--state={old}={new}" for old, new in states.items()),
+        ]
         self._shapes, self._dims = dict(shapes), dict(dims)
         self._constants = {name: _npy(value) for name, value in sorted(constants.items())}
         self._path = model.absolute() if isinstance(model, Path) else None
@@ -35,13 +44,16 @@ class Source:
         self._compiled: _runtime.Model | None = None
 
     def compile(self, target: Sequence[str], shapes: Shapes | None = None) -> _runtime.Model:
-        """`shapes` are those of all inputs, in place of the file's and the options'."""
+        """`shapes` are those of all inputs and states, in place of the file's and the options'."""
         flags = [*target, *self._flags]
         if shapes is None and self._dims:
             inputs = self.description["inputs"]
             declared = {tensor["name"]: tensor.get("shape", ()) for tensor in inputs} | self._shapes
             symbols = {axis for shape in declared.values() for axis in shape}
             flags += [f"--dim={name}={n}" for name, n in self._dims.items() if name in symbols]
+        if shapes is not None and self._images:
+            images = (each for each in self._in_the_model("inputs") if each.name in self._images)
+            shapes = {**shapes, **{t.name: shape_of_floats(shapes[t.name], t) for t in images}}
         for name, shape in sorted((self._shapes if shapes is None else shapes).items()):
             separator = "," if any(isinstance(axis, str) for axis in shape) else "x"
             flags.append(f"--shape={name}={separator.join(map(str, shape))}")
@@ -58,6 +70,12 @@ class Source:
 
     def declared(self, kind: str) -> list[TensorInfo]:
         """The "inputs" or "outputs", as far as the file and the options say."""
+        return [
+            as_pixels(each, self._images[each.name]) if each.name in self._images else each
+            for each in self._in_the_model(kind)
+        ]
+
+    def _in_the_model(self, kind: str) -> list[TensorInfo]:
         tensors = []
         for tensor in self.description[kind]:
             name = tensor["name"]

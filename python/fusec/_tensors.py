@@ -39,6 +39,14 @@ _HOST_MEMORY, _CARD_MEMORY = (1, 3), (2, 13)
 _LEGACY_STREAM, _PER_THREAD_STREAM = 1, 2
 
 
+class TensorInfo(NamedTuple):
+    name: str
+    type: str
+    shape: Sequence[int | str] | None
+    """None if even the number of axes is open."""
+    pixel_format: str | None = None
+
+
 class Consumer(NamedTuple):
     """Where a run uses its tensors."""
 
@@ -91,6 +99,17 @@ class _Loan:
             "data": (self.address, not self.writable),
         }
         return np.asarray(self)
+
+
+def _has_pitch(info: TensorInfo, view: "NDArray[Any] | _Loan") -> bool:
+    """Whether it is an image whose rows are dense, and start equally far apart, as a crop's do."""
+    if not info.pixel_format or len(view.shape) != 4:
+        return False
+    _, height, width, channels = view.shape
+    pitch = view.strides[1 if height > 1 else 0]
+    axes = zip(view.shape, view.strides, (height * pitch, pitch, channels, 1), strict=True)
+    is_even = all(extent == 1 or stride == wanted for extent, stride, wanted in axes)
+    return is_even and pitch >= width * channels
 
 
 def _is_dlpack(value: object) -> bool:
@@ -158,53 +177,61 @@ def numpy_type(name: str) -> np.dtype[Any]:
     return np.dtype(name)
 
 
-def readable(name: str, value: Any, kind: str, consumer: Consumer) -> "NDArray[Any] | Tensor":
-    """Input `name` of a run. Copies only what is laid out otherwise."""
+def readable(info: TensorInfo, value: Any, consumer: Consumer) -> "NDArray[Any] | Tensor":
+    """An input of a run. Copies only what is laid out otherwise."""
+    name, kind = info.name, info.type
     if _is_dlpack(value):
         loan = _borrow(f"input '{name}'", value, kind, consumer, writable=False)
-        if loan.is_dense() and loan.address % loan.itemsize == 0:
+        if (loan.is_dense() and loan.address % loan.itemsize == 0) or _has_pitch(info, loan):
             return loan.tensor
         if loan.device != "cpu":
-            raise InputError(f"input '{name}' is on {loan.device}, so it must be contiguous")
+            layout = "contiguous" + _or_a_crop(info)
+            raise InputError(f"input '{name}' is on {loan.device}, so it must be {layout}")
         return loan.bits().copy()
 
     dtype = numpy_type(kind)
     # Python's lists and numbers have no element type of their own, and take the model's.
     untyped = type(value) in (list, tuple, bool, int, float)
     try:
-        array: NDArray[Any] = np.asarray(value, dtype if untyped else None, order="C")
+        array: NDArray[Any] = np.asarray(value, dtype if untyped else None)
     except (ValueError, TypeError, OverflowError) as error:
         raise InputError(f"input '{name}' is not an array of {dtype}: {error}") from None
-    if array.dtype == dtype and array.flags.aligned:
+    flags = array.flags
+    if array.dtype == dtype and ((flags.c_contiguous and flags.aligned) or _has_pitch(info, array)):
         return array
     if array.dtype.newbyteorder("=") != dtype:
         raise InputError(
             f"input '{name}' is {array.dtype}, but the model takes {dtype}; "
             f"convert it with .astype('{dtype}')"
         )
-    return array.astype(dtype)
+    return array.astype(dtype, order="C")
 
 
 def writable(
-    name: str, value: Any, kind: str, shape: tuple[int, ...] | None, consumer: Consumer
+    info: TensorInfo, value: Any, shape: tuple[int, ...] | None, consumer: Consumer
 ) -> "NDArray[Any] | Tensor":
-    """The caller's place for output `name`, which must have `shape` if that is known."""
-    what = f"`out` for '{name}'"
+    """The caller's place for an output, which must have `shape` if that is known."""
+    what, kind = f"`out` for '{info.name}'", info.type
     place: NDArray[Any] | Tensor
     if _is_dlpack(value):
         loan = _borrow(what, value, kind, consumer, writable=True)
-        place, given, is_usable = loan.tensor, loan.shape, loan.is_dense()
+        place, given, is_usable = loan.tensor, loan.shape, loan.is_dense() or _has_pitch(info, loan)
     elif not isinstance(value, np.ndarray):
         raise InputError(f"{what} is a {type(value).__name__}, not an array or a DLPack tensor")
     elif value.dtype != numpy_type(kind):
         raise InputError(f"{what} is {value.dtype}, but must be {kind}")
     else:
-        place, given, is_usable = value, value.shape, value.flags.carray
+        place, given = value, value.shape
+        is_usable = value.flags.carray or (value.flags.writeable and _has_pitch(info, value))
     if shape is not None and given != shape:
         raise InputError(f"{what} has shape {given}, but the result's is {shape}")
     if not is_usable:
-        raise InputError(f"{what} must be writable, aligned and C-contiguous")
+        raise InputError(f"{what} must be writable, aligned and C-contiguous{_or_a_crop(info)}")
     return place
+
+
+def _or_a_crop(info: TensorInfo) -> str:
+    return ", or a crop of an image that is" if info.pixel_format else ""
 
 
 def shape_of(tensor: "NDArray[Any] | Tensor") -> tuple[int, ...]:

@@ -33,5 +33,5 @@ def test_a_batch_spreads_over_two_workers(tmp_path):
     session = fusec.InferenceSession(UPSCALER)
     for index, pixels in enumerate(pictures):
         (luma,) = session.run(None, {"luma": np.float32(pixels[None, None]) / 127.5 - 1})
-        expected = ((luma[0, 0] + 1) * 127.5).round().clip(0, 255)
-        np.testing.assert_array_equal(Image.open(tmp_path / f"large/{index}.png"), expected)
+        expected = ((luma[0, 0] + 1) * 127.5).clip(0, 255)
+        assert np.abs(Image.open(tmp_path / f"large/{index}.png") - expected).max() < 0.501
