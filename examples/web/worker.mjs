@@ -16,9 +16,7 @@ import { load } from "./model/upscaler.mjs";
 const SCALE = 3;
 /** A longer side is cropped. Even so, a result may take 150 MB. */
 const MOST_SIDE = 2048;
-/** The network sees one tile at a time, so its memory does not depend on the picture. */
-const TILE = 256;
-/** How far the network looks around a pixel. With this much overlap, tiles leave no seams. */
+/** How far the network looks around a pixel. */
 const MARGIN = 6;
 
 const loading = load();
@@ -38,33 +36,20 @@ async function enlarge(file) {
   const start = performance.now();
   const { small, cropped } = await decode(file);
   const { width, height } = small;
-  const source = bleed(draw(small, 1));
+  const { data: rgba } = bleed(draw(small, 1)).getImageData(0, 0, width, height);
+  const data = new Uint8ClampedArray(width * height).map((_, at) => lumaOf(rgba, 4 * at));
+
+  const networkStart = performance.now();
+  const { enlarged } = await model.run(
+    { luma: { data, dims: [1, height, width, 1] } },
+    { onProgress: (done) => postMessage({ done }) },
+  );
+  const networkMs = performance.now() - networkStart;
+
   const target = draw(small, SCALE);
-
-  let networkMs = 0;
-  const tiles = spans(height).flatMap((y) => spans(width).map((x) => ({ x, y })));
-  for (const [index, { x, y }] of tiles.entries()) {
-    const { data: rgba } = source.getImageData(x.from, y.from, x.size, y.size);
-    const data = new Float32Array(x.size * y.size).map((_, at) => lumaOf(rgba, 4 * at) / 127.5 - 1);
-
-    const networkStart = performance.now();
-    const { enlarged } = await model.run({ luma: { data, dims: [1, 1, y.size, x.size] } });
-    networkMs += performance.now() - networkStart;
-
-    const [left, top] = [SCALE * x.from, SCALE * y.from];
-    const tile = target.getImageData(left, top, SCALE * x.size, SCALE * y.size);
-    replaceLuma(tile.data, enlarged.data);
-    target.putImageData(
-      tile,
-      left,
-      top,
-      SCALE * x.skip,
-      SCALE * y.skip,
-      SCALE * TILE,
-      SCALE * TILE,
-    );
-    postMessage({ done: (index + 1) / tiles.length });
-  }
+  const result = target.getImageData(0, 0, SCALE * width, SCALE * height);
+  replaceLuma(result.data, enlarged.data);
+  target.putImageData(result, 0, 0);
   const large = target.canvas.transferToImageBitmap();
   const totalMs = performance.now() - start;
   return { name: file.name, small, large, cropped, cpu: model.cpu, networkMs, totalMs };
@@ -110,18 +95,6 @@ function bleed(context) {
 }
 
 /**
- * The tiles along one side. Each has `size` pixels, and its own part starts after `skip` of them.
- * @param {number} side
- */
-function spans(side) {
-  return Array.from({ length: Math.ceil(side / TILE) }, (_, index) => {
-    const own = index * TILE;
-    const from = Math.max(own - MARGIN, 0);
-    return { from, size: Math.min(own + TILE + MARGIN, side) - from, skip: own - from };
-  });
-}
-
-/**
  * @param {Uint8ClampedArray} rgba
  * @param {number} at
  */
@@ -133,12 +106,12 @@ function lumaOf(rgba, at) {
  * The eye sees little detail in colour, so the network enlarges only the luma, and the colour stays
  * interpolated. So do pixels that are not opaque.
  * @param {Uint8ClampedArray} rgba
- * @param {Float32Array} luma From -1 to 1.
+ * @param {Uint8ClampedArray} luma
  */
 function replaceLuma(rgba, luma) {
   for (let at = 0; at < rgba.length; at += 4) {
     if (rgba[at + 3] < 255) continue;
-    const detail = (luma[at / 4] + 1) * 127.5 - lumaOf(rgba, at);
+    const detail = luma[at / 4] - lumaOf(rgba, at);
     for (let channel = at; channel < at + 3; ++channel) rgba[channel] += detail;
   }
 }

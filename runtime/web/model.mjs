@@ -3,9 +3,12 @@
 /** @typedef {string | URL | BufferSource} Source */
 /** @typedef {ArrayBufferView & ArrayLike<number | bigint>} Elements */
 /** @typedef {{ new (bytes: ArrayBuffer): Elements, BYTES_PER_ELEMENT: number }} ArrayClass */
-/** @typedef {{ name: string, type: string, dims: readonly (number | string)[] }} Info */
-/** @typedef {{ name: string, type: string, dims: number[] }} Shaped */
-/** @typedef {{ data: Elements, dims: number[] }} Tensor */
+/** @typedef {{ name: string, type: string, pixelFormat?: string }} Named */
+/** @typedef {Named & { dims: readonly (number | string)[] }} Info */
+/** @typedef {Named & { dims: number[] }} Shaped */
+/** @typedef {{ data: Elements, dims: number[], pitch?: number }} Tensor */
+/** @typedef {Record<string, Tensor>} Tensors */
+/** @typedef {{ onProgress?: (fraction: number) => void, signal?: AbortSignal }} Watchers */
 
 /** @type {Record<string, Source>} */
 const files = {/* fusec: files */};
@@ -39,17 +42,9 @@ const TYPES = {
 // From fusec/abi.h, with the offsets of fields in wasm32. A list's pointer follows its count.
 const FORMAT_VERSION = 2;
 const ALIGNMENT = 64;
-const ARTIFACT = { formatVersion: 0, symbols: 24, inputs: 40, outputs: 56, variants: 72 };
-const TENSOR_INFO = { name: 8, type: 16, rank: 24, dims: 32, dimNames: 36 };
-const VARIANT = {
-  structSize: 0,
-  prepare: 12,
-  run: 16,
-  pack: 84,
-  packedSize: 88,
-  scratchSize: 96,
-  blockCount: 104,
-};
+const ARTIFACT = { size: 8, symbols: 24, inputs: 40, outputs: 56, variants: 72, states: 88 };
+const TENSOR_INFO = { name: 8, type: 16, rank: 24, dims: 32, dimNames: 36, pixelFormat: 40 };
+const VARIANT = { prepare: 12, run: 16, pack: 84, packedSize: 88, scratchSize: 96, blocks: 104 };
 const CALL = {
   symbols: 8,
   inputs: 12,
@@ -59,13 +54,17 @@ const CALL = {
   outputDims: 60,
   allocate: 72,
   seed: 80,
+  proceed: 88,
 };
-const CALL_SIZE = 88;
+const CALL_SIZE = 96;
 
 /** Added to the seed for each run, as in runtime/Context.cpp. */
 const SEED_STEP = 0xd1b54a32d192ed03n;
 
+const PROGRESS_INTERVAL_MS = 10;
+
 const WASM_HEADER = [0, 97, 115, 109, 1, 0, 0, 0];
+const [I32, I64] = [127, 126];
 const PAGE_BYTES = 2 ** 16;
 const MOST_BYTES = 2 ** 32;
 
@@ -104,17 +103,18 @@ function engineHas(opcode) {
 }
 
 /**
- * Gives `allocate` an address. A table takes only a module's exports, so it passes through a
+ * Gives `callback` an address. A table takes only a module's exports, so it passes through a
  * module that imports it and exports it again.
  * @param {WebAssembly.Table} table
- * @param {(allocator: number, block: bigint, bytes: bigint) => number} allocate
+ * @param {number} result Its type.
+ * @param {(user: number, first: bigint, second: bigint) => number | bigint} callback
  */
-function addressOf(table, allocate) {
-  const itsType = [1, 8, 1, 96, 3, 127, 126, 126, 1, 127]; // From i32, i64 and i64 to i32.
+function addressOf(table, result, callback) {
+  const itsType = [1, 8, 1, 96, 3, I32, I64, I64, 1, result];
   const passOn = [2, 7, 1, 1, 97, 1, 98, 0, 0, 7, 5, 1, 1, 99, 0, 0]; // From a.b to c.
   const module = new WebAssembly.Module(Uint8Array.of(...WASM_HEADER, ...itsType, ...passOn));
   const address = table.grow(1);
-  table.set(address, new WebAssembly.Instance(module, { a: { b: allocate } }).exports.c);
+  table.set(address, new WebAssembly.Instance(module, { a: { b: callback } }).exports.c);
   return address;
 }
 
@@ -196,23 +196,52 @@ class Memory {
    * @param {number} address
    * @param {ArrayBufferView} values
    */
-  write(address, { buffer, byteOffset, byteLength }) {
-    if (byteLength === 0) return; // The buffer may be detached.
-    new Uint8Array(this.buffer, address).set(new Uint8Array(buffer, byteOffset, byteLength));
+  write(address, values) {
+    if (values.byteLength) new Uint8Array(this.buffer, address).set(bytesOf(values));
+  }
+
+  /**
+   * Copies the caller's tensor to or from `address`, where it is dense.
+   * @param {"in" | "out"} direction
+   * @param {number} address
+   * @param {Shaped & Tensor} tensor
+   */
+  copy(direction, address, tensor) {
+    const size = byteSize(tensor);
+    if (size === 0) return; // The buffer may be detached.
+    const [ours, theirs] = [new Uint8Array(this.buffer, address, size), bytesOf(tensor.data)];
+    const row = tensor.pitch ? rowBytes(tensor) : size;
+    for (let at = 0, start = 0; at < size; at += row, start += tensor.pitch ?? 0) {
+      if (direction === "in") ours.set(theirs.subarray(start, start + row), at);
+      else theirs.set(ours.subarray(at, at + row), start);
+    }
+  }
+
+  /**
+   * @param {number} address
+   * @param {Shaped} tensor
+   * @returns {Tensor} A copy, which outlives the next run.
+   */
+  read(address, tensor) {
+    const Class = tensor.pixelFormat ? Uint8ClampedArray : TYPES[tensor.type].Array;
+    const bytes = this.buffer.slice(address, address + byteSize(tensor));
+    return { data: new Class(bytes), dims: [...tensor.dims] };
   }
 }
 
 /** The memory of one run whose sizes depend on its data: see FusecCall::allocate. */
 class Blocks {
   #memory;
-  /** @type {{ address: number, size: number }[]} */
-  taken = [];
   /** @type {{ bytes: bigint, cause: unknown } | undefined} */
   refused;
 
-  /** @param {Memory} memory */
-  constructor(memory) {
+  /**
+   * @param {Memory} memory
+   * @param {({ address: number, size: number } | undefined)[]} taken
+   */
+  constructor(memory, taken) {
     this.#memory = memory;
+    this.taken = taken;
   }
 
   /**
@@ -237,17 +266,63 @@ class Blocks {
   }
 }
 
+/** Reports one run's progress, and stops it: see FusecCall::proceed. */
+class Supervisor {
+  #watchers;
+  #fraction = 0;
+  #left = 0;
+  #due = performance.now() + PROGRESS_INTERVAL_MS;
+  /** @type {{ reason: unknown } | undefined} */
+  stopped;
+
+  /** @param {Watchers} watchers */
+  constructor(watchers) {
+    this.#watchers = watchers;
+  }
+
+  /**
+   * @param {number} done
+   * @param {number} left
+   */
+  proceed(done, left) {
+    // An estimate may fall short, and only the end reports 1.
+    if (done < this.#left) this.#fraction += (1 - this.#fraction) * done / this.#left;
+    this.#left = left < 0 ? this.#left - done : left;
+    if (performance.now() >= this.#due) this.report(Math.min(this.#fraction, 1 - Number.EPSILON));
+    return this.stopped ? 1n : 0n;
+  }
+
+  /** @param {number} fraction */
+  report(fraction) {
+    const { onProgress, signal } = this.#watchers;
+    try {
+      onProgress?.(fraction);
+      signal?.throwIfAborted();
+    } catch (reason) {
+      this.stopped = { reason }; // Unwinding the module's frames would leak its stack.
+    }
+    this.#due = performance.now() + PROGRESS_INTERVAL_MS;
+  }
+}
+
 class Model {
   #memory;
   #symbols;
   #prepare;
   #run;
   #weights;
-  /** The address after the weights, where each run starts to take memory. */
+  /** The address after the weights, where the state starts. */
   #free;
+  /**
+   * Empty until a run gives it its shapes. A run reads `old` and writes `next`.
+   * @type {(Shaped & { old: number, next: number })[]}
+   */
+  #state = [];
   /** FusecCall::allocate, or 0 if all sizes follow from the inputs' shapes. */
   #allocate = 0;
-  #blocks;
+  #proceed;
+  /** @type {{ blocks: Blocks, supervisor: Supervisor } | undefined} */
+  #running;
   /** The next run's. */
   #seed = 0n;
 
@@ -266,7 +341,7 @@ class Model {
       /** @type {WebAssembly.Global} */ (exports.__heap_base).value >>> 0,
     );
     const artifact = /** @type {() => number} */ (exports[query])() >>> 0;
-    if (memory.integer(artifact + ARTIFACT.formatVersion) > FORMAT_VERSION) {
+    if (memory.integer(artifact) > FORMAT_VERSION) {
       throw new Error("a newer fusec wrote it; use the .mjs file that came with it");
     }
 
@@ -275,22 +350,28 @@ class Model {
     this.cpu = cpu;
     this.inputs = infos(ARTIFACT.inputs);
     this.outputs = infos(ARTIFACT.outputs);
+    const hasStates = memory.integer(artifact + ARTIFACT.size) > ARTIFACT.states;
+    this.states = hasStates ? infos(ARTIFACT.states) : [];
     this.#symbols = memory.list(artifact + ARTIFACT.symbols).map((name) => memory.text(name));
 
     const [variant] = memory.list(artifact + ARTIFACT.variants);
     const method = (/** @type {number} */ field) => table.get(memory.pointer(variant + field));
     this.#prepare = method(VARIANT.prepare);
     this.#run = method(VARIANT.run);
-    const has = (/** @type {number} */ field) =>
-      memory.integer(variant + VARIANT.structSize) > field;
+    const has = (/** @type {number} */ field) => memory.integer(variant) > field;
     const pack = has(VARIANT.pack) && method(VARIANT.pack);
-    this.#blocks = new Blocks(memory);
-    if (has(VARIANT.blockCount) && memory.integer(variant + VARIANT.blockCount)) {
+    if (has(VARIANT.blocks) && memory.integer(variant + VARIANT.blocks)) {
       this.#allocate = addressOf(
         table,
-        (_, block, bytes) => this.#blocks.allocate(Number(block), bytes),
+        I32,
+        (_, block, bytes) => this.#running?.blocks.allocate(Number(block), bytes) ?? 0,
       );
     }
+    this.#proceed = addressOf(
+      table,
+      I64,
+      (_, done, left) => this.#running?.supervisor.proceed(Number(done), Number(left)) ?? 0n,
+    );
 
     const size = pack ? memory.integer(variant + VARIANT.packedSize) : stored.byteLength;
     this.#weights = memory.take(size);
@@ -303,37 +384,57 @@ class Model {
   }
 
   /**
-   * @param {Record<string, Tensor>} given
-   * @param {{ seed?: number | bigint }} options
+   * @param {Tensors} given
+   * @param {Watchers & { seed?: number | bigint, out?: Tensors }} options
    */
   // deno-lint-ignore require-await -- An error must reject the promise.
-  async run(given, { seed = this.#seed, ...others } = {}) {
-    refuseOptions(others, ["seed"]);
+  async run(given, { seed = this.#seed, out = {}, onProgress, signal, ...others } = {}) {
+    refuseOptions(others, ["seed", "out", "onProgress", "signal"]);
+    if (onProgress !== undefined && typeof onProgress !== "function") {
+      throw new TypeError(`onProgress must be a function, not ${kindOf(onProgress)}`);
+    }
+    this.#checkIdle();
+    signal?.throwIfAborted();
     const firstSeed = checkSeed(seed);
-    const inputs = checkInputs(given, this.inputs);
-    const symbols = BigInt64Array.from(this.#symbols, (s) => extentOf(s, inputs, this.inputs));
+    const inputs = checkTensors("input", given, this.inputs);
+    const places = checkTensors("output", out, this.outputs, { optional: true });
+    const extent = (/** @type {string} */ symbol) => extentOf(symbol, inputs, this.inputs);
+    const symbols = this.#symbols.map(extent);
     const shapes = () => inputs.map((input) => `'${input.name}' is ${describe(input)}`).join(", ");
     const withInputs = (/** @type {string} */ message) =>
       inputs.length ? `${message}; input ${shapes()}` : message;
 
     const memory = this.#memory;
-    memory.top = this.#free;
+    const state = this.#placeState(this.states.map((info) => ({
+      ...info,
+      dims: info.dims.map((dim) => typeof dim === "string" ? extent(dim) : dim),
+    })));
+    this.#state.forEach((held, index) => {
+      const [is, needs] = [describe(held), describe(state[index])];
+      const problem = `state '${held.name}' is ${is}, but these inputs need ${needs}`;
+      if (is !== needs) throw new TypeError(`${problem}; call resetState() to start a new stream`);
+    });
+    const results = [...this.outputs, ...this.states];
     const call = memory.take(CALL_SIZE);
     const fields = {
-      symbols: memory.take(symbols.byteLength),
-      inputs: memory.take(4 * this.inputs.length),
-      outputs: memory.take(4 * this.outputs.length),
-      outputDims: memory.take(8 * this.outputs.flatMap(({ dims }) => dims).length),
+      symbols: memory.take(8 * (symbols.length + inputs.length + this.outputs.length)),
+      inputs: memory.take(4 * (inputs.length + state.length)),
+      outputs: memory.take(4 * results.length),
+      outputDims: memory.take(8 * results.flatMap(({ dims }) => dims).length),
     };
     const workspaceSize = memory.take(8);
     memory.grow("a run");
-    memory.write(fields.symbols, symbols);
+    memory.write(fields.symbols, BigInt64Array.from(symbols, BigInt));
     const refusal = this.#prepare(fields.symbols, 1n, fields.outputDims, workspaceSize);
     if (refusal) throw new TypeError(withInputs(memory.text(refusal)));
 
+    const shaped = this.#shapedOutputs(fields.outputDims);
+    const pitches = [...inputs, ...shaped].filter(({ pixelFormat }) => pixelFormat).map(rowBytes);
+    memory.write(fields.symbols + 8 * symbols.length, BigInt64Array.from(pitches, BigInt));
+
     // A run that has blocks takes what it turns out to need, whatever the bounds.
     const allocate = this.#allocate;
-    const bounds = allocate ? [] : this.#shapedOutputs(fields.outputDims);
+    const bounds = allocate ? [] : shaped;
     const workspaceBytes = allocate ? 0 : memory.integer(workspaceSize);
     for (const output of bounds) {
       if (fits(output)) continue;
@@ -348,33 +449,103 @@ class Model {
     const workspace = memory.take(workspaceBytes);
     memory.grow("a run with these shapes");
 
-    inputs.forEach(({ data }, index) => memory.write(inputsAt[index], data));
-    memory.write(fields.inputs, Uint32Array.from(inputsAt));
-    memory.write(fields.outputs, Uint32Array.from(outputsAt));
+    inputs.forEach((input, index) => memory.copy("in", inputsAt[index], input));
+    for (const tensor of this.#state.length ? [] : state) {
+      new Uint8Array(memory.buffer, tensor.old, byteSize(tensor)).fill(0);
+    }
+    memory.write(fields.inputs, Uint32Array.of(...inputsAt, ...state.map(({ old }) => old)));
+    memory.write(fields.outputs, Uint32Array.of(...outputsAt, ...state.map(({ next }) => next)));
     const words = new Uint32Array(memory.buffer, call, CALL_SIZE / 4).fill(0);
     words[0] = CALL_SIZE;
-    for (const [field, value] of Object.entries({ ...fields, workspace, allocate, threads: 1 })) {
+    const values = { ...fields, workspace, allocate, proceed: onProgress ? this.#proceed : 0 };
+    for (const [field, value] of Object.entries({ ...values, threads: 1 })) {
       words[CALL[/** @type {keyof typeof CALL} */ (field)] / 4] = value;
     }
     memory.write(call + CALL.seed, BigUint64Array.of(firstSeed));
     this.#seed = BigInt.asUintN(64, firstSeed + SEED_STEP);
-    const blocks = this.#blocks = new Blocks(memory);
-    const failure = this.#run(call, this.#weights);
+    const blocks = new Blocks(memory, [
+      ...this.outputs.map(() => undefined),
+      ...state.map((tensor) => ({ address: tensor.next, size: byteSize(tensor) })),
+    ]);
+    this.#execute(call, blocks, new Supervisor({ onProgress, signal }));
+
+    // The run has replaced each bound with the true extent.
+    const outputs = this.#shapedOutputs(fields.outputDims).map((output, index) => {
+      const address = blocks.taken[index]?.address ?? outputsAt[index];
+      const place = places.find(({ name }) => name === output.name);
+      if (!place) return [output.name, memory.read(address, output)];
+      if (describe(place) !== describe(output)) {
+        const problem = `is ${describe(output)}, but its tensor in 'out' is ${describe(place)}`;
+        throw new TypeError(`output '${output.name}' ${problem}`);
+      }
+      memory.copy("out", address, place);
+      return [output.name, out[output.name]];
+    });
+    this.#state = state.map((tensor) => ({ ...tensor, old: tensor.next, next: tensor.old }));
+    return Object.fromEntries(outputs);
+  }
+
+  resetState() {
+    this.#checkIdle();
+    this.#state = [];
+  }
+
+  saveState() {
+    return Object.fromEntries(
+      this.#state.map((tensor) => [tensor.name, this.#memory.read(tensor.old, tensor)]),
+    );
+  }
+
+  /** @param {Tensors} saved */
+  restoreState(saved) {
+    const isFresh = kindOf(saved) === "Object" && !Object.keys(saved).length;
+    const tensors = isFresh ? [] : checkTensors("state", saved, this.states);
+    this.resetState();
+    const state = this.#placeState(tensors);
+    this.#memory.grow("the state");
+    tensors.forEach((tensor, index) => this.#memory.copy("in", state[index].old, tensor));
+    this.#state = state;
+  }
+
+  #checkIdle() {
+    if (this.#running) throw new Error("the model is running, so onProgress can't use it");
+  }
+
+  /**
+   * Frees all memory but the weights and the state, which gets these shapes.
+   * @param {Shaped[]} tensors
+   */
+  #placeState(tensors) {
+    this.#memory.top = this.#free;
+    return tensors.map(({ name, type, dims }, index) => {
+      const take = () => this.#memory.take(byteSize({ name, type, dims }));
+      const [first, second] = [take(), take()];
+      const { old = first, next = second } = this.#state[index] ?? {};
+      return { name, type, dims, old, next };
+    });
+  }
+
+  /**
+   * @param {number} call
+   * @param {Blocks} blocks
+   * @param {Supervisor} supervisor
+   */
+  #execute(call, blocks, supervisor) {
+    let failure;
+    this.#running = { blocks, supervisor };
+    try {
+      failure = this.#run(call, this.#weights);
+      if (!failure) supervisor.report(1);
+    } finally {
+      this.#running = undefined;
+    }
+    if (supervisor.stopped) throw supervisor.stopped.reason;
     if (blocks.refused) {
       const { bytes, cause } = blocks.refused;
       const needs = bytes < 0 ? "more than the limit of 4 GiB" : `${bytes} bytes`;
-      throw new RangeError(`${memory.text(failure)}; it needs ${needs}`, { cause });
+      throw new RangeError(`${this.#memory.text(failure)}; it needs ${needs}`, { cause });
     }
-    if (failure) throw new Error(memory.text(failure));
-
-    // The run has replaced each bound with the true extent. The copies outlive the next run.
-    return Object.fromEntries(
-      this.#shapedOutputs(fields.outputDims).map((output, index) => {
-        const address = allocate ? blocks.taken[index].address : outputsAt[index];
-        const bytes = memory.buffer.slice(address, address + byteSize(output));
-        return [output.name, { data: new TYPES[output.type].Array(bytes), dims: output.dims }];
-      }),
-    );
+    if (failure) throw new Error(this.#memory.text(failure));
   }
 
   /** @param {number} address Of the extents of all outputs, one output after another. */
@@ -402,10 +573,13 @@ function readInfo(memory, address) {
     return extent < 0 ? memory.text(memory.pointer(names + 4 * axis)) : extent;
   });
   const [type] = Object.keys(TYPES).filter((name) => TYPES[name].code === code);
+  const isRecent = memory.integer(address) > TENSOR_INFO.pixelFormat;
+  const format = isRecent && memory.pointer(address + TENSOR_INFO.pixelFormat);
   return Object.freeze({
     name: memory.text(memory.pointer(address + TENSOR_INFO.name)),
     type,
     dims: Object.freeze(dims),
+    ...format && { pixelFormat: memory.text(format) },
   });
 }
 
@@ -426,32 +600,36 @@ function checkSeed(seed) {
 }
 
 /**
- * @param {Record<string, Tensor>} given
+ * @param {"input" | "output" | "state"} role
+ * @param {Tensors} given
  * @param {readonly Info[]} infos
  */
-function checkInputs(given, infos) {
+function checkTensors(role, given, infos, { optional = false } = {}) {
   const names = infos.map(({ name }) => name);
-  const expected = `expected ${quote(names) || "none"}`;
+  const refusal = (/** @type {string} */ problem) =>
+    new TypeError(`${problem}; expected ${quote(names) || "none"}`);
   if (kindOf(given) !== "Object") {
-    throw new TypeError(`the inputs must be an object of { data, dims } by name; ${expected}`);
+    throw refusal(`the ${role}s must be an object of { data, dims } by name`);
   }
   for (const name of Object.keys(given)) {
-    if (!names.includes(name)) throw new TypeError(`the model has no input '${name}'; ${expected}`);
+    if (!names.includes(name)) throw refusal(`the model has no ${role} '${name}'`);
   }
-  return infos.map((info) => {
-    if (Object.hasOwn(given, info.name)) return checkInput(given[info.name], info);
-    throw new TypeError(`input '${info.name}' is missing; ${expected}`);
+  return infos.flatMap((info) => {
+    const subject = `${role} '${info.name}'`;
+    if (Object.hasOwn(given, info.name)) return checkTensor(subject, given[info.name], info);
+    if (optional) return [];
+    throw refusal(`${subject} is missing`);
   });
 }
 
 /**
+ * @param {string} subject
  * @param {Tensor} tensor
  * @param {Info} info
  * @returns {Shaped & Tensor}
  */
-function checkInput(tensor, info) {
-  const subject = `input '${info.name}'`;
-  const { data, dims } = tensor ?? {};
+function checkTensor(subject, tensor, info) {
+  const { data, dims, pitch } = tensor ?? {};
   if (!data || !Array.isArray(dims)) {
     throw new TypeError(`${subject} must be { data, dims }: a typed array and an array of sizes`);
   }
@@ -462,7 +640,7 @@ function checkInput(tensor, info) {
     );
   }
 
-  const input = { ...info, data, dims: [...dims] };
+  const input = { ...info, data, dims: [...dims], pitch };
   const is = () => `${subject} is ${describe(input)}`;
   if (!input.dims.every((extent) => Number.isInteger(extent) && extent >= 0)) {
     throw new TypeError(`${is()}, but each size must be a whole number, and not negative`);
@@ -472,7 +650,17 @@ function checkInput(tensor, info) {
   if (!matches) throw new TypeError(`${is()}, but the model takes ${describe(info)}`);
   if (!fits(input)) throw new RangeError(`${is()}, over the limit of 4 GiB`);
   const count = countOf(dims);
-  if (data.length !== count) {
+  if (pitch !== undefined) {
+    if (!info.pixelFormat) throw new TypeError(`${subject} is not an image, so it takes no pitch`);
+    const row = rowBytes(input);
+    if (!Number.isInteger(pitch) || pitch < row) {
+      throw new TypeError(`${is()}, so its pitch must be a whole number, and at least ${row}`);
+    }
+    const span = count && (count / row - 1) * pitch + row;
+    if (data.length < span) {
+      throw new TypeError(`${is()}, which spans ${span} bytes, but its data has ${data.length}`);
+    }
+  } else if (data.length !== count) {
     throw new TypeError(`${is()}, which is ${count} elements, but its data has ${data.length}`);
   }
   if (info.type === "bool" && /** @type {Uint8Array} */ (data).some((value) => value > 1)) {
@@ -492,7 +680,7 @@ function extentOf(symbol, inputs, infos) {
     inputs[index].dims.map((extent, axis) => ({ info, axis, extent }))
   ).filter(({ info, axis }) => info.dims[axis] === symbol);
   const other = rest.find(({ extent }) => extent !== first.extent);
-  if (!other) return BigInt(first.extent);
+  if (!other) return first.extent;
   const { info, axis, extent } = other;
   const where = info === first.info ? `on its axis ${axis}` : `in input '${info.name}'`;
   // Each renaming adds a symbol, so the next hint has another name.
@@ -512,6 +700,16 @@ function countOf(dims) {
 /** @param {Shaped} tensor */
 function byteSize({ type, dims }) {
   return countOf(dims) * TYPES[type].Array.BYTES_PER_ELEMENT;
+}
+
+/** @param {Shaped} image */
+function rowBytes({ dims: [, , width, channels] }) {
+  return width * channels;
+}
+
+/** @param {ArrayBufferView} view */
+function bytesOf({ buffer, byteOffset, byteLength }) {
+  return new Uint8Array(buffer, byteOffset, byteLength);
 }
 
 /**

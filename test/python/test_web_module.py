@@ -10,6 +10,7 @@ from deno import find_deno_bin
 from bench.engines.wasm import NODE
 from flow_cases import parse
 from helpers import ROOT, TIMEOUT_SECONDS, GraphBuilder
+from test_streaming_session import ECHO, TINT
 
 TYPES = "float32 float64 float16 bfloat16 int8 uint8 int16 uint16 int32 uint32 int64 uint64 bool"
 ODD_NAMES = ["__proto__", "toString", 'é "\\\n*/ $& /* fusec: outputs */', "0"]
@@ -24,6 +25,18 @@ GRAPHS = {
     "append": """g (int64 n, float[1,K] row) => (rows) {
         rows = Loop(n, "", row) <body = b (int64 i, bool go, float[M,K] old) => (on, new) {
             on = Identity(go)  new = Concat <axis = 0> (old, row) }> }""",
+    "tint": TINT,
+    "echo": ECHO,
+    "unfed": ECHO,
+    # Its run takes blocks, since the size of `found` depends on the data.
+    "tally": """g (float[N] x, float[N] sum) => (found, next) {
+        next = Add(sum, x)  found = NonZero(next) }""",
+}
+FLAGS = {
+    "outer": ["--cpu=simd128"],
+    "tint": ["--image=x=rgba", "--image=y=rgba"],
+    "echo": ["--state=h=next"],
+    "tally": ["--state=sum=next"],
 }
 
 
@@ -51,14 +64,14 @@ def folder(bin_dir, tmp_path_factory):
     for name, model in models.items():
         path = folder / f"{name}.onnx"
         path.write_bytes(model.SerializeToString())
-        cpu = ["--cpu=simd128"] if name == "outer" else []
-        command = [bin_dir / "fusec", path, "--triple=wasm32", "-o", folder / name, *cpu]
-        subprocess.run([*command, "--quiet"], check=True)
+        command = [bin_dir / "fusec", path, "--triple=wasm32", "-o", folder / name, "--quiet"]
+        subprocess.run([*command, *FLAGS.get(name, [])], check=True)
     return folder
 
 
-def test_behaviour(folder):
-    subprocess.run([NODE, "module.test.mjs"], cwd=folder, check=True, timeout=TIMEOUT_SECONDS)
+@pytest.mark.parametrize("subject", ["module", "streaming"])
+def test_behaviour(folder, subject):
+    subprocess.run([NODE, f"{subject}.test.mjs"], cwd=folder, check=True, timeout=TIMEOUT_SECONDS)
 
 
 def test_types(folder):

@@ -38,7 +38,8 @@ class Handler(SimpleHTTPRequestHandler):
 def server(bin_dir, tmp_path_factory):
     site = shutil.copytree(ROOT / "examples/web", tmp_path_factory.mktemp("page") / "web")
     command = [bin_dir / "fusec", UPSCALER, "--triple", "wasm32", "-o", site / "model"]
-    subprocess.run(command, check=True)
+    images = [f"--image={name}=gray,mean=127.5,std=127.5" for name in ("luma", "enlarged")]
+    subprocess.run([*command, *images], check=True)
     with ThreadingHTTPServer(("127.0.0.1", 0), partial(Handler, directory=site)) as server:
         threading.Thread(target=server.serve_forever).start()
         yield server
@@ -87,9 +88,7 @@ def saved(page):
 
 
 def test_a_dropped_picture_becomes_the_network_s_output(page, server):
-    grey = (
-        Image.open(ASTRONAUT).convert("L").crop((0, 0, 360, 259))
-    )  # Four tiles, two of them thin.
+    grey = Image.open(ASTRONAUT).convert("L").crop((0, 0, 360, 259))
     drop(page, encode(grey))
     assert re.fullmatch(r"360 . 259 to 1080 . 777 in \d+ ms, .* \(relaxed-simd\)\.", outcome(page))
     (luma,) = run_onnxruntime(UPSCALER, [np.asarray(grey, np.float32)[None, None] / 127.5 - 1])

@@ -229,7 +229,7 @@ test("a seed starts a series of random numbers", async () => {
   for (const seed of [-1, 0.5, "1", 2n ** 64n, null]) {
     await assert.rejects(draw({ seed }), /^TypeError: the seed must be a whole number/);
   }
-  await assert.rejects(draw({ sead: 1 }), /no option 'sead'; expected 'seed'$/);
+  await assert.rejects(draw({ sead: 1 }), /no option 'sead'; expected 'seed', /);
 });
 
 test("addresses above 2 GiB are not negative", async (t) => {
