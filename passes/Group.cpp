@@ -1,4 +1,5 @@
 #include "fusec/Graph/Group.h"
+#include "Support/Bands.h"
 #include "fusec/Graph/Ranges.h"
 #include "fusec/Passes/Passes.h"
 
@@ -97,7 +98,8 @@ private:
   }
 
   bool isInner(Value buffer) const {
-    return llvm::all_of(accessorsOf(buffer),
+    return buffer.getDefiningOp() &&
+           llvm::all_of(accessorsOf(buffer),
                         [&](Operation *op) { return isMember(op); });
   }
 
@@ -334,7 +336,27 @@ private:
         enough = llvm::divideCeilSigned(EnoughLines, buffer.rate);
       }
     return max(max(floorDiv(turnBytes, widest), 1),
-               min(floorDiv(MostGrowth * turnBytes, widest), enough));
+               min(floorDiv(MostGrowth * turnBytes, widest),
+                   max(enough, stepsForWeights(group))));
+  }
+
+  /// Weights that don't stay in cache come from memory for each band of rows,
+  /// so a turn should fill a band of the kernel that has the most.
+  static Dim stepsForWeights(const Group &group) {
+    constexpr int64_t CachedBytes = 1 << 20;
+    Dim steps = 1;
+    int64_t most = CachedBytes;
+    for (FusedOp kernel : group.kernels) {
+      Dim bytes = kernel.getPacking() ? byteSize(anchorInput(kernel, 1)) : 0;
+      if (!bytes.isConstant() || bytes.constant() <= most)
+        continue;
+      most = bytes.constant();
+      Shape domain = kernel.getDomain();
+      steps = ceilDiv(pixelsPerBand(kernel.getScheduleAttr()),
+                      product(ArrayRef(domain).drop_front(2).drop_back()) *
+                          kernel.getPaceAttr().getRate());
+    }
+    return steps;
   }
 
   Ranges ranges;

@@ -1,3 +1,4 @@
+#include "Support/Bands.h"
 #include "fusec/Passes/Passes.h"
 
 namespace fusec {
@@ -33,11 +34,9 @@ Dim longPartsOf(FusedOp kernel, Dim work) {
   auto product = kernel.getAnchorAs<ProductOp>();
   if (!product || parts == 0)
     return parts;
-  ScheduleAttr schedule = kernel.getScheduleAttr();
-  int64_t side = std::max<int64_t>(schedule.getLinesAtOnce(), 1);
   Matrices matrices = product.getMatrices();
   return min(parts, floorDiv(matrices.count() * matrices.rows(),
-                             schedule.getKnobs().band * side * side));
+                             pixelsPerBand(kernel.getScheduleAttr())));
 }
 
 struct ShareWork : impl::ShareWorkPassBase<ShareWork> {

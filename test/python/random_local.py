@@ -27,9 +27,9 @@ class LocalNetwork:
         channels, batch = self.pick(*WIDTHS), self.pick(1, 1, 2, "N")
         lines = [1, 2, self.rng.randint(3, 9), self.rng.randint(10, 40), self.rng.randint(41, 130)]
         sizes = [[count, self.rng.randint(1, 14)][: self.rank] for count in lines]
-        is_fixed = self.rng.random() < 0.2
-        sizes = sizes[-1:] if is_fixed else sizes
-        x = self.graph.input([batch, channels, *(sizes[0] if is_fixed else "HW"[: self.rank])])
+        self.is_fixed = self.rng.random() < 0.2
+        sizes = sizes[-1:] if self.is_fixed else sizes
+        x = self.graph.input([batch, channels, *(sizes[0] if self.is_fixed else "HW"[: self.rank])])
         self.runs = []
         for size in sizes:
             shape = [self.pick(1, 3) if batch == "N" else batch, channels, *size]

@@ -249,7 +249,14 @@ std::string formatBytes(int64_t bytes) {
 }
 
 /// For example `1.2 MB + 51.2 kB*width`.
-std::string format(const Formula &formula) {
+std::string format(Formula formula) {
+  constexpr size_t MostTerms = 5;
+  constexpr double Usual = 256;
+  bool isCut = formula.size() > MostTerms;
+  while (formula.size() > MostTerms)
+    formula.erase(std::ranges::min_element(formula, {}, [](const auto &term) {
+      return term.bytes * std::pow(Usual, term.factors.size());
+    }));
   std::string text;
   for (const auto &[bytes, factors] : formula) {
     text += (text.empty() ? "" : " + ") +
@@ -257,7 +264,7 @@ std::string format(const Formula &formula) {
     for (const std::string &factor : factors)
       text += "*" + factor;
   }
-  return text.empty() ? "0 B" : text;
+  return text.empty() ? "0 B" : text + (isCut ? " + smaller terms" : "");
 }
 
 std::string count(size_t number, StringRef noun) {

@@ -131,7 +131,9 @@ public:
           });
           e.loop(firstBlock, endBlock, [&](Index number) {
             tiler.withBlock({/*group=*/0}, number, [&](const Block &block) {
-              multiply(block, end - first);
+              multiply(block, end - first,
+                       streamsOf(first, end, number - firstBlock,
+                                 endBlock - number));
               forEachPatch(first, end, [&](Index patch, const Indices &corner) {
                 transformOutput(products + patch * productStride(), corner,
                                 block);
@@ -226,11 +228,56 @@ private:
     });
   }
 
-  void multiply(const Block &block, Index patches) {
+  /// The start of some lines of a tensor, whose pixels follow each other.
+  struct Stream {
+    Pointer first;
+    Index lineBytes, isWanted;
+    int64_t lines, pixelBytes;
+  };
+
+  /// What the transforms will touch next: the results of patches [first, end),
+  /// and the source of those after them. A group's tensors are too wide for the
+  /// cache, and the processor does not foresee a patch's jumps between lines.
+  SmallVector<Stream> streamsOf(Index first, Index end, Index blocksBefore,
+                                Index blocksLeft) {
+    SmallVector<Stream> streams;
+    auto add = [&](const Access &access, Index patch, Index before,
+                   int64_t lines, Index isWanted) {
+      Dim pixel = access.stride(2);
+      if (!task.lines || access.stride(3) != 1 || !pixel.isConstant() ||
+          pixel.constant() <= 0)
+        return;
+      Indices at = delinearize(patch, patchAxes);
+      Pointer corner = access.at(
+          {starts[0] + at[0], cornerOf(at[1], 1) - before, cornerOf(at[2], 2)});
+      int64_t bytes = byteWidth(access.stored);
+      streams.push_back({corner.as(e.getI8Type()),
+                         e.index(access.stride(1) * dilation(1) * bytes),
+                         isWanted, lines, pixel.constant() * bytes});
+    };
+    add(kernel.operand(0), end, e.index(window[0].before), n, blocksLeft < 2);
+    add(kernel.result(), first, 0, m, blocksBefore < 1);
+    return streams;
+  }
+
+  /// Each of the n*n products of `tiles` fetches its share.
+  void prefetch(const Stream &stream, Index point, Index tile, Index tiles) {
+    int64_t bytes = llvm::divideCeilSigned(height * m * stream.pixelBytes, n);
+    Index line = point / n, piece = point % n * tiles + tile;
+    Pointer from = stream.first + line * stream.lineBytes;
+    e.when(stream.isWanted & (line < stream.lines), [&] {
+      e.loop(0, bytes, Cpu::CacheLineBytes,
+             [&](Index at) { e.prefetch(from + (piece * bytes + at)); });
+    });
+  }
+
+  void multiply(const Block &block, Index patches, ArrayRef<Stream> streams) {
     Index tiles = ceilDiv(patches, height);
     Index share = tiler.prefetchShare(tiles);
     e.loop(0, n * n, [&](Index point) {
       e.loop(0, tiles, [&](Index tile) {
+        for (const Stream &stream : streams)
+          prefetch(stream, point, tile, tiles);
         // Rows past the end multiply whatever scratch holds, and are never
         // read.
         Pointer top =

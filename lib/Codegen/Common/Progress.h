@@ -7,6 +7,8 @@ namespace fusec::codegen {
 
 /// What each iteration of a loop counts, beside its kernels.
 constexpr int64_t IterationWork = 1000;
+/// Asking in each would slow a recurrent layer down. Long kernels ask anyway.
+constexpr int64_t IterationsPerQuestion = 64;
 
 /// What `kernel` counts. One that is too short to be shared counts nothing, and
 /// does not ask whether to go on.

@@ -389,7 +389,9 @@ private:
     LLVM::CondBrOp::create(e, e.condition(goesOn), body, after);
 
     e.setInsertionPointToEnd(body);
-    host.proceed(e, IterationWork, -1);
+    skipUnless(e, (step + 1) % IterationsPerQuestion < 1, [&] {
+      host.proceed(e, IterationsPerQuestion * IterationWork, -1);
+    });
     e.store(e.value(step), entryOf(loop.getCounter()));
     Values tensors = inputs;
     llvm::copy(current, tensors.begin());

@@ -284,7 +284,14 @@ private:
     constexpr int64_t Rounding = 2;
     if (axis.isCropped() || axis.settings[ResizedAxis::Scale])
       return {};
-    return reachOfResampling(n.getContext(), axis.from, axis.to,
+    // A length that is rounded from a float hides the ratio. Any other shows
+    // it.
+    constexpr int64_t Long = 12 << 20;
+    std::optional<double> scale = axis.scale.constant();
+    bool isHidden = isRounded(axis.to) && scale && *scale < Long;
+    return reachOfResampling(n.getContext(), isHidden ? Long : axis.from,
+                             isHidden ? Dim(std::llround(Long * *scale))
+                                      : axis.to,
                              reach() + Rounding);
   }
 
