@@ -5,6 +5,9 @@
 namespace fusec::codegen {
 namespace {
 
+/// More than these at once would cost more code than they save time.
+constexpr int64_t MostPlanes = 4;
+
 /// Swaps the off-diagonal quarters of ever smaller squares.
 void transpose(Emitter &e, Values &square) {
   auto size = int64_t(square.size());
@@ -114,6 +117,44 @@ void stagePlanes(Emitter &e, const Matrix &from, Index count, int64_t planes,
   });
 }
 
+/// The source's position along the axes so far, and where its copy goes.
+struct Part {
+  Indices from;
+  Pointer to;
+};
+
+/// A few planes go through one loop, in which they share their loads.
+void stageTogether(Emitter &e, ArrayRef<StagedAxis> axes, ArrayRef<Part> parts,
+                   int64_t lanes, Loader load) {
+  const StagedAxis &axis = axes.front();
+  Index begin, end;
+  for (const Part &part : parts)
+    std::tie(begin, end) = pad(e, axis, part.to, part.to.element, lanes);
+  auto partsAt = [&](Index i) {
+    SmallVector<Part> inner(parts);
+    for (auto &[from, to] : inner) {
+      from.push_back(axis.first + i * axis.step);
+      to = to + i * e.index(axis.stride);
+    }
+    return inner;
+  };
+  if (axes.size() == 1)
+    return coverRun(
+        e, end - begin, lanes, /*hasBytes=*/true, [&](Index i, Lanes active) {
+          for (const auto &[from, to] : partsAt(begin + i))
+            e.store(e.convert(load(from, active), to.element), to, active);
+        });
+  if (!axis.isWhole || !end.isConstant() || end.constant() > MostPlanes ||
+      parts.size() > 1)
+    return e.loop(begin, end, [&](Index i) {
+      stageTogether(e, axes.drop_front(), partsAt(i), lanes, load);
+    });
+  SmallVector<Part> planes;
+  for (int64_t plane : llvm::seq(end.constant()))
+    planes.append(partsAt(plane));
+  stageTogether(e, axes.drop_front(), planes, lanes, load);
+}
+
 } // namespace
 
 void stageRun(Emitter &e, Pointer from, Index count, Pointer to, int64_t lanes,
@@ -162,8 +203,6 @@ std::pair<Index, Index> StagedAxis::present() const {
 
 void stage(Emitter &e, ArrayRef<StagedAxis> axes, Pointer to, Pointer from,
            int64_t lanes, Pointer zero) {
-  // With more, the shuffles would cost more code than they save time.
-  constexpr int64_t MostPlanes = 4;
   if (axes.empty())
     return e.store(loadFactors(e, to.element, from, zero), to);
   bool hasBytes = from.element.isInteger(8);
@@ -201,26 +240,8 @@ void stage(Emitter &e, ArrayRef<StagedAxis> axes, Pointer to, Pointer from,
 }
 
 void stage(Emitter &e, ArrayRef<StagedAxis> axes, Pointer to, int64_t lanes,
-           function_ref<Value(const Indices &, Lanes)> load,
-           const Indices &outer) {
-  const StagedAxis &axis = axes.front();
-  auto [begin, end] = pad(e, axis, to, to.element, lanes);
-  auto sourceOf = [&](Index i) {
-    Indices at = outer;
-    at.push_back(axis.first + i * axis.step);
-    return at;
-  };
-  if (axes.size() > 1)
-    return e.loop(begin, end, [&](Index i) {
-      Pointer next = to + i * e.index(axis.stride);
-      stage(e, axes.drop_front(), next, lanes, load, sourceOf(i));
-    });
-  coverRun(e, end - begin, lanes, /*hasBytes=*/true,
-           [&](Index i, Lanes active) {
-             i = begin + i;
-             Value value = e.convert(load(sourceOf(i), active), to.element);
-             e.store(value, to + i, active);
-           });
+           Loader load) {
+  stageTogether(e, axes, Part{{}, to}, lanes, load);
 }
 
 } // namespace fusec::codegen

@@ -47,10 +47,11 @@ struct StagedAxis {
 void stage(Emitter &e, ArrayRef<StagedAxis> axes, Pointer to, Pointer from,
            int64_t lanes, Pointer zero = {});
 
-/// The same for a source that only `load` can read. That takes its positions
-/// along `axes`, and has its lanes along the last.
+/// Reads at the source's positions along the copy's axes. The lanes run along
+/// the last.
+using Loader = function_ref<Value(const Indices &, Lanes)>;
+/// The same copy, from a source that has to be decoded.
 void stage(Emitter &e, ArrayRef<StagedAxis> axes, Pointer to, int64_t lanes,
-           function_ref<Value(const Indices &, Lanes)> load,
-           const Indices &outer = {});
+           Loader load);
 
 } // namespace fusec::codegen

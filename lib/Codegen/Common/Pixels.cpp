@@ -6,11 +6,14 @@
 
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
 
+#include <cmath>
+
 namespace fusec::codegen {
 namespace {
 
 /// The byte of a pixel that holds its alpha, if it has that many.
 constexpr int64_t Alpha = 3;
+constexpr int64_t WordBytes = 4;
 
 /// The floats at one position of an image.
 class Samples {
@@ -31,8 +34,7 @@ public:
         e, e.widen(e.getF32Type(), lanes.width),
         arePixels() ? loadFromPixels()
                     : e.loadAs(e.getI32Type(), first, lanes, stride));
-    level = e.subtract(level, perChannel(pixels.getMeans()));
-    return arith::DivFOp::create(e, level, perChannel(pixels.getDeviations()));
+    return divide(e.subtract(level, perChannel(pixels.getMeans())));
   }
 
   void store(Value value) const {
@@ -57,45 +59,80 @@ private:
 
   /// Whether the lanes are neighbouring pixels, which one load can fetch.
   bool arePixels() const {
-    return e.cpu && bytes > 1 && lanes.width > 1 && stride.is(bytes) &&
+    return e.cpu && bytes > 1 && lanes.width % 4 == 0 && stride.is(bytes) &&
            (lanes.active.isConstant() || e.hasFastMasks());
   }
 
   /// Each pixel becomes a word, from which a shift picks any channel.
   Value loadFromPixels() const {
-    constexpr int64_t WordBytes = 4;
     Index byte = byteInPixel();
     Value all =
         e.load(first + (0 - byte), {lanes.width * bytes, lanes.active * bytes});
-    SmallVector<int64_t> picks;
-    for (int64_t at : llvm::seq(lanes.width * WordBytes))
-      picks.push_back(at / WordBytes * bytes +
-                      std::min(at % WordBytes, bytes - 1));
-    Value words = vector::BitCastOp::create(
-        e, e.widen(e.getI32Type(), lanes.width), e.shuffle(all, all, picks));
+    Value words =
+        bytes == WordBytes ? recast(all, e.getI32Type()) : spread(all);
     words = arith::ShRUIOp::create(e, words, integers(byte * CHAR_BIT));
     return arith::AndIOp::create(e, words, integers(UINT8_MAX));
   }
 
-  Value round(Value value) const {
-    auto real = [&](double number) {
-      return e.constant(e.getF32FloatAttr(float(number)), lanes.width);
+  /// A word for each three of `all`. Processors move single bytes only within
+  /// 128 bits, so each four pixels first get there as three words.
+  Value spread(Value all) const {
+    auto pick = [&](Value vector, int64_t count, auto source) {
+      return e.shuffle(vector, vector,
+                       llvm::map_to_vector(llvm::seq(count), source));
     };
-    auto keepIf = [&](arith::CmpFPredicate test, Value x, Value bound) {
+    all = pick(recast(all, e.getI32Type()), lanes.width, [](int64_t i) {
+      return i / 4 * 3 + std::min<int64_t>(i % 4, 2);
+    });
+    all = pick(recast(all, e.getI8Type()), lanes.width * WordBytes,
+               [](int64_t i) { return i / 16 * 16 + i % 16 / 4 * 3 + i % 4; });
+    return recast(all, e.getI32Type());
+  }
+
+  Value recast(Value vector, Type integer) const {
+    int64_t all = widthOf(vector) * byteWidth(getElementTypeOrSelf(vector));
+    return vector::BitCastOp::create(
+        e, e.widen(integer, all / byteWidth(integer)), vector);
+  }
+
+  /// By the deviation. Dividing is slow, and a plain reciprocal would move the
+  /// ties of a model that quantizes its input. So the reciprocal has two parts,
+  /// the first so short that its product with a level is exact.
+  Value divide(Value level) const {
+    constexpr int ShortBits = 15;
+    SmallVector<float, 3> highs, lows;
+    for (double deviation : pixels.getDeviations().asArrayRef()) {
+      double unit = std::ldexp(1, std::ilogb(1 / deviation) + 1 - ShortBits);
+      highs.push_back(float(std::trunc(1 / deviation / unit) * unit));
+      lows.push_back(float(1 / deviation - highs.back()));
+    }
+    Value rest = arith::MulFOp::create(e, level, perChannel(lows));
+    return e.multiplyAdd(level, perChannel(highs), rest);
+  }
+
+  Value round(Value value) const {
+    auto keepIf = [&](arith::CmpFPredicate test, Value x, double level) {
+      Value bound = perChannel(float(Rounder + level));
       return arith::SelectOp::create(
           e, arith::CmpFOp::create(e, test, x, bound), x, bound);
     };
-    Value level =
-        arith::MulFOp::create(e, value, perChannel(pixels.getDeviations()));
-    if (llvm::any_of(pixels.getMeans().asArrayRef(),
-                     [](float mean) { return mean != 0; }))
-      level = e.add(level, perChannel(pixels.getMeans()));
-    level = keepIf(arith::CmpFPredicate::OGT, level, real(0));
-    level = keepIf(arith::CmpFPredicate::OLT, level, real(UINT8_MAX));
-    Value bits = arith::BitcastOp::create(
-        e, e.widen(e.getI32Type(), lanes.width), e.add(level, real(Rounder)));
+    // Means that are whole numbers can do the rounding too.
+    SmallVector<float, 3> means(pixels.getMeans().asArrayRef());
+    bool areWhole = llvm::all_of(means, [](float mean) {
+      return float(Rounder + mean) == Rounder + mean;
+    });
+    for (float &mean : means)
+      mean += areWhole ? float(Rounder) : 0;
+    Value level = e.multiplyAdd(value, perChannel(pixels.getDeviations()),
+                                perChannel(means));
+    if (!areWhole)
+      level = e.add(level, perChannel(float(Rounder)));
+    level = keepIf(arith::CmpFPredicate::OGT, level, 0);
+    level = keepIf(arith::CmpFPredicate::OLT, level, UINT8_MAX);
+    level = arith::BitcastOp::create(e, e.widen(e.getI32Type(), lanes.width),
+                                     level);
     return arith::TruncIOp::create(e, e.widen(e.getI8Type(), lanes.width),
-                                   bits);
+                                   level);
   }
 
   Value integers(Index number) const {
