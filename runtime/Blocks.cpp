@@ -2,6 +2,15 @@
 
 namespace fusec {
 
+/// A variant asks only for an image's pixels. Its shape never depends on data.
+int64_t Requests::withGaps(size_t block, int64_t bytes) const {
+  const FusecOutput *output = outputOf(block);
+  if (!output || !isImage(*run.artifact.outputs[block]))
+    return bytes;
+  return byteSize(output->tensor,
+                  run.sizes.kernelPitch(run.inputs.size() + block));
+}
+
 bool Requests::fits(size_t block, size_t bytes) const {
   if (isState(block))
     return bytes <= run.state.bytesOf(block - run.outputs.size());

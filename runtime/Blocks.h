@@ -27,15 +27,16 @@ public:
   Requests(const Run &run, void *const *addresses)
       : run(run), addresses(addresses) {}
 
-  /// Has `find(index)` give the memory, unless the request can't be met. The
-  /// index is among the blocks that the context keeps.
+  /// Has `find(index, bytes)` give the memory, unless the request can't be met.
+  /// The index is among the blocks that the context keeps.
   template <typename Find>
   void *answer(int64_t block, int64_t bytes, Find find) {
     size_t index = block + run.outputs.size() *
                                (outputOf(block) ? run.slot : SlotCount - 1);
+    bytes = withGaps(block, bytes);
     void *memory = nullptr;
     if (bytes >= 0 && bytes <= MaxBytes && fits(block, bytes))
-      memory = isState(block) ? addresses[block] : find(index);
+      memory = isState(block) ? addresses[block] : find(index, bytes);
     if (!memory) {
       refusedBlock = block;
       refusedBytes = bytes;
@@ -56,6 +57,7 @@ private:
   bool isState(size_t block) const {
     return !outputOf(block) && block - run.outputs.size() < run.stateCount();
   }
+  int64_t withGaps(size_t block, int64_t bytes) const;
   bool fits(size_t block, size_t bytes) const;
 
   const Run &run;

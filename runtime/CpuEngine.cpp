@@ -116,10 +116,10 @@ void CpuEngine::releaseBlocks() {
 }
 
 void *CpuEngine::allocate(int64_t block, int64_t bytes) {
-  return requests->answer(block, bytes, [&](size_t index) {
+  return requests->answer(block, bytes, [&](size_t index, size_t needed) {
     FusecOutput *output = requests->outputOf(block);
     void *memory =
-        output && output->buffer ? output->buffer : grow(blocks[index], bytes);
+        output && output->buffer ? output->buffer : grow(blocks[index], needed);
     if (output)
       output->tensor.data = memory;
     return memory;

@@ -167,7 +167,7 @@ Engine::Transfer Engine::route(Calls &call, const Run &run, size_t port,
     transfer.route = Transfer::Realigned;
   if (transfer.route != Transfer::InPlace && bytes.pitch) {
     transfer.size = bytes.rowCount() * bytes.row;
-    run.sizes.closeGaps(port, bytes);
+    run.sizes.kernelPitch(port) = static_cast<int64_t>(bytes.row);
   }
   return transfer;
 }
@@ -259,26 +259,30 @@ void Engine::reserve(Calls &call, Block &block, size_t size, bool pinned,
 
 void *Engine::allocate(Calls &call, const Run &run, Requests &requests,
                        Handle stream, int64_t block, int64_t bytes) {
-  return requests.answer(block, bytes, [&](size_t index) -> void * {
-    Transfer *output =
-        requests.outputOf(block) ? &outputsOf(slots[run.slot])[block] : nullptr;
-    if (output)
-      output->size = bytes;
-    if (output && output->route == Transfer::InPlace && output->callers.data)
-      return output->callers.at(0);
-    Block &kept = blocks[index];
-    size_t size = std::max<size_t>(bytes, 1);
-    // The stream has this run's kernels, and waits for the other slot's.
-    if (size > kept.size && (!kept.data || call(cuStreamSynchronize, stream))) {
-      Result result =
-          grow(call, kept, size, spareBytes(kept.size, size), /*pinned=*/false);
-      if (result && result != OutOfMemory)
-        call.report(cuMemAlloc.name, result);
-    }
-    if (output)
-      output->onCard = kept.at(0);
-    return call.ok() ? kept.data : nullptr;
-  });
+  return requests.answer(
+      block, bytes, [&](size_t index, size_t needed) -> void * {
+        Transfer *output = requests.outputOf(block)
+                               ? &outputsOf(slots[run.slot])[block]
+                               : nullptr;
+        if (output)
+          output->size = needed;
+        if (output && output->route == Transfer::InPlace &&
+            output->callers.data)
+          return output->callers.at(0);
+        Block &kept = blocks[index];
+        size_t size = std::max<size_t>(needed, 1);
+        // The stream has this run's kernels, and waits for the other slot's.
+        if (size > kept.size &&
+            (!kept.data || call(cuStreamSynchronize, stream))) {
+          Result result = grow(call, kept, size, spareBytes(kept.size, size),
+                               /*pinned=*/false);
+          if (result && result != OutOfMemory)
+            call.report(cuMemAlloc.name, result);
+        }
+        if (output)
+          output->onCard = kept.at(0);
+        return call.ok() ? kept.data : nullptr;
+      });
 }
 
 void Engine::copyIn(Calls &call, const Slot &slot, Handle stream) const {

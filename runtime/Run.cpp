@@ -60,8 +60,8 @@ FusecStatus checkBuffers(const Run &run, std::span<const Region> own,
       return Failure(error, FUSEC_BAD_ARGUMENT)
              << "output '" << info.name << "' ";
     };
-    // A request for a block tells the size, but not that of a copy's gaps.
-    if ((!run.takesBlocks || bytes.pitch) && output.buffer &&
+    // With blocks, only an image's size is known before the run.
+    if ((!run.takesBlocks || isImage(info)) && output.buffer &&
         output.size > output.buffer_size)
       return refuse() << "is " << output.tensor << " and needs " << output.size
                       << " bytes, but its buffer has " << output.buffer_size;

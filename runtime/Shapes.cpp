@@ -101,10 +101,9 @@ Region Shapes::regionOf(size_t port, const FusecTensor &tensor,
           static_cast<size_t>(pitches[port])};
 }
 
-void Shapes::closeGaps(size_t port, const Region &image) const {
+int64_t &Shapes::kernelPitch(size_t port) const {
   const FusecArtifact &artifact = *model->artifact;
-  symbolValues[artifact.symbol_count + imagesBefore(artifact, port)] =
-      static_cast<int64_t>(image.row);
+  return symbolValues[artifact.symbol_count + imagesBefore(artifact, port)];
 }
 
 FusecStatus Shapes::checkCounts(size_t inputs, size_t outputs,

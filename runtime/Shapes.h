@@ -43,8 +43,9 @@ public:
   /// The first `size` bytes of a port's `tensor`, if it lay at `data`.
   Region regionOf(size_t port, const FusecTensor &tensor, const void *data,
                   size_t size) const;
-  /// Has the kernels see an image as dense, for a device that copies it.
-  void closeGaps(size_t port, const Region &image) const;
+  /// The pitch that the kernels see. A device that copies an image may change
+  /// it.
+  int64_t &kernelPitch(size_t port) const;
 
   int64_t *extents() const { return outputDims.data(); }
   /// With the pitches after them.

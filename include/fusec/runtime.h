@@ -316,8 +316,9 @@ FUSEC_API void fusec_context_cancel(FusecContext *context);
 typedef int (*FusecProgress)(void *user, double fraction);
 
 /* Has runs call `progress`, or nothing if it is NULL: when the fraction has
- * grown by 0.001, and otherwise about every 10 ms. On a GPU the calls come only
- * while kernels are being queued, and at the end. */
+ * grown by 0.001, and otherwise about every 10 ms. On a GPU the fraction is 0
+ * or 1, and the calls come only while kernels are being queued, and at the end.
+ */
 FUSEC_API FusecStatus fusec_context_set_progress(FusecContext *context,
                                                  FusecProgress progress,
                                                  void *user, FusecError *error);

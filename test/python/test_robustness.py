@@ -69,7 +69,7 @@ def test_thread_sanitizer_finds_no_race(stress, two_models, bin_dir):
 
     assert stress("threads", two_models, build / "bin/fusec-stress").startswith("320 of 320")
     # These run a model that is written in C, so its kernels' accesses are checked too.
-    wanted = "SharedPool.*:ParallelFor.*:*AmongThreads:*SecondCall*:*Stress*/1"
+    wanted = "SharedPool.*:ParallelFor.*:*AmongThreads:*SecondCall*:Cancel.*Thread*:*Stress*/1"
     assert "PASSED" in run(build / "bin/fusec-runtime-test", f"--gtest_filter={wanted}")
 
 

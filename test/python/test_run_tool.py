@@ -271,6 +271,41 @@ def test_a_loop_is_profiled_and_explained_by_kernel(tools):
     assert {k for operand in operands for k in operand["kernels"]} == set(range(len(kernels)))
 
 
+def test_a_groups_turns_add_up_in_a_profile_and_a_trace(tools, tmp_path):
+    g = GraphBuilder()
+    x = g.input([1, 16, "height", 500])
+    for _ in range(3):
+        x = g.op("Conv", x, g.constant(np.ones((16, 16, 3, 3))), pads=[1] * 4)
+    artifact, kernels = tools.explain(g.model(x))
+    flags = ["--shape=x0=1x16x1000x500", "--profile", "--trace", tmp_path / "trace.json"]
+    report = tools.call("fusec-run", artifact, *flags).stdout.splitlines()
+    rows = [row.split() for row in report if row[:4].strip().isdigit()]
+    assert [row[:2] for row in rows] == [kernel.line.split()[:2] for kernel in kernels]
+
+    events = json.loads((tmp_path / "trace.json").read_text())["traceEvents"][1:]
+    for number, kind, *rest in rows:
+        turns = [event["args"] for event in events if event["args"]["kernel"] == int(number)]
+        if kind == "conv":
+            operations = sum(turn["operations"] for turn in turns)
+            assert len(turns) > 1
+            assert operations == pytest.approx(2 * 1000 * 500 * 16 * 16 * 9, rel=0.01)
+            shape, ms, _, rate = rest[-7:-3]
+            assert shape == "[1,1000,500,16]"
+            assert float(ms) * float(rate) * 1e6 == pytest.approx(operations, rel=0.1)
+
+
+def test_runs_a_model_with_an_image_and_state_from_zeros(tools):
+    g = GraphBuilder()
+    x, old = g.input([1, 1, "height", "width"]), g.input([1])
+    y, new = g.op("Add", x, old), g.op("Add", old, g.constant([0.5]))
+    flags = [f"--image={x}=gray", f"--image={y}=gray", f"--state={old}={new}"]
+    artifact = tools.compile(g.model(y, new), *flags)
+    pixels = np.arange(6, dtype=np.uint8).reshape(1, 2, 3, 1)
+    assert_same_bits(tools.run(artifact, [pixels]), [pixels])
+    report = tools.call("fusec-run", artifact, "--bench", "--profile", "--shape=x0=1x4x5x1").stdout
+    assert report.startswith(f"{y}: uint8[1,4,5,1]\nmin ")
+
+
 def test_traces_only_to_a_file_that_it_can_write(run, tmp_path):
     os.mkfifo("pipe")
     for target, reason in [("none/t.json", "No such file"), ("pipe", "it is not a regular file")]:

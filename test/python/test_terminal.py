@@ -1,12 +1,18 @@
-"""--explain and --profile fit a terminal, and what they shorten to do so."""
+"""--explain and --profile fit a terminal, and a long run shows its progress there."""
 
 import json
+import os
+import pty
 import re
+import select
+import signal
+import subprocess
 
 import numpy as np
 import pytest
 
-from helpers import GraphBuilder, unwrap
+from helpers import TIMEOUT_SECONDS, GraphBuilder, unwrap
+from test_streaming import counting_loop
 
 
 def speech():
@@ -71,3 +77,41 @@ def test_long_formulas_and_names(tools, symbol, size):
     text = report(tools, "fusec-run", tools.compile(model), "--profile", f"--shape=x0={size}")
     extent = len(range(int(np.float32(size) * np.float32(1.3)))[3:200:2])
     assert f"[{extent}]" in rows_of(text)[-1]
+
+
+def test_a_long_run_shows_a_bar_that_ctrl_c_erases(tools, tmp_path):
+    artifact = tools.compile(counting_loop())
+    ours, terminal = pty.openpty()
+
+    def start(trips, stderr):
+        np.save(tmp_path / f"{trips}.npy", np.int64(trips))
+        return subprocess.Popen(
+            [tools.bin_dir / "fusec-run", artifact, "-i", tmp_path / f"{trips}.npy"],
+            env=os.environ | {"TERM": "xterm"},
+            stdout=subprocess.DEVNULL,
+            stderr=stderr,
+            preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+        )
+
+    def read_until(pattern, text=b""):
+        while not re.search(pattern, text):
+            assert select.select([ours], [], [], TIMEOUT_SECONDS)[0], text
+            text += os.read(ours, 4096)
+        return text
+
+    assert start(10, terminal).wait() == 0
+    assert select.select([ours], [], [], 0)[0] == []
+    piped, shown = start(2**62, subprocess.PIPE), start(2**62 + 1, terminal)
+    try:
+        text = read_until(rb"^(\r\[[# ]{24}\] +\d+% +\d+ s){2}")
+        for process in (piped, shown):
+            process.send_signal(signal.SIGINT)
+            assert process.wait(TIMEOUT_SECONDS) == -signal.SIGINT
+        *_, bar, blank, _ = read_until(rb"\r +\r$", text).split(b"\r")
+        assert len(blank) >= len(bar + b"^C")
+        assert piped.communicate()[1] == b""
+    finally:
+        piped.kill()
+        shown.kill()
+        os.close(ours)
+        os.close(terminal)

@@ -59,12 +59,12 @@ if(WIN32)
   return()
 endif()
 
-target_sources(fusec-runtime-test PRIVATE AllocationTest.cpp ForkTest.cpp LinuxTest.cpp)
+target_sources(fusec-runtime-test PRIVATE Allocators.cpp AllocationTest.cpp ForkTest.cpp LinuxTest.cpp)
 add_test_library(cpu_and_cuda WITH_CUDA)
 
-# test_robustness.py gives it compiled models.
-add_executable(fusec-stress Stress.cpp)
-target_link_libraries(fusec-stress PRIVATE fusec_npy fusec_runtime Threads::Threads)
+# test_robustness.py and test_streaming.py give it compiled models.
+add_executable(fusec-stress Allocators.cpp Stress.cpp)
+target_link_libraries(fusec-stress PRIVATE fusec_npy fusec_runtime Threads::Threads ${CMAKE_DL_LIBS})
 
 add_executable(fusec-cuda-test affine.c CudaTest.cpp $<TARGET_OBJECTS:fusec_runtime>)
 target_include_directories(fusec-cuda-test PRIVATE ${PROJECT_SOURCE_DIR}/runtime)

@@ -84,7 +84,7 @@ struct StreamArtifact {
           call->allocate ? call->allocate(call->allocator, index, bytes)
                          : call->outputs[index]);
     };
-    uint8_t *out = result(0, height ? (height - 1) * outPitch + width : 0);
+    uint8_t *out = result(0, height * width);
     uint8_t *next = result(1, height * width + self->extraStateBytes);
     if (call->allocate && (!out || !next))
       return "no memory";

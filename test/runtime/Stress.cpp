@@ -1,6 +1,7 @@
 // Puts compiled models through one check, and prints what it found.
 //
 //   fusec-stress CHECK LIBRARY INPUT.npy... [-- LIBRARY INPUT.npy...]...
+#include "Allocators.h"
 #include "Npy.h"
 #include "fusec/runtime.hpp"
 
@@ -13,6 +14,7 @@
 #include <linux/seccomp.h>
 #include <malloc.h>
 #include <map>
+#include <random>
 #include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/syscall.h>
@@ -60,7 +62,39 @@ struct Case {
 };
 using Cases = std::deque<Case>;
 
-/// Eight callers go through the cases, half of them on a shared pool.
+/// Whether the run is cancelled, by another thread, once its callback has been
+/// called `calls` times. Without `waits`, the run does not wait for that
+/// thread.
+bool isCancelledAt(int calls, bool waits, Context &context,
+                   std::span<const Tensor> inputs) {
+  enum : uint8_t { Running, Asked, Answered };
+  std::atomic<int> phase = Running;
+  std::jthread canceller([&] {
+    phase.wait(Running);
+    context.cancel();
+    phase = Answered;
+    phase.notify_all();
+  });
+  context.setProgress([&](double fraction) {
+    if ((--calls > 0 && fraction < 1) || phase != Running)
+      return;
+    phase = Asked;
+    phase.notify_all();
+    if (waits)
+      phase.wait(Asked);
+  });
+  bool isCancelled = false;
+  try {
+    context.run(inputs);
+  } catch (const Cancelled &) {
+    isCancelled = true;
+  }
+  context.setProgress(nullptr);
+  return isCancelled;
+}
+
+/// Eight callers go through the cases, half of them on a shared pool. Some
+/// runs come after one that raced with a cancel.
 void checkThreads(const Cases &cases) {
   constexpr size_t Callers = 8, Runs = 40;
   Pool pool(3);
@@ -73,6 +107,8 @@ void checkThreads(const Cases &cases) {
       auto [entry, isNew] =
           contexts.try_emplace(next.model.get(), next.model,
                                caller % 2 ? Options{.pool = pool} : options);
+      if (run % 4 == 1)
+        isCancelledAt(int(caller), /*waits=*/false, entry->second, next.inputs);
       same += next.matches(entry->second.run(next.inputs));
     }
   };
@@ -190,6 +226,119 @@ void checkGuards(const Cases &cases, std::initializer_list<Edge> edges) {
   std::printf("%zu cases stayed inside\n", cases.size());
 }
 
+/// Stops runs at several points. With `isEndless`, those runs get the largest
+/// int64 as their first input.
+void checkCancel(const Case &only, bool isEndless) {
+  const std::array forever = {INT64_MAX};
+  std::vector<Tensor> inputs = only.inputs;
+  if (isEndless)
+    inputs[0] = {forever, {}};
+  Context context(only.model, {.threads = 2});
+  for (int calls : {1, 2, 5}) {
+    require(isCancelledAt(calls, /*waits=*/true, context, inputs),
+            "it went on");
+    require(only.matches(context.run(only.inputs)), "a result changed");
+  }
+
+  std::vector<double> fractions;
+  context.setProgress([&](double fraction) {
+    fractions.push_back(fraction);
+    if (isEndless ? fractions.size() == 5 : fraction > 0.5)
+      context.cancel();
+  });
+  try {
+    context.run(inputs);
+  } catch (const Cancelled &) {
+    for (double fraction : fractions)
+      std::printf("%f\n", fraction);
+  }
+}
+
+/// The second case is the first with --state, for all inputs and outputs that
+/// it lacks. Both get a series of random first inputs, of float32.
+void checkStream(const Cases &cases) {
+  constexpr int Frames = 1000;
+  const Case &plain = cases[0], &stateful = cases[1];
+  auto lacking = [](auto all, auto kept) {
+    std::vector<size_t> indices;
+    for (size_t index = 0; index < all.size(); ++index)
+      if (std::ranges::count(kept, std::string_view(all[index]->name),
+                             &FusecTensorInfo::name) == 0)
+        indices.push_back(index);
+    return indices;
+  };
+  std::vector olds = lacking(plain.model.inputs(), stateful.model.inputs());
+  std::vector news = lacking(plain.model.outputs(), stateful.model.outputs());
+  std::vector<std::vector<std::byte>> states;
+  std::vector<Tensor> all = plain.inputs, few = stateful.inputs;
+  for (size_t index : olds)
+    all[index] = {all[index].type(),
+                  states.emplace_back(all[index].bytes().size()),
+                  all[index].shape()};
+  std::vector<float> frame(all[0].values<float>().size());
+  all[0] = few[0] = {frame, all[0].shape()};
+
+  Context byHand(plain.model, {.threads = 2}),
+      context(stateful.model, {.threads = 2});
+  std::mt19937 generator; // NOLINT(bugprone-random-generator-seed)
+  int64_t same = 0, allocations = 0;
+  for (int count = 0; count < Frames; ++count) {
+    std::ranges::generate(frame, [&] {
+      return std::uniform_real_distribution<float>(-1, 1)(generator);
+    });
+    std::span expected = byHand.run(all);
+    for (size_t index = 0; index < states.size(); ++index)
+      std::ranges::copy(expected[news[index]].bytes(), states[index].begin());
+    int64_t before = requests;
+    same +=
+        std::ranges::equal(context.run(few)[0].bytes(), expected[0].bytes());
+    allocations += count ? requests - before : 0;
+  }
+  require(requests > 0, "allocations are not being counted");
+  std::printf(
+      "%td frames gave the same bits, with %td allocations after the first\n",
+      same, allocations);
+}
+
+/// The first input and output are images. Each of their rows ends at a page
+/// that can't be touched, or has a gap of one byte after it.
+void checkCrops(const Case &only) {
+  Context context(only.model, {.threads = 2});
+  const Shape large = context.run(only.inputs)[0].shape();
+  size_t page = sysconf(_SC_PAGESIZE);
+  for (bool hasGuards : {true, false}) {
+    auto spread = [&](const Shape &shape, std::span<const std::byte> dense) {
+      size_t row = shape[2] * shape[3], rows = shape[0] * shape[1];
+      size_t pitch = hasGuards ? (row / page + 2) * page : row + 1;
+      std::span bytes = guarded((rows - 1) * pitch + row, Edge::End);
+      for (size_t index = 0; index < rows; ++index) {
+        if (!dense.empty())
+          std::memcpy(&bytes[index * pitch], &dense[index * row], row);
+        if (hasGuards)
+          mprotect(bytes.data() + index * pitch + row, page, PROT_NONE);
+      }
+      return Buffer(bytes, pitch);
+    };
+    std::vector<Tensor> inputs = only.inputs;
+    Buffer in = spread(inputs[0].shape(), inputs[0].bytes());
+    Buffer out = spread(large, {}), wanted = spread(large, only.expected[0]);
+    inputs[0] = {in.bytes, inputs[0].shape(), in.pitch};
+    context.run(inputs, {out});
+    Buffer held;
+    held.pitch = out.pitch;
+    const std::byte *own = context.run(inputs, {held})[0].bytes().data();
+    size_t row = large[2] * large[3];
+    for (size_t at = 0; at < out.bytes.size(); at += out.pitch)
+      for (const std::byte *result :
+           std::array<const std::byte *, 2>{own, out.bytes.data()})
+        require(std::memcmp(result + at, &wanted.bytes[at], row) == 0,
+                "a row changed");
+    require(hasGuards || std::ranges::equal(out.bytes, wanted.bytes),
+            "a gap changed");
+  }
+  std::printf("the crops match on %s\n", context.placement().device);
+}
+
 /// From here on, any system call but the one to exit kills the process.
 void forbidSystemCalls() {
   sock_filter rules[] = {
@@ -247,6 +396,12 @@ int main(int argc, char **argv) try {
     checkGuards(cases, {Edge::Start, Edge::End});
   else if (check == "overrun")
     checkGuards(cases, {Edge::PastEnd});
+  else if (check == "cancel" || check == "endless")
+    checkCancel(cases[0], check == "endless");
+  else if (check == "stream")
+    checkStream(cases);
+  else if (check == "crops")
+    checkCrops(cases[0]);
   else if (check == "silence")
     checkSilence(cases[0]);
   else if (check == "steadiness")

@@ -2,6 +2,7 @@
 #ifndef FUSEC_TEST_RUNTIME_SUPPORT_H
 #define FUSEC_TEST_RUNTIME_SUPPORT_H
 
+#include "Allocators.h"
 #include "fusec/runtime.h"
 
 #include <algorithm>
@@ -17,12 +18,6 @@
 extern "C" const FusecArtifact *fusec_affine_artifact();
 
 namespace fusec::test {
-
-#if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
-#define FUSEC_SANITIZED 1
-#else
-#define FUSEC_SANITIZED 0
-#endif
 
 struct Deleter {
   void operator()(FusecModel *model) const { fusec_model_free(model); }
