@@ -2,7 +2,7 @@ cmake_minimum_required(VERSION 3.21)
 project(upscale LANGUAGES C)
 
 option(UPSCALE_LOADED "Load the model at run time, instead of linking it into the program" OFF)
-set(UPSCALE_COMPILED "" CACHE PATH "A folder that upscaler.onnx is already compiled into")
+set(UPSCALE_COMPILED "" CACHE PATH "A folder that the model is already compiled into")
 
 find_package(fusec REQUIRED)
 find_path(STB_FOLDER stb_image.h PATH_SUFFIXES stb REQUIRED)  # Debian: libstb-dev
@@ -13,7 +13,8 @@ endif()
 if(UPSCALE_COMPILED)
   fusec_import_model(upscaler DIRECTORY ${UPSCALE_COMPILED} ${kind})
 else()
-  fusec_add_model(upscaler MODEL upscaler.onnx ${kind})
+  fusec_add_model(upscaler MODEL upscaler_rgb.onnx ${kind}
+    OPTIONS --image small=rgb --image large=rgb)
 endif()
 
 add_executable(upscale upscale.c)

@@ -1,13 +1,23 @@
-/* Enlarges a picture 3x with upscaler.onnx, which is linked into the program,
- * or with UPSCALE_LOADED is loaded from the folder that it was compiled into.
+/* Enlarges a picture, or each frame of a video, with upscaler_rgb.onnx. That is
+ * compiled with --image, so it takes and gives the pixels' bytes as they are.
  *
  *   upscale INPUT OUTPUT.png
- *   upscale INPUT OUTPUT.png MODEL-FOLDER */
+ *   upscale --raw WIDTHxHEIGHT < SMALL-FRAMES > LARGE-FRAMES
+ *
+ * The model is linked into the program. With UPSCALE_LOADED it is loaded
+ * instead, from the folder that a third argument names. */
 #include "upscaler.h"
 
+#include <errno.h>
 #include <fusec/runtime.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
+
+#ifdef _WIN32
+#include <fcntl.h>
+#include <io.h>
+#endif
 
 #define STB_IMAGE_IMPLEMENTATION
 #define STB_IMAGE_WRITE_IMPLEMENTATION
@@ -18,114 +28,107 @@
 #define UPSCALE_LOADED 0
 #endif
 
-enum { SCALE = 3 };
+enum { RGB = 3, LONGEST_SIDE = 65535 };
 
-/* Three bytes for each pixel: red, green, blue. */
-typedef struct Picture {
-  int width, height;
-  unsigned char *pixels;
-} Picture;
-
-static size_t area(Picture picture) {
-  return (size_t)picture.width * (size_t)picture.height;
+/* Like every function here, it returns whether it succeeded. */
+static int fail(const char *subject, const char *reason) {
+  fprintf(stderr, "upscale: %s: %s\n", subject, reason);
+  return 0;
 }
 
-static float luma_of(float red, float green, float blue) {
-  return 0.299f * red + 0.587f * green + 0.114f * blue;
-}
-
-static float clamp(float value, float most) {
-  return value < 0 ? 0 : value > most ? most : value;
-}
-
-/* Bilinear, at the centre of the enlarged picture's pixel (x, y). */
-static float sample(Picture small, int x, int y, int channel) {
-  float u = clamp((x + 0.5f) / SCALE - 0.5f, small.width - 1);
-  float v = clamp((y + 0.5f) / SCALE - 0.5f, small.height - 1);
-  int left = (int)u, top = (int)v;
-  const unsigned char *upper =
-      small.pixels + 3 * ((size_t)top * small.width + left) + channel;
-  const unsigned char *lower = v > top ? upper + 3 * small.width : upper;
-  int right = u > left ? 3 : 0;
-  float above = upper[0] + (u - left) * (upper[right] - upper[0]);
-  float below = lower[0] + (u - left) * (lower[right] - lower[0]);
-  return above + (v - top) * (below - above);
-}
-
-/* The eye sees little detail in colour, so the network enlarges only the luma,
- * from -1 to 1, and the colour is interpolated. */
-static void colour_in(Picture small, const float *luma, Picture large) {
-  unsigned char *next = large.pixels;
-  for (int y = 0; y < large.height; ++y)
-    for (int x = 0; x < large.width; ++x) {
-      float rgb[3];
-      for (int channel = 0; channel < 3; ++channel)
-        rgb[channel] = sample(small, x, y, channel);
-      float detail = (*luma++ + 1) * 127.5f - luma_of(rgb[0], rgb[1], rgb[2]);
-      for (int channel = 0; channel < 3; ++channel)
-        *next++ = (unsigned char)clamp(rgb[channel] + detail + 0.5f, 255);
-    }
-}
-
-/* `luma` has room for one float for each pixel of `small`. */
-static int enlarge(const char *model_folder, Picture small, float *luma,
-                   Picture large) {
-  for (size_t at = 0; at < area(small); ++at) {
-    const unsigned char *rgb = small.pixels + 3 * at;
-    luma[at] = luma_of(rgb[0], rgb[1], rgb[2]) / 127.5f - 1;
-  }
-
-  const int64_t dims[] = {1, 1, small.height, small.width};
-  const FusecTensor input = {FUSEC_FLOAT32, 4, dims, luma};
-  FusecOutput output = {0};
-  FusecModel *model = NULL;
-  FusecContext *context = NULL;
+/* The context holds the result, until its next run. */
+static int enlarge(FusecContext *context, const unsigned char *pixels,
+                   long width, long height, FusecOutput *large) {
+  const int64_t dims[] = {1, height, width, RGB};
+  const FusecTensor small = {FUSEC_UINT8, 4, dims, pixels};
   FusecError error;
-#if UPSCALE_LOADED
-  FusecStatus status = fusec_model_load(model_folder, &model, &error);
-#else
-  (void)model_folder;
-  FusecStatus status =
-      fusec_model_from_artifact(fusec_artifact_upscaler(), &model, &error);
+  return !fusec_run(context, &small, 1, large, 1, &error) ||
+         fail("the model", error.message);
+}
+
+static int enlarge_picture(FusecContext *context, const char *from,
+                           const char *to) {
+  int width = 0, height = 0;
+  unsigned char *pixels = stbi_load(from, &width, &height, NULL, RGB);
+  if (!pixels)
+    return fail(from, stbi_failure_reason());
+  FusecOutput large = {0};
+  int done = enlarge(context, pixels, width, height, &large);
+  stbi_image_free(pixels);
+  return done && (stbi_write_png(to, (int)large.tensor.dims[2],
+                                 (int)large.tensor.dims[1], RGB,
+                                 large.tensor.data, 0) ||
+                  fail(to, "can't write it"));
+}
+
+static int filter_frames(FusecContext *context, unsigned char *frame,
+                         long width, long height) {
+  const size_t size = (size_t)width * (size_t)height * RGB;
+  FusecOutput large = {0};
+  for (long count = 1;; ++count) {
+    size_t got = fread(frame, 1, size, stdin);
+    if (ferror(stdin))
+      return fail("standard input", strerror(errno));
+    if (got > 0 && got < size)
+      fprintf(stderr,
+              "upscale: frame %ld ends after %.0f of its %.0f bytes; is the "
+              "input %ldx%ld, in rgb24?\n",
+              count, (double)got, (double)size, width, height);
+    if (got < size)
+      return got == 0;
+    if (!enlarge(context, frame, width, height, &large))
+      return 0;
+    if (fwrite(large.tensor.data, 1, large.size, stdout) < large.size ||
+        fflush(stdout))
+      return fail("standard output", strerror(errno));
+  }
+}
+
+static int enlarge_video(FusecContext *context, const char *size) {
+  char *end = NULL;
+  long width = strtol(size, &end, 10);
+  long height = *end == 'x' ? strtol(end + 1, &end, 10) : 0;
+  if (*end || width < 1 || width > LONGEST_SIDE || height < 1 ||
+      height > LONGEST_SIDE)
+    return fail(size, "a frame's size is written like 640x360");
+#ifdef _WIN32
+  /* They would otherwise change line ends, and stop at a byte of 26. */
+  _setmode(_fileno(stdin), _O_BINARY);
+  _setmode(_fileno(stdout), _O_BINARY);
 #endif
-  int failed = status || fusec_context_create(model, NULL, &context, &error) ||
-               fusec_run(context, &input, 1, &output, 1, &error);
-  if (failed)
-    fprintf(stderr, "upscale: %s\n", error.message);
-  else
-    colour_in(small, output.tensor.data, large);
-  fusec_context_free(context);
-  fusec_model_free(model);
-  return !failed;
+  unsigned char *frame = malloc((size_t)width * (size_t)height * RGB);
+  int done = frame ? filter_frames(context, frame, width, height)
+                   : fail(size, "out of memory");
+  free(frame);
+  return done;
 }
 
 int main(int argc, char **argv) {
   if (argc != 3 + UPSCALE_LOADED) {
-    fprintf(stderr, "usage: upscale INPUT OUTPUT.png%s\n",
-            UPSCALE_LOADED ? " MODEL-FOLDER" : "");
+    const char *folder = UPSCALE_LOADED ? " MODEL-FOLDER" : "";
+    fprintf(stderr,
+            "usage: upscale INPUT OUTPUT.png%s\n"
+            "       upscale --raw WIDTHxHEIGHT%s < FRAMES > FRAMES\n",
+            folder, folder);
     return 2;
   }
-  Picture small = {0};
-  small.pixels = stbi_load(argv[1], &small.width, &small.height, NULL, 3);
-  if (!small.pixels) {
-    fprintf(stderr, "upscale: %s: %s\n", argv[1], stbi_failure_reason());
-    return 1;
-  }
-  Picture large = {SCALE * small.width, SCALE * small.height, NULL};
-  large.pixels = malloc(3 * area(large));
-  float *luma = malloc(sizeof(float) * area(small));
-
+  FusecModel *model = NULL;
+  FusecContext *context = NULL;
+  FusecError error;
+#if UPSCALE_LOADED
+  FusecStatus status = fusec_model_load(argv[3], &model, &error);
+#else
+  FusecStatus status =
+      fusec_model_from_artifact(fusec_artifact_upscaler(), &model, &error);
+#endif
   int done = 0;
-  if (!large.pixels || !luma) {
-    fprintf(stderr, "upscale: out of memory\n");
-  } else if (enlarge(argv[3], small, luma, large)) {
-    done =
-        stbi_write_png(argv[2], large.width, large.height, 3, large.pixels, 0);
-    if (!done)
-      fprintf(stderr, "upscale: can't write %s\n", argv[2]);
-  }
-  free(luma);
-  free(large.pixels);
-  stbi_image_free(small.pixels);
+  if (status || fusec_context_create(model, NULL, &context, &error))
+    fail("the model", error.message);
+  else if (strcmp(argv[1], "--raw") == 0)
+    done = enlarge_video(context, argv[2]);
+  else
+    done = enlarge_picture(context, argv[1], argv[2]);
+  fusec_context_free(context);
+  fusec_model_free(model);
   return !done;
 }

@@ -1,9 +1,11 @@
 """The example that scripts/demo runs."""
 
 import re
+import runpy
 import subprocess
 import sys
 
+import onnx
 from PIL import Image
 
 from helpers import ROOT, unwrap
@@ -23,3 +25,9 @@ def test_demo_beats_bicubic(bin_dir, tmp_path):
         Image.open(tmp_path / "comparison.png") as sheet,
     ):
         assert sheet.width == 3 * picture.width
+
+
+def test_the_colour_model_is_up_to_date():
+    add_colour = runpy.run_path(EXAMPLE / "add_colour.py")["add_colour"]
+    expected = add_colour(onnx.load(EXAMPLE / "upscaler.onnx"))
+    assert onnx.load(EXAMPLE / "upscaler_rgb.onnx").graph == expected.graph

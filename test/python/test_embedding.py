@@ -55,7 +55,7 @@ def configure(source, build, prefix, *options):
 
 
 def build_example(name, folder, prefix, *options):
-    if name != "speak" and not Path("/usr/include/stb").is_dir():
+    if name in ("upscale", "mtcnn") and not Path("/usr/include/stb").is_dir():
         pytest.skip("the examples need stb's headers, which scripts/build installs on Debian")
     source = shutil.copytree(ROOT / "examples" / name, folder / name)
     flags = [f"-DCMAKE_{language}_FLAGS={' '.join(STRICT)}" for language in ("C", "CXX")]
@@ -118,6 +118,19 @@ def check_upscaler(folder, command, *model):
     bicubic = small.resize(original.size, Image.Resampling.BICUBIC)
     assert squared_error(Image.open(folder / "large.png")) < 0.8 * squared_error(bicubic)
     assert "missing.png" in run(*command, "missing.png", folder / "x.png", *model, status=1)
+
+    def filtered(frames):
+        arguments = [*command, "--raw", "90x70", *model]
+        return subprocess.run(arguments, input=frames, capture_output=True, timeout=TIMEOUT_SECONDS)
+
+    # A text stream on Windows would stop at the first frame's first byte.
+    frames = bytes([26, 13, 10]) * (90 * 70) + small.tobytes()
+    whole, cut = filtered(frames), filtered(frames + b"12345")
+    assert whole.returncode == 0, whole.stderr
+    assert whole.stdout[9 * len(frames) // 2 :] == Image.open(folder / "large.png").tobytes()
+    assert (cut.returncode, cut.stdout) == (1, whole.stdout)
+    assert b"frame 3 ends after 5 of its 18900 bytes" in cut.stderr
+    assert "written like 640x360" in run(*command, "--raw", "90", *model, status=1)
 
 
 def test_the_upscaler_in_c(prefix, tmp_path):

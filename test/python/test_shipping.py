@@ -33,7 +33,8 @@ def ship_upscaler(tools, tree, loaded, triple=None):
     options = [*toolchain(tree.name), f"-DUPSCALE_LOADED={loaded}"]
     if triple:
         flags = ["-o", folder / "compiled", "--triple", triple, *([] if loaded else ["--static"])]
-        tools.call("fusec", ROOT / "examples/upscale/upscaler.onnx", *flags)
+        flags += ["--name=upscaler", "--image=small=rgb", "--image=large=rgb"]
+        tools.call("fusec", ROOT / "examples/upscale/upscaler_rgb.onnx", *flags)
         options += [f"-DUPSCALE_COMPILED={folder}/compiled", "-DFUSEC_COMPILER=/bin/false"]
     else:
         options += [f"-DFUSEC_COMPILER={tools.bin_dir}/fusec"]
