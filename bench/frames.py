@@ -1,6 +1,7 @@
 """Memory and time on large frames and long signals, with groups and without.
 
-Each is timed in turn with a small input, whose tensors fit the cache.
+Each is timed in turn with a small input, whose tensors fit the cache. Two more tables give the
+cost of --image, and how soon a run stops.
 """
 
 import argparse
@@ -8,11 +9,14 @@ import math
 import re
 import subprocess
 import tempfile
+import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
+from statistics import median
 
 import numpy as np
 import onnx
@@ -25,7 +29,9 @@ from bench.models import ROOT, Array, load_model
 from bench.report import table
 
 SMALL_SECONDS = 1
+CANCELS = 20
 FRAMES = {"1080p": (1080, 1920), "4K": (2160, 3840)}
+VIDEO = (360, 640)
 # Piper makes 256 samples of each frame, at 22,050 Hz.
 MINUTE = 60 * 22050 // 256
 
@@ -49,13 +55,14 @@ class Subject:
     build: Callable[[], onnx.ModelProto]
     channels: int
     small: tuple[int, ...]
-    large: dict[str, tuple[int, ...]]
+    large: Mapping[str, tuple[int, ...]]
+    pixel_format: str = ""
 
 
 SUBJECTS = {
-    "srvgg_compact": Subject(networks.srvgg_compact, 3, (128, 128), FRAMES),
-    "fsrcnn": Subject(lambda: onnx.load(load_model("fsrcnn").path), 1, (128, 128), FRAMES),
-    "unet": Subject(networks.unet, 3, (128, 128), {"1080p": FRAMES["1080p"]}),
+    "srvgg_compact": Subject(networks.srvgg_compact, 3, (128, 128), FRAMES, "rgb"),
+    "fsrcnn": Subject(lambda: onnx.load(load_model("fsrcnn").path), 1, (128, 128), FRAMES, "gray"),
+    "unet": Subject(networks.unet, 3, (128, 128), {"1080p": FRAMES["1080p"]}, "rgb"),
     "piper_vocoder": Subject(piper_vocoder, 192, (64,), {"a minute": (MINUTE,)}),
 }
 
@@ -99,10 +106,20 @@ def mean_seconds(run: Callable[[], object]) -> float:
     return (time.perf_counter() - start) / count
 
 
+def time_ratio(first: Callable[[], object], second: Callable[[], object], rounds: int) -> float:
+    """The median over pairs of neighbouring timings, in alternating order."""
+    ratios = []
+    for number in range(rounds):
+        order = (second, first) if number % 2 else (first, second)
+        seconds = {run: mean_seconds(run) for run in order}
+        ratios.append(seconds[first] / seconds[second])
+    return median(ratios)
+
+
 def measure(name: str, folder: Path, options: argparse.Namespace) -> list[list[str]]:
     subject = SUBJECTS[name]
     model, rng = subject.build(), np.random.default_rng(0)
-    grouped = compile_model(model, folder / name, *options.flags)
+    grouped = compile_model(model, folder / name)
     whole = compile_model(model, folder / f"{name}-whole", "--no-groups")
 
     def draw(size: tuple[int, ...]) -> Array:
@@ -111,32 +128,86 @@ def measure(name: str, folder: Path, options: argparse.Namespace) -> list[list[s
     rows = []
     for threads in options.threads:
         for label, size in subject.large.items():
-            if label in options.skip:
-                continue
             x = draw(size)
             memory = list(map(partial(megabytes_of, x=x, threads=threads), (grouped, whole)))
-            runs = [prepare(grouped, each, threads) for each in (x, draw(subject.small))]
-            rounds = [list(map(mean_seconds, runs)) for _ in range(options.rounds)]
-            large, small = map(min, zip(*rounds, strict=True))
-            ratio = large / math.prod(size) / (small / math.prod(subject.small))
-            figures = [*(f"{each:,.0f}" for each in memory), f"{large:.2f}", f"{ratio:.2f}x"]
+            large, small = (prepare(grouped, each, threads) for each in (x, draw(subject.small)))
+            ratio = time_ratio(large, small, options.rounds)
+            ratio *= math.prod(subject.small) / math.prod(size)
+            figures = [*(f"{each:,.0f}" for each in memory), f"{ratio:.2f}x"]
             rows.append([name, label, str(threads), *figures])
     return rows
 
 
+def measure_image(name: str, folder: Path, options: argparse.Namespace) -> list[list[str]]:
+    subject = SUBJECTS[name]
+    if not subject.pixel_format:
+        return []
+    model = subject.build()
+    ends = model.graph.input[0], model.graph.output[0]
+    flags = [f"--image={end.name}={subject.pixel_format}" for end in ends]
+    framed = compile_model(model, folder / f"{name}-image", *flags)
+    plain = compile_model(model, folder / f"{name}-floats")
+    pixels = np.random.default_rng(0).integers(0, 256, (1, *VIDEO, subject.channels), np.uint8)
+    floats = np.ascontiguousarray(pixels.transpose(0, 3, 1, 2), np.float32) / 255
+    rows = []
+    for threads in options.threads:
+        runs = prepare(framed, pixels, threads), prepare(plain, floats, threads)
+        rows.append([name, str(threads), f"{time_ratio(*runs, options.rounds):.2f}x"])
+    return rows
+
+
+def measure_cancel(name: str, folder: Path, options: argparse.Namespace) -> list[list[str]]:
+    """Of the largest input, at random times in its first second."""
+    subject, rng = SUBJECTS[name], np.random.default_rng(0)
+    artifact = compile_model(subject.build(), folder / f"{name}-cancel")
+    label, size = [*subject.large.items()][-1]
+    x = rng.random((1, subject.channels, *size), np.float32)
+
+    def delay(session: fusec.InferenceSession) -> float:
+        settings, stamps = fusec.RunOptions(), []
+
+        def cancel() -> None:
+            stamps.append(time.perf_counter())
+            settings.terminate = True
+
+        threading.Timer(rng.uniform(0.05, 1), cancel).start()
+        with suppress(fusec.CancelledError):
+            while True:
+                session.run(None, {session.get_inputs()[0].name: x}, settings)
+        return time.perf_counter() - stamps[0]
+
+    rows = []
+    for threads in options.threads:
+        session = fusec.InferenceSession(artifact, threads=threads)
+        delays = [delay(session) * 1000 for _ in range(CANCELS)]
+        rows.append([name, label, str(threads), f"{median(delays):.0f}", f"{max(delays):.0f}"])
+    return rows
+
+
+TABLES = {
+    "groups": (
+        measure,
+        ["Input", "Threads", "MB", "MB without groups", "Time, over a small one's"],
+    ),
+    "image": (measure_image, ["Threads", "Time with `--image`, over the float model's"]),
+    "cancel": (measure_cancel, ["Input", "Threads", "Median ms to stop", "Longest"]),
+}
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--tables", nargs="+", choices=TABLES, default=list(TABLES))
     parser.add_argument("--models", nargs="+", choices=SUBJECTS, default=list(SUBJECTS))
     parser.add_argument("--threads", nargs="+", type=int, default=[1, 2], help="(1 2)")
-    parser.add_argument("--rounds", type=int, default=3, help="the best counts (3)")
-    parser.add_argument("--skip", nargs="+", default=[], metavar="SIZE", help="such as 4K")
-    parser.add_argument("--flags", type=str.split, default=[], help="for the grouped build")
+    parser.add_argument("--rounds", type=int, default=3, help="pairs of timings (3)")
     options = parser.parse_args()
-    print(describe_processor(), end="\n\n")
-    with tempfile.TemporaryDirectory() as folder:
-        rows = [row for name in options.models for row in measure(name, Path(folder), options)]
-    header = ["Model", "Input", "Threads", "MB", "Without groups", "Seconds", "Per pixel, to small"]
-    print(table(header, rows))
+    print(describe_processor())
+    for measure_rows, header in map(TABLES.__getitem__, options.tables):
+        with tempfile.TemporaryDirectory() as work:
+            rows = [
+                row for name in options.models for row in measure_rows(name, Path(work), options)
+            ]
+        print("", table(["Model", *header], rows), sep="\n", flush=True)
 
 
 if __name__ == "__main__":

@@ -293,6 +293,19 @@ void Tiler::store(const Values &sums, const Block &block,
   });
 }
 
+void Tiler::fetchAhead(const Task &task, const Access &tensor,
+                       const Indices &at, size_t axis) const {
+  // What memory delivers in about the time that it takes to answer.
+  constexpr int64_t Distance = 4096;
+  Dim bytes = tensor.stride(axis) * tile.getRows() * byteWidth(tensor.stored);
+  if (!task.lines || tensor.strides.back() != 1 || !bytes.isConstant() ||
+      bytes.constant() > Distance)
+    return;
+  Pointer first = tensor.at(at).as(e.getI8Type()) + Distance;
+  for (int64_t line = 0; line < bytes.constant(); line += Cpu::CacheLineBytes)
+    e.prefetch(first + line);
+}
+
 void Tiler::forEachBand(
     const Task &task, Index lines, Index longest, Index columns,
     function_ref<void(Index, Index, Index, Index)> body) const {

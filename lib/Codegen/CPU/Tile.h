@@ -82,6 +82,11 @@ public:
     return ceilDiv(Index(width), tiles);
   }
 
+  /// In a group, whose tensors may come from memory: asks for a tile's worth of
+  /// `tensor`, somewhat further along `axis` than the pixel `at`.
+  void fetchAhead(const Task &task, const Access &tensor, const Indices &at,
+                  size_t axis) const;
+
   /// Cuts `lines` into bands of at most `longest`, and visits this task's share
   /// of the pairs of a band and one of `columns`: `body(first line, end line,
   /// first column, end column)`.

@@ -3,7 +3,9 @@
 // A line is one position of the batch and the first spatial axis. For each band
 // of lines, a task copies the source that it needs into scratch with its
 // padding, and lists where each pixel's taps start. Tiles then run down that
-// list with no test for edges, and with no waste at the end of a line.
+// list with no test for edges, and with no waste at the end of a line. Lines
+// that are longer than a band are cut into strips along the second spatial
+// axis.
 #include "../Common/Phases.h"
 #include "Staging.h"
 #include "Tile.h"
@@ -31,6 +33,12 @@ public:
       isStaged |= axis.spread > 1 || axis.isPadded();
     }
     lineShape.erase(lineShape.begin());
+    if (!lineShape.empty()) {
+      strips = max(floorDiv(product(lineShape) * schedule.getLeastLines(),
+                            schedule.getBand()),
+                   1);
+      lineShape[0] = ceilDiv(lineShape[0], strips);
+    }
     if (!kernel.matrices().isTransposed)
       pixelAxis = kernel.pixelAxis();
     for (size_t axis : llvm::seq(source.size()))
@@ -42,9 +50,9 @@ public:
   Dim emit() {
     const PhasedAxis &top = axes.front();
     Dim lines = source[0] * top.steps, linePixels = product(lineShape);
-    Dim longest = min(
-        max(floorDiv(schedule.getBand(), linePixels), schedule.getLeastLines()),
-        lines);
+    Dim longest = min(max(floorDiv(schedule.getBand(), linePixels),
+                          schedule.getLeastLines() * min(strips, 2)),
+                      lines);
     Dim listBytes = roundUp((longest * linePixels + height) * entryLength() *
                                 int64_t(sizeof(int64_t)),
                             FUSEC_WORKSPACE_ALIGNMENT);
@@ -57,17 +65,25 @@ public:
       columns.push_back(axis.spread());
     auto [skipped, wanted] =
         task.wanted(e.indices({source[0], top.steps}), top.spread());
-    tiler.forEachBand(task, wanted, e.index(longest), product(columns),
-                      [&](Index firstLine, Index endLine, Index firstColumn,
-                          Index endColumn) {
-                        firstLine = skipped + firstLine;
-                        Index first = firstLine * e.index(linePixels);
-                        Index count = prepareBand(firstLine, skipped + endLine);
-                        e.loop(firstColumn, endColumn, [&](Index column) {
-                          emitColumn(delinearize(column, columns), first,
-                                     count);
-                        });
-                      });
+    Index length = axes.size() > 1 ? e.index(axes[1].steps) : 1;
+    Index width = strips == 1 ? length : e.index(lineShape[0]);
+    tiler.forEachBand(
+        task, wanted, e.index(longest), product(columns),
+        [&](Index firstLine, Index endLine, Index firstColumn,
+            Index endColumn) {
+          firstLine = skipped + firstLine;
+          Index first = firstLine * e.index(linePixels);
+          e.loop(0, strips == 1 ? 1 : ceilDiv(length, width),
+                 [&](Index number) {
+                   Index left = number * width;
+                   strip = {left,
+                            strips == 1 ? length : min(left + width, length)};
+                   Index count = prepareBand(firstLine, skipped + endLine);
+                   e.loop(firstColumn, endColumn, [&](Index column) {
+                     emitColumn(delinearize(column, columns), first, count);
+                   });
+                 });
+        });
 
     if (!isStaged)
       return listBytes;
@@ -100,13 +116,17 @@ private:
   }
 
   Dim stagedExtent(size_t axis) const {
-    return axis > axes.size() ? source[axis]
-                              : axes[axis - 1].span(axes[axis - 1].steps);
+    if (axis > axes.size())
+      return source[axis];
+    return axes[axis - 1].span(axis > 1 ? lineShape[axis - 2] : axes[0].steps);
   }
 
   /// An entry of the list is the offset of a pixel's first tap, followed by its
-  /// coordinates unless the epilogue can do with its number.
-  int64_t entryLength() const { return pixelAxis ? 1 : int64_t(source.size()); }
+  /// coordinates unless the epilogue can do with its number. That follows from
+  /// the entry's own, unless there are strips.
+  int64_t entryLength() const {
+    return !pixelAxis ? int64_t(source.size()) : strips == 1 ? 1 : 2;
+  }
 
   /// Stages and lists the lines [first, end). Returns how many pixels they
   /// have.
@@ -122,6 +142,9 @@ private:
           Index origin = isStaged
                              ? staged - from * e.index(strides[1] * top.stride)
                              : image * e.index(strides[0]);
+          if (isStaged && axes.size() > 1)
+            origin =
+                origin - strip.first * e.index(strides[2] * axes[1].stride);
           listed = listPixels({image}, from, to, origin, listed);
           if (isStaged)
             staged = staged + stageLines(image, from, to, pixels + staged);
@@ -148,9 +171,14 @@ private:
           at.push_back(q);
           Index inner = offset + q * e.index(strides[a + 1] * axes[a].stride);
           Index entry = e.index(next[0]);
-          if (a + 1 < axes.size())
-            return Values{e.value(
-                listPixels(at, 0, e.index(axes[a + 1].steps), inner, entry))};
+          if (a + 1 < axes.size()) {
+            auto [first, end] =
+                a ? std::pair(Index(0), e.index(axes[a + 1].steps)) : strip;
+            return Values{e.value(listPixels(at, first, end, inner, entry))};
+          }
+          if (pixelAxis && strips != 1)
+            for (size_t axis : llvm::seq<size_t>(1, at.size()))
+              at[0] = at[0] * e.index(kernel.domain[axis]) + at[axis];
           at.insert(at.begin(), inner);
           for (int64_t field : llvm::seq(entryLength())) {
             Value value = e.value(at[field]);
@@ -167,8 +195,10 @@ private:
     SmallVector<StagedAxis> box;
     for (size_t axis : stageOrder) {
       Dim lowest = axis > axes.size() ? 0 : axes[axis - 1].lowest;
+      Index left =
+          axis == 2 && axes.size() > 1 ? strip.first * axes[1].stride : 0;
       box.push_back({.extent = e.index(stagedExtent(axis)),
-                     .first = e.index(lowest),
+                     .first = e.index(lowest) + left,
                      .available = e.index(source[axis]),
                      .stride = strides[axis],
                      .sourceStride = input.stride(axis),
@@ -225,6 +255,16 @@ private:
         auto entry = [&](Index row) {
           return list + (tile + row) * entryLength();
         };
+        auto pixelOf = [&](Index row) {
+          Indices at(source.size());
+          at[*pixelAxis] = strips == 1 ? first + min(tile + row, count - 1)
+                                       : e.loadIndex(entry(row) + 1);
+          return at;
+        };
+        if (pixelAxis)
+          e.when(block.first < 1, [&] {
+            tiler.fetchAhead(task, kernel.result(), pixelOf(0), *pixelAxis);
+          });
         SmallVector<Pointer> rows;
         for (int64_t row : llvm::seq(height)) {
           Pointer base = pixels + start;
@@ -232,17 +272,15 @@ private:
         }
         Values sums = tiler.multiply(rows, block, depth, loops,
                                      {tile / height, share, blockDepth});
-        tiler.store(sums, block,
-                    [&](Index row, Index channel, Lanes lanes, Value value) {
-                      Position at{Indices(source.size()), lanes};
-                      at.coordinates.back() =
-                          group * outputs + block.first + channel;
-                      if (!pixelAxis)
-                        return finishListed(entry(row), phase, at, value);
-                      at.coordinates[*pixelAxis] =
-                          first + min(tile + row, count - 1);
-                      kernel.finish(at, value);
-                    });
+        tiler.store(
+            sums, block,
+            [&](Index row, Index channel, Lanes lanes, Value value) {
+              Position at{pixelAxis ? pixelOf(row) : Indices(source.size()),
+                          lanes};
+              at.coordinates.back() = group * outputs + block.first + channel;
+              pixelAxis ? kernel.finish(at, value)
+                        : finishListed(entry(row), phase, at, value);
+            });
       });
     });
   }
@@ -273,7 +311,11 @@ private:
   /// The instruction's depth, and the packing's joined taps.
   int64_t step, joined;
   SmallVector<PhasedAxis, 3> axes;
+  /// The steps of a line, within one of its `strips`.
   Shape lineShape;
+  Dim strips = 1;
+  /// The steps [first, second) of the one that is being emitted.
+  std::pair<Index, Index> strip;
   std::optional<size_t> pixelAxis;
 
   /// Tiles read `pixels`, with `strides`: the stage, or else the source itself.
