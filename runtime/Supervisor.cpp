@@ -4,6 +4,7 @@
 #include "system/System.h"
 
 #include <algorithm>
+#include <utility>
 
 namespace fusec {
 namespace {
@@ -11,6 +12,10 @@ namespace {
 /// The callback hears of each gain of this much, and after this long anyway.
 constexpr double Gain = 0.001;
 constexpr int64_t SilenceNs = 10'000'000;
+
+/// Reading the clock can take longer than a loop's iteration. While it is read
+/// more often than this, that many calls with the same work go without.
+constexpr int64_t RapidNs = 20'000, Skips = 7;
 
 /// Where a run waits that outlasts its estimate. As a float it is below 1 too.
 constexpr double Almost = 0.9999;
@@ -40,7 +45,7 @@ void Supervisor::advance(int64_t done, int64_t estimate) {
   }
   if (estimate >= 0)
     left = estimate;
-  if (fraction < reported + Gain && os::nowNs() < reportedAtNs + SilenceNs)
+  if (fraction < reported + Gain && !isOverdue(done))
     return;
 
   reported = fraction;
@@ -49,6 +54,14 @@ void Supervisor::advance(int64_t done, int64_t estimate) {
   isRefused = orders->progress(orders->user, reported);
   cpu::setFloatMode(kernelMode);
   reportedAtNs = os::nowNs();
+}
+
+bool Supervisor::isOverdue(int64_t done) {
+  if (std::exchange(lastDone, done) == done && skips-- > 0)
+    return false;
+  int64_t now = os::nowNs();
+  skips = now - std::exchange(lookedAtNs, now) < RapidNs ? Skips : 0;
+  return now >= reportedAtNs + SilenceNs;
 }
 
 FusecStatus Supervisor::conclude(FusecError *error) {

@@ -38,6 +38,7 @@ public:
 
 private:
   void advance(int64_t done, int64_t estimate);
+  bool isOverdue(int64_t done);
 
   const Orders *orders = nullptr;
   uint32_t cancelsBefore = 0;
@@ -45,7 +46,8 @@ private:
   uint64_t applicationMode = 0;
   int64_t left = 0;
   double fraction = 0, reported = -1;
-  int64_t reportedAtNs = 0;
+  int64_t reportedAtNs = 0, lookedAtNs = 0;
+  int64_t lastDone = 0, skips = 0;
 };
 
 constexpr const char *CancelMessage = "the run was cancelled";

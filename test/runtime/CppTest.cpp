@@ -110,7 +110,7 @@ protected:
 
 TEST_F(CppStream, TakesCrops) {
   std::vector<uint8_t> frame = countingFrame(), large(8);
-  const Tensor crop(std::span(frame).subspan(17), {1, 2, 2, 1}, 16);
+  const Tensor crop = {std::span(frame).subspan(17), {1, 2, 2, 1}, 16};
   const Tensor &result = context.run({crop}, {{large, 5}})[0];
   EXPECT_EQ(large, (std::vector<uint8_t>{17, 18, 0, 0, 0, 33, 34, 0}));
   EXPECT_EQ(result.pitch(), 5U);

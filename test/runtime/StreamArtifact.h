@@ -92,8 +92,10 @@ struct StreamArtifact {
     bool fails = false;
     if (call->launch) {
       int64_t *failure = call->failure;
+      // NOLINTBEGIN(bugprone-multi-level-implicit-pointer-conversion)
       void *arguments[] = {&in,      &sum,      &out,   &next,
                            &inPitch, &outPitch, &width, &failure};
+      // NOLINTEND(bugprone-multi-level-implicit-pointer-conversion)
       call->launch(call->launcher, 0, height, width, std::data(arguments));
     } else {
       for (int64_t y = 0; y < height; ++y)
