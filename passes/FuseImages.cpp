@@ -15,7 +15,7 @@ namespace {
 bool canDecode(Value tensor) {
   return llvm::all_of(tensor.getUses(), [](OpOperand &use) {
     Operation *reader = use.getOwner();
-    if (isa<ViewOp>(reader))
+    if (isa<ViewOp, ConvertOp>(reader))
       return canDecode(reader->getResult(0));
     return isa<LocalOp>(reader) ? use.getOperandNumber() == 0
                                 : !isa<ProductOp, SerialOp>(reader);
@@ -62,33 +62,34 @@ void fuse(DecodeOp op) {
   decodeInside(op, copy->getOpOperand(0));
 }
 
-/// The kernel's result behind `floats`, if nothing else reads it. Else null.
-OpResult findSoleSource(Value floats) {
-  while (floats.hasOneUse() && floats.getDefiningOp<ReshapeOp>())
-    floats = floats.getDefiningOp()->getOperand(0);
-  auto kernel = floats.getDefiningOp<FusedOp>();
-  return kernel && floats.hasOneUse() && !kernel.getAnchorAs<SerialOp>()
-             ? cast<OpResult>(floats)
-             : nullptr;
+/// Whether nothing else reads the memory of `floats`.
+bool isReadOnce(Value floats) {
+  auto reshape = floats.getDefiningOp<ReshapeOp>();
+  return floats.hasOneUse() && (!reshape || isReadOnce(reshape.getSource()));
 }
 
 void fuse(EncodeOp op) {
-  OpResult result = findSoleSource(op.getSource());
-  if (!result || !layoutIn(op, op.getPixels(), shapeOf(result)))
-    result = buildCopy(op.getSource(), op)->getResult(0);
-  Operation *yield = cast<FusedOp>(result.getOwner()).getBody().getTerminator();
-  OpOperand &yielded = yield->getOpOperand(result.getResultNumber());
-  GraphBuilder builder(yield);
-  yielded.set(
-      EncodeOp::create(builder, op.getType(), yielded.get(), op.getPixels()));
-  result.setType(op.getType());
-  op.replaceAllUsesWith(result);
+  Value stored = storageOf(op.getSource());
+  auto kernel = stored.getDefiningOp<FusedOp>();
+  if (!kernel || kernel.getAnchorAs<SerialOp>() ||
+      !layoutIn(op, op.getPixels(), shapeOf(stored))) {
+    kernel = buildCopy(op.getSource(), op);
+    stored = kernel.getResult(0);
+    op.setOperand(stored);
+  }
+  auto result = cast<OpResult>(stored);
+  GraphBuilder builder(kernel.getBody().getTerminator());
+  Value image = EncodeOp::create(builder, op.getType(),
+                                 kernel.getYielded()[result.getResultNumber()],
+                                 op.getPixels());
+  op.replaceAllUsesWith(addResult(result, image, isReadOnce(op.getSource())));
+  op.erase();
 }
 
 struct FuseImages : impl::FuseImagesPassBase<FuseImages> {
   void runOnOperation() override {
     // The outputs first, since one may be a copy of an input.
-    for (EncodeOp op : getOperation().getOps<EncodeOp>())
+    for (EncodeOp op : llvm::to_vector(getOperation().getOps<EncodeOp>()))
       fuse(op);
     for (DecodeOp op : getOperation().getOps<DecodeOp>())
       fuse(op);

@@ -104,6 +104,11 @@ void retype(Value value, Type element) {
 /// A half-precision copy of what the kernel reads through `use`.
 Value lowered(OpOperand &use, Type half, ConstantFolder &folder) {
   Value value = use.get();
+  if (auto decode = value.getDefiningOp<DecodeOp>()) {
+    Value again = OpBuilder(decode).clone(*decode)->getResult(0);
+    retype(again, half);
+    return again;
+  }
   if (!isConstant(value)) {
     Value copy = buildCopy(value, use.getOwner()).getResult(0);
     retype(copy, half);

@@ -47,22 +47,7 @@ void place(OpResult part, Type whole, size_t axis, Dim start, OpOperand &slot) {
   axes[axis] = {int64_t(axis), shapeOf(whole)[axis], -start};
   Value padded = builder.view(
       value, axes, builder.getZeroAttr(scalarType(elementOf(value))));
-
-  if (part.hasOneUse()) {
-    yield->setOperand(part.getResultNumber(), padded);
-    part.setType(whole);
-    return;
-  }
-  yield->insertOperands(yield->getNumOperands(), padded);
-  SmallVector<Type> types(old.getResultTypes());
-  types.push_back(whole);
-  builder.setInsertionPoint(old);
-  auto kernel = FusedOp::create(builder, old.getLoc(), types, old.getInputs(),
-                                old->getAttrs());
-  kernel.getRegion().takeBody(old.getRegion());
-  old->replaceAllUsesWith(kernel.getOutputs().drop_back());
-  old.erase();
-  slot.set(kernel.getOutputs().back());
+  slot.set(addResult(part, padded, /*replaces=*/part.hasOneUse()));
 }
 
 /// The inputs of `kernel` that it joins, if it does nothing else.

@@ -60,11 +60,13 @@ bool isAccess(Operation *op, function_ref<bool(Operation *)> computes) {
   if (!isa<ViewOp, ConvertOp, DecodeOp, UnpackOp>(op))
     return false;
   Value source = op->getOperand(0);
-  if (view && isa_and_present<ConvertOp, DecodeOp>(source.getDefiningOp()))
+  while (isa_and_present<ConvertOp, DecodeOp>(source.getDefiningOp()))
     source = source.getDefiningOp()->getOperand(0);
   return llvm::all_of(op->getUsers(), [&](Operation *user) {
     if (isa<ViewOp>(user))
       return isa<ConvertOp, DecodeOp>(op);
+    if (isa<ConvertOp>(user))
+      return isa<DecodeOp>(op);
     if (isa<BlockArgument>(source))
       return computes(user) && (isa<MapOp>(user) || !(view && view.getFill()));
     return isa<YieldOp, EncodeOp>(user) && computes(source.getDefiningOp()) &&

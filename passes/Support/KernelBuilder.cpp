@@ -208,4 +208,22 @@ FusedOp buildCopy(Value value, Operation *position) {
   return kernel;
 }
 
+Value addResult(OpResult result, Value value, bool replaces) {
+  auto old = cast<FusedOp>(result.getOwner());
+  Operation *yield = old.getBody().getTerminator();
+  if (replaces) {
+    yield->setOperand(result.getResultNumber(), value);
+    result.setType(value.getType());
+    return result;
+  }
+  yield->insertOperands(yield->getNumOperands(), value);
+  OpBuilder builder(old);
+  auto kernel = FusedOp::create(builder, old.getLoc(), yield->getOperandTypes(),
+                                old.getInputs(), old->getAttrs());
+  kernel.getRegion().takeBody(old.getRegion());
+  old->replaceAllUsesWith(kernel.getOutputs().drop_back());
+  old.erase();
+  return kernel.getOutputs().back();
+}
+
 } // namespace fusec

@@ -16,4 +16,8 @@ FusedOp buildKernel(ArrayRef<Operation *> ops, Operation *position,
 /// is one.
 FusedOp buildCopy(Value value, Operation *position);
 
+/// Has the kernel of `result` write `value`, of its body: instead of that if
+/// `replaces`, or else as well. Returns that result, perhaps of a new kernel.
+Value addResult(OpResult result, Value value, bool replaces);
+
 } // namespace fusec

@@ -202,8 +202,8 @@ def FuseImagesPass : ModelPass<"fc-fuse-images"> {
   let description = [{
     Each kernel that reads an `fc.decode` gets one of its own, and an `fc.encode`
     moves into the kernel that computes its floats. A copy converts instead for a
-    matrix product, a scatter, scan or sort, control flow, a reshape that joins
-    axes, and an output whose floats are also read elsewhere.
+    matrix product, a scatter, scan or sort, control flow, and a reshape that
+    joins axes.
   }];
 }
 
