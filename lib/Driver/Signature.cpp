@@ -18,7 +18,8 @@ Signature::Tensor describe(Value value, StringAttr name) {
 }
 
 /// `attributes`, which may be null, are those of that argument or result.
-static Signature::Tensor describeEnd(Value value, NamedAttrList attributes) {
+static Signature::Tensor describeEnd(Value value,
+                                     const NamedAttrList &attributes) {
   Signature::Tensor tensor = describe(
       value, cast_if_present<StringAttr>(attributes.get(NameAttrName)));
   if (Attribute pixels = attributes.get(ImageAttrName))

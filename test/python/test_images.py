@@ -103,7 +103,8 @@ NETWORKS = {
     "identity": network("y = Identity(x)"),
     "pad": network("p = Constant <value = int64[8] {0, 0, 1, 2, 0, 0, 0, 3}> ()  y = Pad(x, p)"),
     "mirror": network(
-        """a = Constant <value = int64[2] {-1, -1}> ()  b = Constant <value = int64[2] {-9, -999}> ()
+        """a = Constant <value = int64[2] {-1, -1}> ()
+        b = Constant <value = int64[2] {-9, -999}> ()
         c = Constant <value = int64[2] {1, 3}> ()  d = Slice(x, a, b, c, a)  y = Conv(d, u)""",
         u=(3, 3, 1, 1),
     ),
@@ -332,8 +333,19 @@ def test_a_size_from_the_data_is_refused(tools):
 
 @pytest.mark.parametrize(
     "text",
-    ["x", "=rgb", "x=yuv", "x=rgb,", "x=rgb,gamma=2", "x=rgb,model=gbr", "x=rgb,std=0"]
-    + ["x=rgb,mean=", "x=rgb,mean=1:2", "x=rgb,mean=nan", "x=rgb,std=1:a:3"],
+    [
+        "x",
+        "=rgb",
+        "x=yuv",
+        "x=rgb,",
+        "x=rgb,gamma=2",
+        "x=rgb,model=gbr",
+        "x=rgb,std=0",
+        "x=rgb,mean=",
+        "x=rgb,mean=1:2",
+        "x=rgb,mean=nan",
+        "x=rgb,std=1:a:3",
+    ],
 )
 def test_bad_usage(tools, text):
     result = tools.call("fusec", "m.onnx", "--explain", "--image", text, status=2)
