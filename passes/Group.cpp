@@ -26,7 +26,7 @@ struct Rate {
 /// How fast a group goes through a tensor, in lines of `bytes`.
 struct Flow {
   Rate rate;
-  Dim bytes;
+  Dim planes, bytes;
 
   /// The same in the lines of `access`, if the two sizes have a fixed ratio.
   std::optional<Rate> inLinesOf(const LineAccess &access) const {
@@ -35,7 +35,8 @@ struct Flow {
                                        : dim.terms()[0].coefficient);
     };
     int64_t own = scale(bytes), other = scale(access.bytes);
-    if (!own || !other || bytes * other != access.bytes * own)
+    if (!own || !other || planes != access.planes ||
+        bytes * other != access.bytes * own)
       return std::nullopt;
     return rate.times(own, other);
   }
@@ -48,7 +49,7 @@ struct Member {
 
   Flow flowThrough(const LineAccess &access) const {
     return {rate.times(access.reach.getStride(), access.reach.getSpread()),
-            access.bytes};
+            access.planes, access.bytes};
   }
 };
 
@@ -330,7 +331,7 @@ private:
     Dim widest = 1;
     int64_t enough = 1;
     for (const RollingBuffer &buffer : group.buffers.values())
-      if (Dim bytes = buffer.lineBytes * buffer.rate;
+      if (Dim bytes = buffer.planes * buffer.lineBytes * buffer.rate;
           ranges.near(bytes, UsualExtent) > ranges.near(widest, UsualExtent)) {
         widest = bytes;
         enough = llvm::divideCeilSigned(EnoughLines, buffer.rate);
@@ -363,7 +364,7 @@ private:
   Dim images;
   int64_t turnBytes;
   llvm::MapVector<FusedOp, Member> members;
-  /// For the members' buffers. None if one does not lie line after line.
+  /// For the members' buffers. None if its lines are not the writer's.
   llvm::MapVector<Value, std::optional<Flow>> flows;
   /// The lines of the seed in one step.
   int64_t step = 1;

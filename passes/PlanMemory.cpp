@@ -237,19 +237,17 @@ private:
     constexpr double UsualExtent = 2048;
     const RollingBuffer &rolling = group.buffers.find(buffer)->second;
     auto [start, end] = spanOf(rolling.first);
-    Dim fresh = group.turn() * rolling.rate;
-    int64_t kept = rolling.kept();
-    bool stays = double(2 * kept) > Ranges(function).near(fresh, UsualExtent);
-    auto bytesOf = [&](Dim lines, Dim images) {
-      return atLeastZero(min(lines, images * rolling.height) *
-                         rolling.lineBytes);
-    };
-    Dim room = bytesOf(fresh + (stays ? 2 * kept : kept), group.images());
+    bool stays =
+        double(2 * rolling.kept()) >
+        Ranges(function).near(group.turn() * rolling.rate, UsualExtent);
+    Dim lines = min(rolling.linesFor(group.turn(), stays),
+                    group.images() * rolling.height);
+    Dim room = atLeastZero(rolling.planes * lines * rolling.lineBytes);
     Key key = keyOf(buffer, room);
     if (stays)
       return add(key, {room, start, end});
-    if (kept)
-      keeps[buffer] = add(key, {bytesOf(kept, 1), start, end}).number;
+    if (Dim kept = rolling.planes * rolling.keptPlaneBytes(); rolling.kept())
+      keeps[buffer] = add(key, {atLeastZero(kept), start, end}).number;
     return add(key, {room, steps.at(rolling.first), steps.at(rolling.last)});
   }
 
@@ -267,6 +265,33 @@ private:
                           places[number]);
     }
     group.op.setKeepsAttr(DimsAttr::get(function.getContext(), distances));
+    for (FusedOp kernel : group.kernels)
+      spacePlanes(kernel, group);
+  }
+
+  /// The planes of a rolling buffer lie closer than those of its tensor.
+  void spacePlanes(FusedOp kernel, const Group &group) {
+    SmallVector<Attribute> all;
+    bool isDense = true;
+    for (auto [number, tensor] : llvm::enumerate(tensorsOf(kernel))) {
+      Shape strides, shape = shapeOf(tensor);
+      if (const auto *entry = group.buffers.find(bufferOf(tensor));
+          entry != group.buffers.end() && entry->second.planes != 1) {
+        size_t axis =
+            lineAccessOf(kernel, kernel.getPaceAttr().getAxis(), number)->axis;
+        Dim plane = floorDiv(entry->second.planeBytes(
+                                 group.turn(), !keeps.contains(entry->first)),
+                             byteWidth(elementOf(tensor)));
+        for (Dim outer : stridesOf(ArrayRef(shape).take_front(axis)))
+          strides.push_back(outer * plane);
+        strides.append(stridesOf(ArrayRef(shape).drop_front(axis)));
+        isDense = false;
+      }
+      all.push_back(DimsAttr::get(function.getContext(), strides));
+    }
+    if (!isDense)
+      kernel->setAttr(StridesAttrName,
+                      ArrayAttr::get(function.getContext(), all));
   }
 
   void annotate(WriterOp op) {

@@ -1,5 +1,6 @@
 #include "fusec/Graph/Addressing.h"
 
+#include "fusec/Graph/Group.h"
 #include "fusec/Graph/Pixels.h"
 
 namespace fusec {
@@ -82,14 +83,24 @@ bool Strided::runsOn(size_t outer, size_t inner, Dim extent) const {
 Addressing::Addressing(FusedOp op)
     : op(op), anchor(op.getAnchor()), domain(op.getDomain()) {
   unsigned buffer = 0;
+  auto given = op->getAttrOfType<ArrayAttr>(StridesAttrName);
+  auto next = [&](Value tensor) {
+    Strided all(tensor, buffer++);
+    if (ArrayRef<Dim> strides =
+            given ? cast<DimsAttr>(given[all.buffer]).getValue()
+                  : ArrayRef<Dim>();
+        !strides.empty())
+      all.strides.assign(strides);
+    return all;
+  };
   for (Value argument : op.getBody().getArguments())
-    reads.try_emplace(argument, argument, buffer++);
+    reads.try_emplace(argument, next(argument));
   for (Operation &part : op.getBody())
     if (isa<ViewOp, ConvertOp, DecodeOp, UnpackOp>(part))
       if (auto *source = reads.find(part.getOperand(0)); source != reads.end())
         reads.try_emplace(part.getResult(0), source->second.after(&part));
   for (Value value : op.getYielded()) {
-    Strided place(value, buffer++);
+    Strided place = next(value);
     while (isa<ViewOp, ConvertOp, EncodeOp>(value.getDefiningOp())) {
       place = place.before(value.getDefiningOp());
       value = value.getDefiningOp()->getOperand(0);

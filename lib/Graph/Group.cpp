@@ -9,13 +9,14 @@ namespace {
 std::optional<LineAccess> place(ReachAttr reach, Value tensor, size_t axis,
                                 Dim images) {
   Shape shape = shapeOf(tensor);
-  if (!reach || !axis || shape[0] != images ||
-      product(ArrayRef(shape).slice(1, axis - 1)) != 1)
+  if (!reach || !axis || shape[0] != images)
     return std::nullopt;
-  return LineAccess{reach,
-                    product(ArrayRef(shape).drop_front(axis + 1)) *
-                        byteWidth(elementOf(tensor)),
-                    shape[axis]};
+  return LineAccess{.reach = reach,
+                    .axis = axis,
+                    .planes = product(ArrayRef(shape).slice(1, axis - 1)),
+                    .height = shape[axis],
+                    .bytes = product(ArrayRef(shape).drop_front(axis + 1)) *
+                             byteWidth(elementOf(tensor))};
 }
 
 /// What one use of an operand, as the body sees it, needs along `axis`.
@@ -111,7 +112,7 @@ std::optional<LineAccess> lineAccessOf(FusedOp kernel, size_t axis,
       return std::nullopt;
     ReachAttr a = access->reach, b = all ? all->reach : a;
     if (a.getStride() != b.getStride() || a.getSpread() != b.getSpread() ||
-        (all && all->bytes != access->bytes))
+        (all && all->axis != access->axis))
       return std::nullopt;
     all = access;
     all->reach = ReachAttr::get(a.getContext(), a.getStride(), a.getSpread(),
@@ -177,8 +178,9 @@ Group::Group(GroupOp op) : op(op) {
         all, [](auto &a, auto &b) { return a->rate < b->rate; });
     if (llvm::any_of(all, [&](auto &span) { return finest.rate % span->rate; }))
       continue;
-    RollingBuffer rolling{.lineBytes = finest.access.bytes,
+    RollingBuffer rolling{.planes = finest.access.planes,
                           .height = finest.access.height,
+                          .lineBytes = finest.access.bytes,
                           .rate = finest.rate,
                           .low = INT64_MAX,
                           .high = INT64_MIN,

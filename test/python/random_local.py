@@ -35,7 +35,10 @@ class LocalNetwork:
             shape = [self.pick(1, 3) if batch == "N" else batch, channels, *size]
             self.runs.append([self.values.standard_normal(shape, np.float32)])
 
-        y = self.conv(self.conv(Tensor(x, channels)))
+        y = Tensor(x, channels)
+        if self.rng.random() < 0.5:
+            y = self.before_any_convolution(y)
+        y = self.conv(self.conv(y))
         y = self.blocks(y, depth=2)
         for _ in range(self.pick(0, 1, 1, 2)):
             y = self.pick(self.shrink, self.enlarge, self.enlarge)(y)
@@ -112,6 +115,12 @@ class LocalNetwork:
         mode = self.pick("nearest", "linear", "linear", "cubic")
         transform = self.pick("half_pixel", "asymmetric", "align_corners")
         return {"mode": mode, "coordinate_transformation_mode": transform}
+
+    def before_any_convolution(self, x):
+        """Its tensors have their channels first."""
+        scales = self.graph.constant([1, 1, *[2] * self.rank])
+        y = self.op("Resize", self.op("Tanh", x.name), "", scales, **self.resizing())
+        return self.pick(lambda y: y, lambda y: self.join(y, y))(Tensor(y, x.channels))
 
     def blocks(self, x, depth):
         for _ in range(self.pick(1, 2, 3) if depth == 2 else 1):

@@ -183,6 +183,18 @@ def test_a_unet_is_one_group(tools):
     )
 
 
+def test_tensors_with_their_channels_first_roll(tools):
+    g = GraphBuilder()
+    x = g.input(["N", 3, "H", "W"])
+    detail = g.op("DepthToSpace", conv(g, conv(g, x, before=3), after=12), blocksize=2)
+    smooth = g.op("Resize", g.op("Neg", x), "", g.constant([1, 1, 2, 2]), mode="cubic")
+    model = g.model(g.op("Add", g.op("Tanh", detail), smooth))
+    check(tools, model, [[normal(2, 3, 47, 9)], [normal(5, 3, 2, 2)]])
+    artifact = tools.compile(model)
+    tall, taller = (workspace_megabytes(artifact, (1, height, 1000), 1) for height in (4000, 8000))
+    assert taller - tall < 1  # The indices of the Resize grow.
+
+
 def test_no_images(tools):
     artifact = tools.compile(between("residual"), "--turn-bytes=2000")
     assert tools.run(artifact, [normal(0, 8, 50, 9)])[0].shape == (0, 8, 50, 9)

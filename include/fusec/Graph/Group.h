@@ -8,12 +8,18 @@
 
 namespace fusec {
 
+/// On a kernel that has a rolling buffer of several planes: the strides of each
+/// of its tensors, or none for one that is dense.
+constexpr llvm::StringLiteral StridesAttrName = "fc.strides";
+
 /// How a kernel's lines lie in one of its tensors.
 struct LineAccess {
-  /// In the tensor's own lines, which follow each other in memory.
+  /// In the tensor's own lines, which are the positions of its `axis`.
   ReachAttr reach;
-  /// The bytes of one of those, and how many an image has.
-  Dim bytes, height;
+  size_t axis;
+  /// An image is `planes` times `height` lines of `bytes`. It has several
+  /// planes if its channels come first.
+  Dim planes, height, bytes;
 
   /// The first line that the kernel touches from its own line `line` on.
   int64_t firstFrom(int64_t line) const;
@@ -30,7 +36,7 @@ std::optional<LineAccess> lineAccessOf(FusedOp kernel, size_t axis,
 
 /// A tensor that only a group uses, and which never exists whole.
 struct RollingBuffer {
-  Dim lineBytes, height;
+  Dim planes, height, lineBytes;
   /// After step `s`, the lines from `rate*s + low` on are still needed, and
   /// those from `rate*s + high` on are not yet written.
   int64_t rate, low, high;
@@ -39,6 +45,16 @@ struct RollingBuffer {
 
   /// The lines that one turn leaves to the next.
   int64_t kept() const { return high - low; }
+  /// Those that it needs room for. If the kept ones stay there, they slide.
+  Dim linesFor(Dim turn, bool stays) const {
+    return turn * rate + (stays ? 2 : 1) * kept();
+  }
+  /// From one plane of that room to the next.
+  Dim planeBytes(Dim turn, bool stays) const {
+    return min(linesFor(turn, stays), height) * lineBytes;
+  }
+  /// The same where the kept lines wait.
+  Dim keptPlaneBytes() const { return min(kept(), height) * lineBytes; }
 };
 
 struct Group {

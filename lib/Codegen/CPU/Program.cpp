@@ -43,6 +43,7 @@ public:
              bool hasRuntime)
       : HostEmitter(model, weights), cpu(cpu), hasRuntime(hasRuntime) {
     scratchIsPerThread = hasRuntime;
+    countsWork = true;
   }
 
 private:
@@ -113,10 +114,9 @@ private:
 
   /// The slots are a task's closure.
   Pointer allocateFrame(Emitter &e, Value symbols) override {
-    if (!proceeder) {
-      proceeder = emitProceed(*program.host);
-      launcher = hasRuntime ? emitLauncher(*program.host, proceeder) : nullptr;
-      reporter = hasRuntime ? emitReporter() : nullptr;
+    if (hasRuntime && !launcher) {
+      launcher = emitLauncher(*program.host, proceeder);
+      reporter = emitReporter();
     }
     Pointer closure =
         e.pointer(LLVM::AllocaOp::create(e, pointer, integer,
@@ -166,23 +166,13 @@ private:
       copier.task = taskFor(copier.kernel);
     }
     skipUnless(e, 0 < copy.bytes, [&] {
-      share(e, frame, copier, {.most = ceilDiv(copy.bytes, LeastBytes)},
-            {copy.from.address, (copy.from + copy.bytes).address,
-             copy.to.address});
+      Values fields{copy.to.address, copy.from.address};
+      for (Index number :
+           {copy.bytes, copy.planes, copy.toStride, copy.fromStride})
+        fields.push_back(e.value(number));
+      share(e, frame, copier,
+            {.most = ceilDiv(copy.bytes * copy.planes, LeastBytes)}, fields);
     });
-  }
-
-  void proceed(Emitter &e, Dim done, Dim left) override {
-    stopIf(e, ask(e, e.index(done), e.index(left)));
-  }
-
-  Value ask(Emitter &e, Index done, Index left) {
-    Values arguments{e.argument(0), e.value(done), e.value(left)};
-    return func::CallOp::create(e, proceeder, arguments).getResult(0);
-  }
-
-  void stopIf(Emitter &e, Value stops) {
-    returnIf(e, 0 < e.index(stops), text(e, "the run was cancelled"));
   }
 
   /// The launch's part of what all of a kernel's lines have.
@@ -274,9 +264,9 @@ private:
   bool hasRuntime;
   DenseMap<FusedOp, Code, SameCode> kernels;
   /// After a closure's header: for a kernel's tensors, and then for its shape.
-  /// A copy has three.
-  int64_t mostSlots = 3;
-  func::FuncOp proceeder, launcher, reporter;
+  /// A copy has six fields.
+  int64_t mostSlots = 6;
+  func::FuncOp launcher, reporter;
   Code copier;
 };
 

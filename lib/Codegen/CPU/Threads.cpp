@@ -28,26 +28,12 @@ func::FuncOp emitTask(ModuleOp module, func::FuncOp kernel) {
   Values arguments{address(SymbolsField), e.value(part),
                    e.load(closure + PartsField), own.address,
                    (closure + FailureField).address};
-  for (int64_t field = ClosureHeader;
-       arguments.size() < kernel.getNumArguments(); ++field)
-    arguments.push_back(address(field));
+  for (auto [field, type] :
+       llvm::enumerate(kernel.getArgumentTypes().drop_front(arguments.size())))
+    arguments.push_back(
+        e.load((closure + int64_t(ClosureHeader + field)).as(type)));
   func::CallOp::create(e, kernel, arguments);
   func::ReturnOp::create(e);
-  return e.function();
-}
-
-func::FuncOp emitProceed(ModuleOp module) {
-  Type pointer = pointerIn(module), integer = integerIn(module);
-  Emitter e(module, "proceed", {pointer, integer, integer}, integer);
-  returnIf(e, hasField(e, CallField::Supervisor) < 1, e.value(0));
-  Value function = loadField(e, CallField::Proceed);
-  returnIf(e, isNotNull(e, function) < 1, e.value(0));
-  Values operands{function, loadField(e, CallField::Supervisor), e.argument(1),
-                  e.argument(2)};
-  auto type = LLVM::LLVMFunctionType::get(integer, {pointer, integer, integer});
-  Index answer = e.index(LLVM::CallOp::create(e, type, operands).getResult());
-  Index isNegative = answer < 0;
-  func::ReturnOp::create(e, e.value(max(isNegative, 0 < answer)));
   return e.function();
 }
 
@@ -84,25 +70,33 @@ func::FuncOp emitLauncher(ModuleOp module, func::FuncOp proceed) {
 }
 
 func::FuncOp emitCopier(ModuleOp module, const Cpu &cpu) {
+  enum Argument : uint8_t { To = 5, From, Bytes, Planes, ToStride, FromStride };
   Type pointer = pointerIn(module), integer = integerIn(module);
-  Emitter e(
-      module, "copy",
-      {pointer, integer, integer, pointer, pointer, pointer, pointer, pointer});
+  SmallVector<Type> types{pointer, integer, integer};
+  types.resize(Bytes, pointer);
+  types.resize(FromStride + 1, integer);
+  Emitter e(module, "copy", types);
   e.cpu = &cpu;
-  Task task{e.index(e.argument(1)), e.index(e.argument(2))};
-  Pointer from = e.pointer(e.argument(5), e.getI8Type()),
-          to = e.pointer(e.argument(7), e.getI8Type());
-  Index start = toIndex(e, from.address);
-  Index bytes = toIndex(e, e.argument(6)) - start;
-  auto copy = [&](Index at, int64_t width) {
-    Value value = e.load(from + at, width);
-    e.store(value, to + at, width);
-  };
+  auto number = [&](unsigned which) { return e.index(e.argument(which)); };
+  Task task{number(1), number(2)};
+  Index bytes = number(Bytes);
   int64_t width = cpu.vectorBytes;
-  auto [first, end] = task.share(bytes / width);
-  e.loop(first, end, [&](Index vector) { copy(vector * width, width); });
-  e.when(task.part < 1, [&] {
-    e.loop(bytes / width * width, bytes, [&](Index at) { copy(at, 1); });
+  std::pair<Index, Index> vectors = task.share(bytes / width);
+  e.loop(0, number(Planes), [&](Index plane) {
+    auto planeOf = [&](Argument start, Argument stride) {
+      return e.pointer(e.argument(start), e.getI8Type()) +
+             plane * number(stride);
+    };
+    Pointer to = planeOf(To, ToStride), from = planeOf(From, FromStride);
+    auto copy = [&](Index at, int64_t lanes) {
+      Value value = e.load(from + at, lanes);
+      e.store(value, to + at, lanes);
+    };
+    e.loop(vectors.first, vectors.second,
+           [&](Index vector) { copy(vector * width, width); });
+    e.when(task.part < 1, [&] {
+      e.loop(bytes / width * width, bytes, [&](Index at) { copy(at, 1); });
+    });
   });
   func::ReturnOp::create(e);
   return e.function();

@@ -20,15 +20,11 @@ enum ClosureField : uint8_t {
 /// kernel(symbols, part, parts, scratch, failure, tensors...).
 func::FuncOp emitTask(ModuleOp module, func::FuncOp kernel);
 
-/// proceed(call, done, left) gives what FusecCall::proceed does, or else 0.
-func::FuncOp emitProceed(ModuleOp module);
-
 /// launch(call, task, closure, the numbers of a SharingAttr) splits a task over
 /// the call's threads. It gives 1 if the run is to stop.
 func::FuncOp emitLauncher(ModuleOp module, func::FuncOp proceed);
 
-/// A kernel whose tensors are the start and the end of some bytes, and a place
-/// to copy them to.
+/// A kernel that takes the fields of a Turn::Copy in place of tensors.
 func::FuncOp emitCopier(ModuleOp module, const Cpu &cpu);
 
 } // namespace fusec::codegen

@@ -1,5 +1,6 @@
 #include "Host.h"
 
+#include "Progress.h"
 #include "Scalars.h"
 
 #include "fusec/Graph/Pixels.h"
@@ -30,7 +31,7 @@ HostEmitter::HostEmitter(func::FuncOp model, WeightTable &weights)
     for (GroupOp op : function.getOps<GroupOp>())
       for (Group group(op);
            auto [buffer, keep] : llvm::zip_equal(group.buffers, *op.getKeeps()))
-        rolling[buffer.first] = {buffer.second, keep};
+        rolling[buffer.first] = {buffer.second, group.turn(), keep};
   if (llvm::any_of(kernelsOf(model), std::mem_fn(&FusedOp::getPaceAttr)))
     llvm::append_range(symbols, Turn::Symbols);
   program.isRandom = llvm::is_contained(symbols, SeedSymbols[0]);
@@ -49,6 +50,7 @@ Program HostEmitter::emit() {
   program.scratchBytes = scratchBytes;
   planBlocks();
   emitPrepare();
+  proceeder = emitProceed(*program.host);
   if (program.blockCount)
     emitTake();
   for (func::FuncOp function : functionsOf(model))
@@ -189,7 +191,8 @@ bool SameCode::isEqual(FusedOp a, FusedOp b) {
   auto settings = [](FusedOp kernel) {
     PaceAttr pace = kernel.getPaceAttr();
     return std::tuple(kernel.getScheduleAttr(), kernel.getUpdatesAttr(),
-                      pace ? pace.getAxis() : -1);
+                      pace ? pace.getAxis() : -1,
+                      kernel->getAttr(StridesAttrName));
   };
   return settings(a) == settings(b) &&
          OperationEquivalence::isRegionEquivalentTo(

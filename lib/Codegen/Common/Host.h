@@ -37,10 +37,14 @@ protected:
                       int64_t step, ValueRange addresses) = 0;
   /// The element at `from`, once the kernels so far have run.
   virtual Value read(Emitter &e, const Frame &frame, Pointer from) = 0;
-  /// Only a CPU has groups, and asks FusecCall::proceed.
+  /// Only a CPU has groups.
   virtual void copy(Emitter &, const Frame &, const Turn::Copy &) {}
-  virtual void proceed(Emitter &, Dim /*done*/, Dim /*left*/) {}
 
+  /// What FusecCall::proceed answers.
+  Value ask(Emitter &e, Index done, Index left);
+  void stopIf(Emitter &e, Value stops);
+  /// Both, with the numbers only if the processor `countsWork`.
+  void proceed(Emitter &e, Dim done, Dim left);
   /// The one that the table of symbols at `table` describes.
   Turn turnIn(Emitter &e, Value table) const;
   Value text(Emitter &e, StringRef message);
@@ -57,6 +61,9 @@ protected:
   SmallVector<Guard> guards;
   DenseMap<Operation *, SmallVector<Guard, 0>> kernelGuards;
   bool scratchIsPerThread = false;
+  /// A GPU's host is far ahead of its kernels.
+  bool countsWork = false;
+  func::FuncOp proceeder;
 
 private:
   class FunctionEmitter;
@@ -94,8 +101,7 @@ private:
   DenseMap<Value, Dim> resultBlocks;
   /// The kernels that have results, with their numbers among all.
   DenseMap<Operation *, int64_t> steps;
-  /// For each tensor that rolls, with its entry in its group's `keeps`.
-  DenseMap<Value, std::pair<RollingBuffer, Dim>> rolling;
+  DenseMap<Value, PlacedBuffer> rolling;
   /// The global that holds each message.
   llvm::StringMap<std::string> texts;
   int64_t pieces = 0;

@@ -1,5 +1,7 @@
 #include "Progress.h"
 
+#include "Host.h"
+
 namespace fusec::codegen {
 
 /// For a size or a number of iterations that only the run will reveal.
@@ -52,6 +54,36 @@ DenseMap<Operation *, Dim> estimateWork(func::FuncOp model) {
   }
   estimates[nullptr] = later;
   return estimates;
+}
+
+func::FuncOp emitProceed(ModuleOp module) {
+  Type pointer = LLVM::LLVMPointerType::get(module.getContext()),
+       integer = IntegerType::get(module.getContext(), 64);
+  Emitter e(module, "proceed", {pointer, integer, integer}, integer);
+  returnIf(e, hasField(e, CallField::Supervisor) < 1, e.value(0));
+  Value function = loadField(e, CallField::Proceed);
+  returnIf(e, isNotNull(e, function) < 1, e.value(0));
+  Values operands{function, loadField(e, CallField::Supervisor), e.argument(1),
+                  e.argument(2)};
+  auto type = LLVM::LLVMFunctionType::get(integer, {pointer, integer, integer});
+  Index answer = e.index(LLVM::CallOp::create(e, type, operands).getResult());
+  Index isNegative = answer < 0;
+  func::ReturnOp::create(e, e.value(max(isNegative, 0 < answer)));
+  return e.function();
+}
+
+Value HostEmitter::ask(Emitter &e, Index done, Index left) {
+  Values arguments{e.argument(0), e.value(done), e.value(left)};
+  return func::CallOp::create(e, proceeder, arguments).getResult(0);
+}
+
+void HostEmitter::stopIf(Emitter &e, Value stops) {
+  returnIf(e, 0 < e.index(stops), text(e, "the run was cancelled"));
+}
+
+void HostEmitter::proceed(Emitter &e, Dim done, Dim left) {
+  Indices work = countsWork ? e.indices({done, left}) : Indices{0, -1};
+  stopIf(e, ask(e, work[0], work[1]));
 }
 
 } // namespace fusec::codegen

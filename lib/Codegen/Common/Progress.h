@@ -1,4 +1,4 @@
-// The estimates of work that a run gives to FusecCall::proceed.
+// FusecCall::proceed, and the estimates of work that a run gives to it.
 #pragma once
 
 #include "fusec/Graph/Control.h"
@@ -17,5 +17,8 @@ Dim countedWork(FusedOp kernel);
 /// The work that remains after each op that reveals more of it, and for null at
 /// the start of `model`. Sizes that are not known by then are guessed.
 DenseMap<Operation *, Dim> estimateWork(func::FuncOp model);
+
+/// proceed(call, done, left) gives what FusecCall::proceed does, or else 0.
+func::FuncOp emitProceed(ModuleOp module);
 
 } // namespace fusec::codegen

@@ -275,11 +275,11 @@ private:
       tensors.push_back(addressOf(buffer));
       if (!host.rolling.contains(buffer))
         continue;
-      const auto &[rolling, keep] = host.rolling.at(buffer);
+      const PlacedBuffer &rolling = host.rolling.at(buffer);
       Pointer room = bytes(tensors.back());
-      tensors.back() = turn.addressOf(rolling, room, keep).address;
+      tensors.back() = turn.addressOf(rolling, room).address;
       if (rolls.insert(buffer) && rolling.first == kernel)
-        host.copy(e, frame, turn.restore(rolling, room, keep));
+        host.copy(e, frame, turn.restore(rolling, room));
     }
 
     Lines lines = turn.enter(kernel);
@@ -291,9 +291,9 @@ private:
     });
 
     for (Value buffer : rolls)
-      if (const auto &[rolling, keep] = host.rolling.at(buffer);
+      if (const PlacedBuffer &rolling = host.rolling.at(buffer);
           rolling.last == kernel)
-        host.copy(e, frame, turn.save(rolling, bytes(addressOf(buffer)), keep));
+        host.copy(e, frame, turn.save(rolling, bytes(addressOf(buffer))));
   }
 
   void emit(GroupOp op) {

@@ -66,41 +66,48 @@ Lines Turn::current(size_t axis) const {
 }
 
 /// Lines that stay in their room move only when they can clear their old place.
-Index Turn::originAt(Entry entry, const RollingBuffer &buffer, Dim keep) const {
-  int64_t unit = keep == 0 ? std::max<int64_t>(buffer.kept(), 1) : 1;
+Index Turn::originAt(Entry entry, const PlacedBuffer &buffer) const {
+  int64_t unit = buffer.stays() ? std::max<int64_t>(buffer.kept(), 1) : 1;
   return lineAt(entry, buffer.rate, buffer.low, buffer.height) / unit * unit;
 }
 
-Pointer Turn::addressOf(const RollingBuffer &buffer, Pointer room,
-                        Dim keep) const {
-  Index above = get(Image) * e.index(buffer.height);
-  above = above + originAt(From, buffer, keep);
-  return room + (0 - above) * e.index(buffer.lineBytes);
+Pointer Turn::addressOf(const PlacedBuffer &buffer, Pointer room) const {
+  Dim image = buffer.planes == 1 ? buffer.height * buffer.lineBytes
+                                 : buffer.planes * buffer.planeStride();
+  Index images = get(Image) * e.index(image);
+  return room +
+         (0 - images - originAt(From, buffer) * e.index(buffer.lineBytes));
 }
 
-Turn::Copy Turn::restore(const RollingBuffer &buffer, Pointer room,
-                         Dim keep) const {
-  if (keep == 0)
+Turn::Copy Turn::restore(const PlacedBuffer &buffer, Pointer room) const {
+  if (buffer.stays())
     return {};
-  Index first = originAt(From, buffer, keep);
-  Index end = lineAt(From, buffer.rate, buffer.high, buffer.height);
-  return {room, room + e.index(keep),
-          (end - first) * e.index(buffer.lineBytes)};
+  Index first = originAt(From, buffer);
+  Index count = lineAt(From, buffer.rate, buffer.high, buffer.height) - first;
+  return {.to = room,
+          .from = room + e.index(buffer.keep),
+          .bytes = count * e.index(buffer.lineBytes),
+          .planes = e.index(buffer.planes),
+          .toStride = e.index(buffer.planeStride()),
+          .fromStride = e.index(buffer.keptPlaneBytes())};
 }
 
-Turn::Copy Turn::save(const RollingBuffer &buffer, Pointer room,
-                      Dim keep) const {
+Turn::Copy Turn::save(const PlacedBuffer &buffer, Pointer room) const {
   if (!buffer.kept())
     return {};
   Index first = lineAt(To, buffer.rate, buffer.low, buffer.height);
   Index count = lineAt(To, buffer.rate, buffer.high, buffer.height) - first;
-  Index was = originAt(From, buffer, keep),
-        becomes = originAt(To, buffer, keep);
+  Index was = originAt(From, buffer), becomes = originAt(To, buffer);
   Index isNeeded = get(IsLast) < 1, bytes = e.index(buffer.lineBytes);
-  if (keep == 0)
+  if (buffer.stays())
     isNeeded = isNeeded & (was < becomes);
-  return {room + e.index(keep) + (first - becomes) * bytes,
-          room + (first - was) * bytes, isNeeded * count * bytes};
+  return {.to = room + e.index(buffer.keep) + (first - becomes) * bytes,
+          .from = room + (first - was) * bytes,
+          .bytes = isNeeded * count * bytes,
+          .planes = e.index(buffer.planes),
+          .toStride = e.index(buffer.stays() ? buffer.planeStride()
+                                             : buffer.keptPlaneBytes()),
+          .fromStride = e.index(buffer.planeStride())};
 }
 
 } // namespace fusec::codegen

@@ -15,6 +15,15 @@ struct Lines {
   Index image, images, first, count;
 };
 
+/// A rolling buffer, as the planner has placed it.
+struct PlacedBuffer : RollingBuffer {
+  /// Its group's turn, and its entry in the group's `keeps`.
+  Dim turn, keep;
+
+  bool stays() const { return keep == 0; }
+  Dim planeStride() const { return planeBytes(turn, stays()); }
+};
+
 /// Describes the turn in the table of symbols, which the kernels and the pieces
 /// of a long function all have.
 class Turn {
@@ -33,16 +42,16 @@ public:
   Lines current(size_t axis) const;
 
   /// Where the tensor would start if it were whole, given its `room`.
-  Pointer addressOf(const RollingBuffer &buffer, Pointer room, Dim keep) const;
+  Pointer addressOf(const PlacedBuffer &buffer, Pointer room) const;
 
   struct Copy {
     Pointer to, from;
-    Index bytes;
+    /// Of each of `planes`, and the distance between those at both ends.
+    Index bytes, planes, toStride, fromStride;
   };
   /// Of the kept lines, to `room` before the turn and from it afterwards.
-  /// `keep` is as in the group's `keeps`.
-  Copy restore(const RollingBuffer &buffer, Pointer room, Dim keep) const;
-  Copy save(const RollingBuffer &buffer, Pointer room, Dim keep) const;
+  Copy restore(const PlacedBuffer &buffer, Pointer room) const;
+  Copy save(const PlacedBuffer &buffer, Pointer room) const;
 
 private:
   enum Entry : uint8_t { Image, Images, First, Count, From, To, IsLast };
@@ -53,7 +62,7 @@ private:
   /// The line `offset` after the step in `entry`, within `height`.
   Index lineAt(Entry entry, int64_t rate, int64_t offset, Dim height) const;
   /// The first line in a buffer's room, after the step in `entry`.
-  Index originAt(Entry entry, const RollingBuffer &buffer, Dim keep) const;
+  Index originAt(Entry entry, const PlacedBuffer &buffer) const;
 
   Emitter &e;
   Pointer entries;
