@@ -342,9 +342,9 @@ private:
   }
 
   /// Weights that don't stay in cache come from memory for each band of rows,
-  /// so a turn should fill a band of the kernel that has the most.
+  /// so a turn should fill a few bands of the kernel that has the most.
   static Dim stepsForWeights(const Group &group) {
-    constexpr int64_t CachedBytes = 1 << 20;
+    constexpr int64_t CachedBytes = 1 << 20, Bands = 4;
     Dim steps = 1;
     int64_t most = CachedBytes;
     for (FusedOp kernel : group.kernels) {
@@ -353,7 +353,7 @@ private:
         continue;
       most = bytes.constant();
       Shape domain = kernel.getDomain();
-      steps = ceilDiv(pixelsPerBand(kernel.getScheduleAttr()),
+      steps = ceilDiv(Bands * pixelsPerBand(kernel.getScheduleAttr()),
                       product(ArrayRef(domain).drop_front(2).drop_back()) *
                           kernel.getPaceAttr().getRate());
     }

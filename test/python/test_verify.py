@@ -11,7 +11,7 @@ GPU = ["--target=cuda", "--arch=sm_80"]
 
 
 def network(shape=("N", 8, "H", "W")):
-    """Has packed weights, a chain, and kernels that write into a concat. `add*` can be broken."""
+    """Has packed weights, a group, and kernels that write into a concat. `add*` can be broken."""
     rng, g = np.random.default_rng(0), GraphBuilder()
 
     def layer(x, name, channels, size, group=1):
@@ -57,7 +57,6 @@ def test_a_fault_is_traced_to_its_kernel(tools, model, node):
     flags = [model, "--verify", "-o", out]
     message = tools.call("fusec-faulty", "fc-plan-memory", node, *flags, status=1).stderr
     lines = [kernel.line for kernel in tools.explain(model)[1]]
-    assert any(" + " in line for line in lines)
     (line,) = (line for line in lines if f"Add '{node}'" in line)
     found = re.search(r"kernel (\d+) \(conv, .*\) is the first that differs: (.*)", message)
     assert found[1] == line.split()[0]

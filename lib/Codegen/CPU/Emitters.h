@@ -21,6 +21,9 @@ struct Task {
   Value failure;
   /// The only ones to compute, in a group.
   std::optional<Lines> lines;
+  /// Whether those are a part of an image, whose tensors are then too large to
+  /// be in cache.
+  Index isFar = 0;
 
   /// The first and the number of the positions that are wanted, of the `extent`
   /// along `axis` of the kernel's domain.

@@ -106,10 +106,9 @@ Dim emit(MatmulAttr schedule, const Kernel &kernel, const Task &task) {
                                                  : min(first + down, rows - 1);
     };
     if (linear)
-      e.when(block.first < 1, [&] {
-        for (const Access *tensor : {&source, &kernel.result()})
-          tiler.fetchAhead(task, *tensor, positionOf(outer, first), *linear);
-      });
+      for (const Access *tensor : {&source, &kernel.result()})
+        tiler.fetchAhead(task, block, *tensor, positionOf(outer, first),
+                         *linear);
     SmallVector<Pointer> sources;
     for (int64_t down : llvm::seq(height))
       sources.push_back(isStaged ? staged + (rowAt(down) - firstStaged) *

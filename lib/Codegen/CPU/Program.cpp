@@ -80,8 +80,10 @@ private:
 
     Task task{e.index(e.argument(1)), e.index(e.argument(2)),
               e.pointer(e.argument(3), e.getI8Type()), e.argument(4)};
-    if (PaceAttr pace = op.getPaceAttr())
+    if (PaceAttr pace = op.getPaceAttr()) {
       task.lines = turnIn(e, e.argument(0)).current(pace.getAxis());
+      task.isFar = task.lines->count < e.index(op.getDomain()[pace.getAxis()]);
+    }
     Kernel kernel(e, op, e.function().getArguments().take_back(tensors),
                   task.failure, e.value(1));
     Dim scratch = emitBody(op.getScheduleAttr(), kernel, task);

@@ -293,17 +293,20 @@ void Tiler::store(const Values &sums, const Block &block,
   });
 }
 
-void Tiler::fetchAhead(const Task &task, const Access &tensor,
-                       const Indices &at, size_t axis) const {
+void Tiler::fetchAhead(const Task &task, const Block &block,
+                       const Access &tensor, const Indices &at,
+                       size_t axis) const {
   // What memory delivers in about the time that it takes to answer.
   constexpr int64_t Distance = 4096;
   Dim bytes = tensor.stride(axis) * tile.getRows() * byteWidth(tensor.stored);
-  if (!task.lines || tensor.strides.back() != 1 || !bytes.isConstant() ||
+  if (task.isFar.is(0) || tensor.strides.back() != 1 || !bytes.isConstant() ||
       bytes.constant() > Distance)
     return;
-  Pointer first = tensor.at(at).as(e.getI8Type()) + Distance;
-  for (int64_t line = 0; line < bytes.constant(); line += Cpu::CacheLineBytes)
-    e.prefetch(first + line);
+  e.when(task.isFar & (block.first < 1), [&] {
+    Pointer first = tensor.at(at).as(e.getI8Type()) + Distance;
+    for (int64_t line = 0; line < bytes.constant(); line += Cpu::CacheLineBytes)
+      e.prefetch(first + line);
+  });
 }
 
 void Tiler::forEachBand(

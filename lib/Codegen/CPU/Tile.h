@@ -82,10 +82,10 @@ public:
     return ceilDiv(Index(width), tiles);
   }
 
-  /// In a group, whose tensors may come from memory: asks for a tile's worth of
-  /// `tensor`, somewhat further along `axis` than the pixel `at`.
-  void fetchAhead(const Task &task, const Access &tensor, const Indices &at,
-                  size_t axis) const;
+  /// If the task is far from its tensors, the first `block` asks for a tile's
+  /// worth of `tensor`, somewhat further along `axis` than the pixel `at`.
+  void fetchAhead(const Task &task, const Block &block, const Access &tensor,
+                  const Indices &at, size_t axis) const;
 
   /// Cuts `lines` into bands of at most `longest`, and visits this task's share
   /// of the pairs of a band and one of `columns`: `body(first line, end line,

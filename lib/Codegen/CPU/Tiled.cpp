@@ -262,9 +262,8 @@ private:
           return at;
         };
         if (pixelAxis)
-          e.when(block.first < 1, [&] {
-            tiler.fetchAhead(task, kernel.result(), pixelOf(0), *pixelAxis);
-          });
+          tiler.fetchAhead(task, block, kernel.result(), pixelOf(0),
+                           *pixelAxis);
         SmallVector<Pointer> rows;
         for (int64_t row : llvm::seq(height)) {
           Pointer base = pixels + start;

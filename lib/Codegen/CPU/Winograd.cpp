@@ -236,15 +236,15 @@ private:
   };
 
   /// What the transforms will touch next: the results of patches [first, end),
-  /// and the source of those after them. A group's tensors are too wide for the
-  /// cache, and the processor does not foresee a patch's jumps between lines.
+  /// and the source of those after them. The
+  /// processor does not foresee a patch's jumps between lines.
   SmallVector<Stream> streamsOf(Index first, Index end, Index blocksBefore,
                                 Index blocksLeft) {
     SmallVector<Stream> streams;
     auto add = [&](const Access &access, Index patch, Index before,
                    int64_t lines, Index isWanted) {
       Dim pixel = access.stride(2);
-      if (!task.lines || access.stride(3) != 1 || !pixel.isConstant() ||
+      if (task.isFar.is(0) || access.stride(3) != 1 || !pixel.isConstant() ||
           pixel.constant() <= 0)
         return;
       Indices at = delinearize(patch, patchAxes);
@@ -253,7 +253,8 @@ private:
       int64_t bytes = byteWidth(access.stored);
       streams.push_back({corner.as(e.getI8Type()),
                          e.index(access.stride(1) * dilation(1) * bytes),
-                         isWanted, lines, pixel.constant() * bytes});
+                         task.isFar & isWanted, lines,
+                         pixel.constant() * bytes});
     };
     add(kernel.operand(0), end, e.index(window[0].before), n, blocksLeft < 2);
     add(kernel.result(), first, 0, m, blocksBefore < 1);
