@@ -1,5 +1,5 @@
 #include "fusec/Graph/Group.h"
-#include "Support/Bands.h"
+#include "Support/Patches.h"
 #include "fusec/Graph/Ranges.h"
 #include "fusec/Passes/Passes.h"
 
@@ -83,6 +83,8 @@ public:
   }
 
 private:
+  /// An image of up to this many turns' bytes loses more by them than it gains.
+  static constexpr int64_t SmallTurns = 2;
   /// A step would be too long beyond this many lines of any kernel.
   static constexpr int64_t MostLinesPerStep = 1 << 14;
 
@@ -91,7 +93,7 @@ private:
       return false;
     Dim bytes = product(ArrayRef(shapeOf(tensor)).drop_front()) *
                 byteWidth(elementOf(tensor));
-    return ranges.of(bytes).high > double(turnBytes);
+    return ranges.of(bytes).high > double(SmallTurns * turnBytes);
   }
 
   bool isMember(Operation *op) const {
@@ -324,27 +326,34 @@ private:
   }
 
   Dim chooseTurn(const Group &group) const {
-    // A turn may grow by this factor to have enough lines. Beside those, the
-    // few that it copies for the next turn cost little.
-    constexpr int64_t MostGrowth = 4, EnoughLines = 16;
+    // The lines that a turn copies for the next cost little beside this many.
+    constexpr int64_t EnoughLines = 16;
+    // For that, or for large weights, a turn may grow by this factor.
+    constexpr int64_t MostGrowth = 8;
     constexpr double UsualExtent = 2048;
-    Dim widest = 1;
+    Dim widest = 1, steps = 1;
     int64_t enough = 1;
     for (const RollingBuffer &buffer : group.buffers.values())
       if (Dim bytes = buffer.planes * buffer.lineBytes * buffer.rate;
           ranges.near(bytes, UsualExtent) > ranges.near(widest, UsualExtent)) {
         widest = bytes;
+        steps = ceilDiv(buffer.height, buffer.rate);
         enough = llvm::divideCeilSigned(EnoughLines, buffer.rate);
       }
-    return max(max(floorDiv(turnBytes, widest), 1),
-               min(floorDiv(MostGrowth * turnBytes, widest),
-                   max(enough, stepsForWeights(group))));
+    auto stepsIn = [&](int64_t turns) {
+      return floorDiv(turns * turnBytes, widest);
+    };
+    Dim grown = min(stepsIn(MostGrowth), max(enough, stepsForWeights(group)));
+    // It is 0 unless a whole image fits.
+    Dim whole =
+        min(floorDiv(stepsIn(SmallTurns), steps), 1) * stepsIn(SmallTurns);
+    return max(max(stepsIn(1), 1), max(grown, whole));
   }
 
-  /// Weights that don't stay in cache come from memory for each band of rows,
-  /// so a turn should fill a few bands of the kernel that has the most.
+  /// Weights that don't stay in cache come from memory in each turn, so the
+  /// kernel that has the most should use them for many rows.
   static Dim stepsForWeights(const Group &group) {
-    constexpr int64_t CachedBytes = 1 << 20, Bands = 4;
+    constexpr int64_t CachedBytes = 1 << 20, EnoughRows = 128;
     Dim steps = 1;
     int64_t most = CachedBytes;
     for (FusedOp kernel : group.kernels) {
@@ -353,7 +362,7 @@ private:
         continue;
       most = bytes.constant();
       Shape domain = kernel.getDomain();
-      steps = ceilDiv(Bands * pixelsPerBand(kernel.getScheduleAttr()),
+      steps = ceilDiv(EnoughRows * pixelsPerRow(kernel.getScheduleAttr()),
                       product(ArrayRef(domain).drop_front(2).drop_back()) *
                           kernel.getPaceAttr().getRate());
     }

@@ -1,4 +1,4 @@
-#include "Support/Bands.h"
+#include "Support/Patches.h"
 #include "fusec/Passes/Passes.h"
 
 namespace fusec {
@@ -34,9 +34,11 @@ Dim longPartsOf(FusedOp kernel, Dim work) {
   auto product = kernel.getAnchorAs<ProductOp>();
   if (!product || parts == 0)
     return parts;
+  ScheduleAttr schedule = kernel.getScheduleAttr();
   Matrices matrices = product.getMatrices();
-  return min(parts, floorDiv(matrices.count() * matrices.rows(),
-                             pixelsPerBand(kernel.getScheduleAttr())));
+  return min(parts,
+             floorDiv(matrices.count() * matrices.rows(),
+                      schedule.getKnobs().band * pixelsPerRow(schedule)));
 }
 
 struct ShareWork : impl::ShareWorkPassBase<ShareWork> {

@@ -34,9 +34,10 @@ public:
     }
     lineShape.erase(lineShape.begin());
     if (!lineShape.empty()) {
-      strips = max(floorDiv(product(lineShape) * schedule.getLeastLines(),
-                            schedule.getBand()),
-                   1);
+      // A strip has twice the least lines, since they cost it no more room.
+      Dim bands = floorDiv(product(lineShape) * schedule.getLeastLines(),
+                           schedule.getBand());
+      strips = max(2 * bands - 1, 1);
       lineShape[0] = ceilDiv(lineShape[0], strips);
     }
     if (!kernel.matrices().isTransposed)
