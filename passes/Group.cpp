@@ -84,7 +84,8 @@ public:
 
 private:
   /// An image of up to this many turns' bytes loses more by them than it gains.
-  static constexpr int64_t SmallTurns = 2;
+  static constexpr int64_t SmallTurns = 4;
+  static constexpr double UsualExtent = 2048;
   /// A step would be too long beyond this many lines of any kernel.
   static constexpr int64_t MostLinesPerStep = 1 << 14;
 
@@ -326,28 +327,46 @@ private:
   }
 
   Dim chooseTurn(const Group &group) const {
-    // The lines that a turn copies for the next cost little beside this many.
-    constexpr int64_t EnoughLines = 16;
-    // For that, or for large weights, a turn may grow by this factor.
-    constexpr int64_t MostGrowth = 8;
-    constexpr double UsualExtent = 2048;
+    // For the sake of threads or of weights, a turn may grow by this factor.
+    constexpr int64_t MostGrowth = 16;
     Dim widest = 1, steps = 1;
-    int64_t enough = 1;
+    int64_t rate = 1;
     for (const RollingBuffer &buffer : group.buffers.values())
       if (Dim bytes = buffer.planes * buffer.lineBytes * buffer.rate;
           ranges.near(bytes, UsualExtent) > ranges.near(widest, UsualExtent)) {
         widest = bytes;
         steps = ceilDiv(buffer.height, buffer.rate);
-        enough = llvm::divideCeilSigned(EnoughLines, buffer.rate);
+        rate = buffer.rate;
       }
     auto stepsIn = [&](int64_t turns) {
       return floorDiv(turns * turnBytes, widest);
     };
-    Dim grown = min(stepsIn(MostGrowth), max(enough, stepsForWeights(group)));
+    Dim grown = min(stepsIn(MostGrowth),
+                    max(stepsForThreads(group, rate), stepsForWeights(group)));
     // It is 0 unless a whole image fits.
     Dim whole =
         min(floorDiv(stepsIn(SmallTurns), steps), 1) * stepsIn(SmallTurns);
     return max(max(stepsIn(1), 1), max(grown, whole));
+  }
+
+  /// Threads wait for each other after each kernel, and swap lines at the ends
+  /// of their shares. So light kernels want more lines, of which a step has
+  /// `rate`.
+  int64_t stepsForThreads(const Group &group, int64_t rate) const {
+    // With fewer lines, a turn would copy more for the next than it computes.
+    constexpr double LeastLines = 4, MostLines = 16, EnoughOperations = 1e8;
+    double operations = 0;
+    for (FusedOp kernel : group.kernels) {
+      Shape step = kernel.getDomain();
+      step[0] = 1;
+      step[kernel.getPaceAttr().getAxis()] = kernel.getPaceAttr().getRate();
+      operations += ranges.near(
+          product(step) * kernel.countOperations(/*perTerm=*/1), UsualExtent);
+    }
+    double each = std::max(operations / double(group.kernels.size()), 1.0);
+    double lines = std::clamp(EnoughOperations / each * double(rate),
+                              LeastLines, MostLines);
+    return int64_t(std::ceil(lines / double(rate)));
   }
 
   /// Weights that don't stay in cache come from memory in each turn, so the

@@ -83,8 +83,12 @@ template <> void propose<WinogradAttr>(CpuRanking &r) {
                   shape.patches(Dim(sizes.of(r.domain[axis + 1])), dilation);
       return patches.constant();
     };
-    work.offer([&, band = work.bandOf(patchBytes, LeastBand, MostBand)](
-                   TileAttr tile) {
+    // A long band's patches would push out weights that only just fit.
+    bool isTight =
+        work.streamsWeights() && work.weightBytes <= r.cpu.cacheBytes;
+    int64_t band =
+        isTight ? LeastBand : work.bandOf(patchBytes, LeastBand, MostBand);
+    work.offer([&](TileAttr tile) {
       return WinogradAttr::get(r.context, size, tile, band);
     });
   }

@@ -10,7 +10,7 @@
 namespace fusec {
 
 /// Enough work for many threads to share, beside the lines that a turn copies.
-constexpr int64_t TurnBytes = 4 << 20;
+constexpr int64_t TurnBytes = 2 << 20;
 
 #define GEN_PASS_DECL
 #define GEN_PASS_REGISTRATION

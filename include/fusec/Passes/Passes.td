@@ -256,7 +256,7 @@ def GroupPass : ModelPass<"fc-group"> {
     A group starts at a convolution or a pool. It takes in each scheduled CPU
     kernel that needs only nearby lines of what the group writes, and then those
     that write only for the group. It is formed if one of its tensors may be
-    larger than two turns. The first kernel that it leaves out is told why.
+    larger than four turns. The first kernel that it leaves out is told why.
   }];
   let options = [
     Option<"turnBytes", "turn-bytes", "int64_t", "::fusec::TurnBytes",
