@@ -146,10 +146,11 @@ typedef struct FusecCall {
   uint64_t seed;
 
   /* If not NULL, a CPU variant calls this on the run's own thread, at least
-   * every few milliseconds, and in each iteration of a loop. If it returns
-   * anything but 0, the run ends with a message. `done` is the work since the
-   * last call, in no fixed unit. Unless it is negative, `left` is a new
-   * estimate of the work that remains after that; the first call gives one. */
+   * every few milliseconds; a GPU variant only at its start and in loops. If it
+   * returns anything but 0, the run ends with a message. `done` is the work
+   * since the last call, in no fixed unit. Unless it is negative, `left` is a
+   * new estimate of the work that remains after that; the first call gives one.
+   */
   int64_t (*proceed)(void *supervisor, int64_t done, int64_t left);
   void *supervisor;
 } FusecCall;
