@@ -167,6 +167,9 @@ private:
     Shape domain = kernel.getDomain();
     if (domain.size() < 2 || domain[0] != images)
       return "it does not keep the images apart";
+    // It has no code, so it would not pass lines on to the next turn.
+    if (product(domain) == 0)
+      return "it is empty";
     for (size_t axis : llvm::seq<size_t>(1, domain.size()))
       if (computesLines(kernel, axis))
         if (std::optional<Member> member = fit(kernel, axis, isShared)) {

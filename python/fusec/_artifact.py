@@ -69,6 +69,9 @@ class Artifact:
             places = [self._place(index, shape, request) for index, shape in enumerate(shapes)]
             if request.state:
                 request.state.move_to(context)
+            # Whether such a place fits is known only once the state has moved on.
+            may_misfit = request.state and not self._late.isdisjoint(request.places)
+            earlier_state = context.save_state() if may_misfit else None
             handles_signals = threading.get_ident() == threading.main_thread().ident
             try:
                 context.run(
@@ -83,9 +86,13 @@ class Artifact:
                 if not asks_for_shapes(error):
                     raise
                 return InputError(str(error))  # A branch or a loop checks only when it runs.
-            for index in self._late:
-                if index in request.wanted:
+            try:
+                for index in self._late.intersection(request.wanted):
                     places[index] = self._collect(context, index, places[index])
+            except InputError:
+                if earlier_state is not None:
+                    context.restore_state(earlier_state)
+                raise
         finally:
             self._idle.append(context)
         return [request.places.get(index, places[index]) for index in request.wanted]

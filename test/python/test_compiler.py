@@ -5,7 +5,7 @@ import subprocess
 import numpy as np
 import pytest
 
-from helpers import GraphBuilder, assert_close, assert_same_bits, run_onnxruntime
+from helpers import GraphBuilder, assert_close
 
 
 def network(shape=("N", 16, "H", "W")):

@@ -195,6 +195,38 @@ def test_tensors_with_their_channels_first_roll(tools):
     assert taller - tall < 1  # The indices of the Resize grow.
 
 
+def test_an_empty_kernel_beside_a_group(tools):
+    g = GraphBuilder()
+    x = conv(g, conv(g, g.input([1, 8, "H", "W"])))
+    y = conv(g, x)
+    nothing = g.op("Slice", x, *(g.constant([n], np.int64) for n in (0, 0, 1)))
+    check(tools, g.model(y, g.op("Relu", nothing)), [[normal(1, 8, 70, 9)]])
+
+
+@pytest.mark.parametrize(
+    ("kind", "shape", "size", "attributes"),
+    [
+        ("Conv", (1, 8, 4, 2, 1024), 2, {"auto_pad": "SAME_UPPER"}),
+        ("Conv", (1, 8, 4, 3, 600), 3, {"pads": [1, 0, 1, 1, 2, 1]}),
+        ("Conv", (2, 8, 5, 2051), 3, {"pads": [1] * 4}),
+        ("Conv", (2, 8, 9, 5001), 3, {"strides": [2, 2], "dilations": [1, 3]}),
+        ("Conv", (1, 8, 1, 9000), 5, {"pads": [2] * 4}),
+        ("ConvTranspose", (2, 8, 3, 2500), 5, {"strides": [2, 3], "pads": [1] * 4}),
+    ],
+)
+@pytest.mark.parametrize("is_fixed", [True, False], ids=["fixed", "symbolic"])
+def test_long_lines_go_in_strips(tools, stress, kind, shape, size, attributes, is_fixed):  # noqa: F811
+    g, rank = GraphBuilder(), len(shape) - 2
+    x = g.input(shape if is_fixed else ["N", 8, *"DHW"[-rank:]])
+    y = g.op(kind, x, g.constant(normal(8, 8, *[size] * rank) / 9), **attributes)
+    model, inputs = g.model(conv(g, y, size=2, rank=rank)), [normal(*shape)]
+    artifact = tools.compile(model, "--no-winograd", "--turn-bytes=9999")
+    outputs = tools.run(artifact, inputs, 1)
+    assert_close(outputs, run_onnxruntime(model, inputs))
+    assert_same_bits(tools.run(artifact, inputs, 7), outputs)
+    assert stress("guards", [(artifact, inputs)]) == "1 cases stayed inside\n"
+
+
 def test_no_images(tools):
     artifact = tools.compile(between("residual"), "--turn-bytes=2000")
     assert tools.run(artifact, [normal(0, 8, 50, 9)])[0].shape == (0, 8, 50, 9)

@@ -350,3 +350,18 @@ np.testing.assert_array_equal(canvas, expected)
 
 def test_on_the_simulated_gpu(start):  # noqa: F811
     start(sys.executable, "-c", PROLOGUE + ON_THE_CARD, FUSEC_DEVICE="cuda", PTXSIM_DEVICES="80")
+
+
+def test_a_place_that_misfits_a_late_output_keeps_the_state():
+    model = parse("""
+        g (float[4] x, float[1] h) => (int64[1,?] y, float[1] next) <float[1] one = {1}> {
+            y = NonZero(x)
+            next = Add(h, one)
+        }""")
+    session = fusec.InferenceSession(model.SerializeToString(), state={"h": "next"})
+    feed = {"x": np.float32([1, 0, 1, 0])}
+    session.run(None, feed, out=[np.zeros((1, 2), np.int64)])
+    before = session.save_state()
+    with pytest.raises(fusec.InputError, match="has shape"):
+        session.run(None, feed, out=[np.zeros((1, 4), np.int64)])
+    assert session.save_state() == before

@@ -68,22 +68,22 @@ public:
         task.wanted(e.indices({source[0], top.steps}), top.spread());
     Index length = axes.size() > 1 ? e.index(axes[1].steps) : 1;
     Index width = strips == 1 ? length : e.index(lineShape[0]);
+    Indices pieces{strips == 1 ? 1 : ceilDiv(length, max(width, 1)),
+                   product(columns)};
     tiler.forEachBand(
-        task, wanted, e.index(longest), product(columns),
-        [&](Index firstLine, Index endLine, Index firstColumn,
-            Index endColumn) {
+        task, wanted, e.index(longest), product(pieces),
+        [&](Index firstLine, Index endLine, Index firstPiece, Index endPiece) {
           firstLine = skipped + firstLine;
           Index first = firstLine * e.index(linePixels);
-          e.loop(0, strips == 1 ? 1 : ceilDiv(length, width),
-                 [&](Index number) {
-                   Index left = number * width;
-                   strip = {left,
-                            strips == 1 ? length : min(left + width, length)};
-                   Index count = prepareBand(firstLine, skipped + endLine);
-                   e.loop(firstColumn, endColumn, [&](Index column) {
-                     emitColumn(delinearize(column, columns), first, count);
-                   });
-                 });
+          auto emitStrip = [&](const Indices &number, Index from, Index to) {
+            Index left = number[0] * width;
+            strip = {left, strips == 1 ? length : min(left + width, length)};
+            Index count = prepareBand(firstLine, skipped + endLine);
+            e.loop(from, to, [&](Index column) {
+              emitColumn(delinearize(column, columns), first, count);
+            });
+          };
+          e.forEachStretch(firstPiece, endPiece, pieces, emitStrip);
         });
 
     if (!isStaged)
@@ -196,14 +196,14 @@ private:
     SmallVector<StagedAxis> box;
     for (size_t axis : stageOrder) {
       Dim lowest = axis > axes.size() ? 0 : axes[axis - 1].lowest;
-      Index left =
-          axis == 2 && axes.size() > 1 ? strip.first * axes[1].stride : 0;
+      bool isCut = axis == 2 && strips != 1;
+      Index left = isCut ? strip.first * axes[1].stride : 0;
       box.push_back({.extent = e.index(stagedExtent(axis)),
                      .first = e.index(lowest) + left,
                      .available = e.index(source[axis]),
                      .stride = strides[axis],
                      .sourceStride = input.stride(axis),
-                     .isWhole = axis > 1 && lowest == 0 &&
+                     .isWhole = axis > 1 && !isCut && lowest == 0 &&
                                 stagedExtent(axis) == source[axis]});
     }
     box[0].extent = axes[0].span(to - from);
