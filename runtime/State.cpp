@@ -8,7 +8,7 @@ namespace {
 /// Saved state starts with this. Unless it is all zeros, the extents of each
 /// state follow as int64, and then the elements of each. Every system that
 /// fusec runs on is little-endian.
-struct Header {
+struct SavedHeader {
   char magic[8] = {'f', 'u', 's', 'e', 'c', '-', 's', 't'};
   uint32_t version = 1;
   uint32_t isZeros = 0;
@@ -122,8 +122,8 @@ FusecStatus State::plan(const int64_t *symbols, Handover &handover,
 
 FusecStatus State::save(std::byte *buffer, size_t capacity, size_t &size,
                         FusecError *error) const {
-  const Header header = {.isZeros = held == Zeros || infos.empty(),
-                         .signature = signatureOf(infos)};
+  const SavedHeader header = {.isZeros = held == Zeros || infos.empty(),
+                              .signature = signatureOf(infos)};
   std::span<const Part> saved(parts.data(), header.isZeros ? 0 : infos.size());
   size_t dimBytes = header.isZeros ? 0 : rank * sizeof(int64_t);
   size = sizeof header + dimBytes;
@@ -154,7 +154,7 @@ FusecStatus State::restore(std::span<const std::byte> saved,
   auto refuse = [&](const char *reason) {
     return Failure(error, FUSEC_BAD_ARGUMENT) << reason;
   };
-  Header header, expected = {.signature = signatureOf(infos)};
+  SavedHeader header, expected = {.signature = signatureOf(infos)};
   if (saved.size() < sizeof header ||
       std::memcmp(saved.data(), expected.magic, sizeof expected.magic) != 0)
     return refuse("these bytes are not a saved state");

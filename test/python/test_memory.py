@@ -18,9 +18,18 @@ def count_updates(tools, model, *flags):
     return tools.call("fusec", tools.save(model), "--emit=fused", *flags).stdout.count("updates =")
 
 
-@pytest.mark.parametrize("flags", [[], ["--no-fuse"], ["--no-winograd"]])
-def test_residuals_are_added_once(tools, flags):
-    """Most tiles compute their last row twice, and so must not update."""
+@pytest.mark.parametrize(
+    ("flags", "updates"),
+    [
+        (["--no-groups"], True),
+        (["--dim=H=1..99", "--dim=W=1..99"], True),
+        (["--no-fuse"], True),
+        (["--no-groups", "--no-winograd"], False),
+        ([], False),
+    ],
+)
+def test_residuals_are_added_once(tools, flags, updates):
+    """Most tiles compute their last row twice, and so must not update. Nor does a group."""
     g, rng = GraphBuilder(), np.random.default_rng(0)
 
     def conv(x):
@@ -30,7 +39,7 @@ def test_residuals_are_added_once(tools, flags):
     for _ in range(2):
         x = g.op("Add", conv(g.op("Relu", conv(x))), x)
     model = g.model(conv(x))
-    assert (count_updates(tools, model, *flags) > 0) == (flags != ["--no-winograd"])
+    assert (count_updates(tools, model, *flags) > 0) == updates
     runs = [[rng.standard_normal((1, 19, *size), np.float32)] for size in [(1, 1), (9, 14)]]
     run_everywhere(tools, model, runs, *flags)
 

@@ -355,8 +355,8 @@ void forbidSystemCalls() {
 /// A context's first run can't print, sleep or map memory, and leaves the heap.
 [[noreturn]] void checkSilence(const Case &only) {
   GuardedRun run(only, Edge::End);
-  size_t heap = mallinfo2().uordblks;
   forbidSystemCalls();
+  size_t heap = mallinfo2().uordblks;
   _exit(only.matches(run()) && mallinfo2().uordblks == heap ? 0 : 1);
 }
 
@@ -367,8 +367,8 @@ void forbidSystemCalls() {
     return each.matches(context.run(each.inputs));
   };
   require(std::ranges::all_of(cases, passes), "a result changed");
-  size_t heap = mallinfo2().uordblks;
   forbidSystemCalls();
+  size_t heap = mallinfo2().uordblks;
   bool same = std::ranges::all_of(cases | std::views::reverse, passes);
   _exit(same && mallinfo2().uordblks == heap ? 0 : 1);
 }

@@ -1,23 +1,17 @@
 #include "ProgressBar.h"
 
+#include "system/StandardError.h"
+
 #include <array>
 #include <csignal>
 #include <cstdio>
 #include <cstdlib>
 #include <string>
-#include <tuple>
 #include <utility>
-
-#ifdef _WIN32
-#include <io.h>
-#else
-#include <unistd.h>
-#endif
 
 namespace fusec {
 namespace {
 
-constexpr int StandardError = 2;
 constexpr int Cells = 24;
 constexpr std::chrono::milliseconds Patience{500}, FrameTime{100};
 
@@ -30,9 +24,7 @@ constexpr auto Blank = [] {
   return line;
 }();
 
-void eraseLine() {
-  std::ignore = write(StandardError, Blank.data(), unsigned{Blank.size()});
-}
+void eraseLine() { writeToStandardError(Blank); }
 
 /// Dies of the signal, so that a shell's loop stops too.
 extern "C" void eraseLineAndDie(int signal) {
@@ -43,7 +35,8 @@ extern "C" void eraseLineAndDie(int signal) {
 
 bool isTerminal() {
   const char *kind = std::getenv("TERM");
-  return isatty(StandardError) && !(kind && std::string_view(kind) == "dumb");
+  return standardErrorIsTerminal() &&
+         !(kind && std::string_view(kind) == "dumb");
 }
 
 } // namespace

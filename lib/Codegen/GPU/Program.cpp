@@ -140,8 +140,9 @@ private:
     e.tensorAlignment = FUSEC_DEVICE_ALIGNMENT;
     e.separateBuffers(op);
 
-    Kernel kernel(e, op, e.function().getArguments().drop_front(first),
-                  e.argument(1), e.argument(2));
+    // A copy, since each extent that the kernel needs adds an argument.
+    Values buffers(e.function().getArguments().drop_front(first));
+    Kernel kernel(e, op, buffers, e.argument(1), e.argument(2));
     function.grid =
         body(kernel, {e.index(NVVM::BlockIdXOp::create(e, e.getI32Type())),
                       e.index(NVVM::ThreadIdXOp::create(e, e.getI32Type())),
