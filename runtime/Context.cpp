@@ -1,6 +1,7 @@
 #include "CpuEngine.h"
 #include "CudaEngine.h"
 #include "Placement.h"
+#include "system/MayHaveCuda.h"
 
 #include <cstring>
 

@@ -45,12 +45,6 @@ bool listFolder(const char *path, void (*visit)(void *user, const char *name),
 /// If this leaves `file` open, it must stay so until the library is unloaded.
 void *loadLibrary(const char *path, File &file, FusecError *why);
 void *loadCudaDriver(FusecError *why);
-/// Where that can never succeed, the linker may drop the GPU's code.
-#ifdef __APPLE__
-constexpr bool MayHaveCuda = false;
-#else
-constexpr bool MayHaveCuda = true;
-#endif
 void *findSymbol(void *library, const char *name);
 void unloadLibrary(void *library);
 
