@@ -30,8 +30,8 @@ Polynomial operator*(const Polynomial &a, const Polynomial &b) {
     for (const auto &[right, y] : b) {
       Monomial both = left;
       for (const auto &[name, power] : right)
-        if ((both[name] += power) == 0)
-          both.erase(name);
+        both[name] += power;
+      std::erase_if(both, [](const auto &factor) { return !factor.second; });
       result[both] += x * y;
     }
   return result;

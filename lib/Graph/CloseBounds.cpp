@@ -16,8 +16,10 @@ struct Linear {
     // What is left of thirds that cancel.
     constexpr double Negligible = 1e-12;
     for (const auto &[factors, slope] : other.slopes)
-      if (std::abs(slopes[factors] += slope * factor) < Negligible)
-        slopes.erase(factors);
+      slopes[factors] += slope * factor;
+    std::erase_if(slopes, [](const auto &term) {
+      return std::abs(term.second) < Negligible;
+    });
     auto [low, high] = other.rest;
     rest.low += (factor < 0 ? high : low) * factor;
     rest.high += (factor < 0 ? low : high) * factor;
