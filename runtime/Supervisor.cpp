@@ -53,7 +53,7 @@ void Supervisor::advance(int64_t done, int64_t estimate) {
   cpu::setFloatMode(applicationMode);
   isRefused = orders->progress(orders->user, reported);
   cpu::setFloatMode(kernelMode);
-  reportedAtNs = os::nowNs();
+  silentSinceNs = 0;
 }
 
 bool Supervisor::isOverdue(int64_t done) {
@@ -61,7 +61,9 @@ bool Supervisor::isOverdue(int64_t done) {
     return false;
   int64_t now = os::nowNs();
   skips = now - std::exchange(lookedAtNs, now) < RapidNs ? Skips : 0;
-  return now >= reportedAtNs + SilenceNs;
+  if (!silentSinceNs)
+    silentSinceNs = now;
+  return now >= silentSinceNs + SilenceNs;
 }
 
 FusecStatus Supervisor::conclude(FusecError *error) {

@@ -46,7 +46,8 @@ private:
   uint64_t applicationMode = 0;
   int64_t left = 0;
   double fraction = 0, reported = -1;
-  int64_t reportedAtNs = 0, lookedAtNs = 0;
+  /// The first look at the clock since the last report, or 0, and the latest.
+  int64_t silentSinceNs = 0, lookedAtNs = 0;
   int64_t lastDone = 0, skips = 0;
 };
 
