@@ -41,17 +41,22 @@ void sweepShare(const Kernel &kernel, const Task &task, ArrayRef<Dim> shape,
                   [&] { sweepInner(length / width * width, length); });
   }
 
-  if (provablyAtMost(inner.extent, strip))
-    strip = 0;
-  if (strip)
-    extents.insert(extents.end() - 1, ceilDiv(length, strip));
+  // A few long rows, such as the images of a batch, are cut for the tasks.
+  constexpr int64_t ShortRow = 1024, PiecesPerTask = 8;
+  Index columns = provablyAtMost(inner.extent, strip) ? 0 : strip;
+  if (!strip && !provablyAtMost(inner.extent, ShortRow)) {
+    Index cuts = ceilDiv(task.parts * PiecesPerTask, product(extents));
+    columns = ceilDiv(length, min(cuts, task.parts) * width) * width;
+  }
+  if (!columns.is(0))
+    extents.insert(extents.end() - 1, ceilDiv(length, columns));
   auto [begin, end] = task.share(product(extents));
   e.forEachStretch(
       begin, end, extents, [&](const Indices &outer, Index first, Index last) {
         for (auto [loop, from, coordinate] : llvm::zip(loops, starts, outer))
           at[loop.axis] = from + coordinate;
-        Index column = outer.empty() ? 0 : outer.back() * strip;
-        Index stop = strip ? min(column + strip, length) : length;
+        Index column = outer.empty() ? 0 : outer.back() * columns;
+        Index stop = columns.is(0) ? length : min(column + columns, length);
         e.loop(first, last, [&](Index row) {
           at[loops.back().axis] = starts.back() + row;
           sweepInner(column, stop);
