@@ -216,6 +216,7 @@ private:
     e.coverWithVectors(channels, lanes, [&](Index channel, Lanes active) {
       e.loop(0, n, [&](Index y) {
         Pointer line = from + (y * lineStride + channel);
+        fetchNextPatch(line + n * pixelStride, pixelStride, channel);
         save(transforms.input(
                  load(line, pixelStride, active, kernel.zeroPoint())),
              halfway + y * lanes, n * lanes);
@@ -228,6 +229,16 @@ private:
     });
   }
 
+  /// For the `m` pixels by which one line of the next patch goes on. The
+  /// processor does not foresee a patch's jumps between lines.
+  void fetchNextPatch(Pointer first, Index stride, Index channel) {
+    int64_t perLine = Cpu::CacheLineBytes / byteWidth(first.element);
+    e.when(perLine <= lanes ? 1 : channel % perLine < 1, [&] {
+      for (int64_t pixel : llvm::seq(m))
+        e.prefetch(first + pixel * stride, /*level=*/1);
+    });
+  }
+
   /// The start of some lines of a tensor, whose pixels follow each other.
   struct Stream {
     Pointer first;
@@ -236,8 +247,8 @@ private:
   };
 
   /// What the transforms will touch next: the results of patches [first, end),
-  /// and the source of those after them. The
-  /// processor does not foresee a patch's jumps between lines.
+  /// and the source of those after them. From memory, one patch ahead would be
+  /// too late.
   SmallVector<Stream> streamsOf(Index first, Index end, Index blocksBefore,
                                 Index blocksLeft) {
     SmallVector<Stream> streams;
@@ -318,6 +329,11 @@ private:
       e.loop(0, lines, [&](Index y) {
         Values line =
             transforms.output(load(halfway + y * (n * lanes), lanes, lanes));
+        if (const Access &result = kernel.result(); result.stride(3) == 1)
+          fetchNextPatch(
+              result.at({corner[0], corner[1] + y * dilation(1),
+                         corner[2] + m * dilation(2), block.first + channel}),
+              e.index(result.stride(2) * dilation(2)), channel);
         for (auto [x, value] : llvm::enumerate(line))
           e.when(x == 0 && dilation(2) == 1 ? 1 : int64_t(x) < pixels, [&] {
             kernel.finish(

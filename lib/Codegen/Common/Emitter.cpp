@@ -335,9 +335,10 @@ Pointer Emitter::constantBytes(ArrayRef<int8_t> bytes) {
                  getI8Type());
 }
 
-void Emitter::prefetch(Pointer from) {
-  constexpr uint32_t Read = 0, SecondLevel = 2, Data = 1;
-  LLVM::Prefetch::create(*this, from.address, Read, SecondLevel, Data);
+void Emitter::prefetch(Pointer from, uint32_t level) {
+  constexpr uint32_t Read = 0, MostLocal = 3, Data = 1;
+  LLVM::Prefetch::create(*this, from.address, Read, MostLocal + 1 - level,
+                         Data);
 }
 
 void Emitter::store(Value value, Pointer to, Lanes lanes, Index stride) {

@@ -188,8 +188,8 @@ public:
                     Value fill);
   void store(Value value, Pointer to, Lanes lanes = {}, Index stride = 1);
   /// Asks for the cache line at `from`, which need not exist, to be brought
-  /// near.
-  void prefetch(Pointer from);
+  /// to the cache of that `level`.
+  void prefetch(Pointer from, uint32_t level = 2);
   Index loadIndex(Pointer from) { return index(load(from)); }
 
   Type widen(Type scalar, int64_t width);
