@@ -1,5 +1,6 @@
 #include "fusec/Graph/Group.h"
 #include "Support/Patches.h"
+#include "Support/Sizes.h"
 #include "fusec/Graph/Ranges.h"
 #include "fusec/Passes/Passes.h"
 
@@ -84,8 +85,7 @@ public:
 
 private:
   /// An image of up to this many turns' bytes loses more by them than it gains.
-  static constexpr int64_t SmallTurns = 4;
-  static constexpr double UsualExtent = 2048;
+  static constexpr int64_t SmallTurns = 3;
   /// A step would be too long beyond this many lines of any kernel.
   static constexpr int64_t MostLinesPerStep = 1 << 14;
 
@@ -277,7 +277,8 @@ private:
       members.insert(entry);
     FusedOp first = sorted.front().first, last = sorted.back().first;
     OpBuilder builder(first);
-    auto group = GroupOp::create(builder, first.getLoc(), Shape{1}, nullptr);
+    auto group =
+        GroupOp::create(builder, first.getLoc(), Shape{1}, nullptr, nullptr);
     Operation *end = last->getNextNode();
     DenseSet<Operation *> inside, after;
     for (Operation *op = first, *next = nullptr; !inside.contains(last);
@@ -336,7 +337,7 @@ private:
     int64_t rate = 1;
     for (const RollingBuffer &buffer : group.buffers.values())
       if (Dim bytes = buffer.planes * buffer.lineBytes * buffer.rate;
-          ranges.near(bytes, UsualExtent) > ranges.near(widest, UsualExtent)) {
+          ranges.near(bytes, FrameExtent) > ranges.near(widest, FrameExtent)) {
         widest = bytes;
         steps = ceilDiv(buffer.height, buffer.rate);
         rate = buffer.rate;
@@ -364,7 +365,7 @@ private:
       step[0] = 1;
       step[kernel.getPaceAttr().getAxis()] = kernel.getPaceAttr().getRate();
       operations += ranges.near(
-          product(step) * kernel.countOperations(/*perTerm=*/1), UsualExtent);
+          product(step) * kernel.countOperations(/*perTerm=*/1), FrameExtent);
     }
     double each = std::max(operations / double(group.kernels.size()), 1.0);
     double lines = std::clamp(EnoughOperations / each * double(rate),

@@ -49,7 +49,7 @@ bool canUpdate(FusedOp kernel, unsigned number) {
   auto mayOverlap = [&](Value other) {
     return bufferOf(other) == bufferOf(input) || isCarried(bufferOf(other));
   };
-  if (!schedule || !schedule.computesOnce() || kernel.getPace() ||
+  if (!schedule || !schedule.computesOnce() ||
       shapeOf(input) != shapeOf(result) ||
       shapeOf(input) != kernel.getDomain() ||
       byteSize(input) != byteSize(result) ||
@@ -71,6 +71,45 @@ bool canUpdate(FusedOp kernel, unsigned number) {
       return false;
   return !kernel.getAnchorAs<ReduceOp>() &&
          isDense(addressing.writes[0].second);
+}
+
+/// Lets `result` take over from an input that `isFree`, which it returns.
+Value updateInPlace(Value result, function_ref<bool(Value)> isFree) {
+  auto kernel = result.getDefiningOp<FusedOp>();
+  if (!kernel || result != kernel.getResult(0))
+    return {};
+  for (auto [number, input] : llvm::enumerate(kernel.getInputs()))
+    if (isFree(bufferOf(input)) && canUpdate(kernel, number)) {
+      kernel.setUpdates(number);
+      return bufferOf(input);
+    }
+  return {};
+}
+
+/// A rolling buffer may share the room of one that dies as it is born. In a
+/// stack of layers, the lines that they all keep then lie in two rooms.
+void shareRooms(Group &group) {
+  DenseMap<Operation *, Operation *> next;
+  for (auto [kernel, after] :
+       llvm::zip(group.kernels, llvm::drop_begin(group.kernels)))
+    next[kernel] = after;
+  SmallVector<int64_t> rooms;
+  for (auto &entry : group.buffers) {
+    RollingBuffer &heir = entry.second;
+    Value old = updateInPlace(entry.first, [&](Value input) {
+      return group.buffers.contains(input) &&
+             heir.trails(group.roomOf(input)) &&
+             group.roomOf(input).last == heir.first;
+    });
+    for (Value other : group.buffers.keys())
+      if (const RollingBuffer &room = group.roomOf(other);
+          !old && next.lookup(room.last) == heir.first && heir.trails(room))
+        old = other;
+    if (old)
+      group.share(group.roomOf(old).room, heir);
+    rooms.push_back(heir.room);
+  }
+  group.op.setRooms(rooms);
 }
 
 /// Buffers that are laid out together: the arena, or the contents of a block.
@@ -118,9 +157,11 @@ public:
       for (StringRef symbol : symbolsSetBy(&op))
         settings[symbol] = int64_t(step);
     }
-    for (GroupOp op : function.getOps<GroupOp>())
-      for (FusedOp kernel : groups.emplace_back(op).kernels)
+    for (GroupOp op : function.getOps<GroupOp>()) {
+      shareRooms(groups.emplace_back(op));
+      for (FusedOp kernel : groups.back().kernels)
         groupOf[kernel] = &groups.back();
+    }
   }
 
   void run() {
@@ -157,6 +198,11 @@ private:
   struct Home {
     Key area;
     size_t number = 0;
+    /// For a rolling buffer: the one that holds its lines between turns.
+    std::optional<size_t> keep;
+    /// Whether they stay in that one throughout, if `isSplit` is 1.
+    bool stays = false;
+    Dim isSplit;
   };
 
   Key keyOf(Value buffer, Dim bytes) const {
@@ -185,21 +231,6 @@ private:
                              : bytes;
   }
 
-  /// A kernel's first result may take over from an input that dies there.
-  Value findPredecessor(Value buffer) const {
-    auto kernel = buffer.getDefiningOp<FusedOp>();
-    if (!kernel || buffer != kernel.getResult(0))
-      return {};
-    for (auto [number, input] : llvm::enumerate(kernel.getInputs()))
-      if (Value old = bufferOf(input); homes.contains(old) && !isCarried(old) &&
-                                       lastReader.at(old) == kernel &&
-                                       canUpdate(kernel, number)) {
-        kernel.setUpdates(number);
-        return old;
-      }
-    return {};
-  }
-
   /// The steps for which `op` needs its tensors: in a group, all the turns.
   std::pair<int64_t, int64_t> spanOf(Operation *op) const {
     const Group *group = groupOf.lookup(op);
@@ -222,7 +253,11 @@ private:
   }
 
   Home houseWhole(Value buffer, int64_t birth, int64_t death) {
-    Value old = findPredecessor(buffer);
+    Operation *writer = buffer.getDefiningOp();
+    Value old = updateInPlace(buffer, [&](Value input) {
+      return homes.contains(input) && !isCarried(input) &&
+             lastReader.at(input) == writer && !groupOf.contains(writer);
+    });
     if (!old)
       return add(keyOf(buffer, byteSize(buffer)),
                  {roomFor(buffer), birth, death});
@@ -231,24 +266,37 @@ private:
     return home;
   }
 
-  /// If it keeps few lines, those wait elsewhere between turns, and its room is
-  /// free for others. With many, it stays, and has room to slide.
+  /// A room is free for others between its last reader and its next turn. If it
+  /// keeps few lines, they are copied out for that time. With many, all stay in
+  /// a larger room and slide, unless a turn takes whole images.
   Home houseLines(Value buffer, const Group &group) {
-    constexpr double UsualExtent = 2048;
-    const RollingBuffer &rolling = group.buffers.find(buffer)->second;
-    auto [start, end] = spanOf(rolling.first);
-    bool stays =
-        double(2 * rolling.kept()) >
-        Ranges(function).near(group.turn() * rolling.rate, UsualExtent);
-    Dim lines = min(rolling.linesFor(group.turn(), stays),
+    const RollingBuffer &rolling = group.roomOf(buffer);
+    if (Value owner = group.buffers.begin()[rolling.room].first;
+        owner != buffer)
+      return homes.at(owner);
+    Dim turn = group.turn();
+    bool stays = double(2 * rolling.kept()) >
+                 Ranges(function).near(turn * rolling.rate, FrameExtent);
+    Dim lines = min(stays ? turn * rolling.rate : rolling.linesFor(turn, stays),
                     group.images() * rolling.height);
     Dim room = atLeastZero(rolling.planes * lines * rolling.lineBytes);
-    Key key = keyOf(buffer, room);
-    if (stays)
-      return add(key, {room, start, end});
-    if (Dim kept = rolling.planes * rolling.keptPlaneBytes(); rolling.kept())
-      keeps[buffer] = add(key, {atLeastZero(kept), start, end}).number;
-    return add(key, {room, steps.at(rolling.first), steps.at(rolling.last)});
+    Dim isSplit = min(floorDiv(group.steps() - 1, turn), 1);
+    Dim kept = atLeastZero(
+        rolling.planes * isSplit *
+        (stays ? rolling.planeBytes(turn, stays) : rolling.keptPlaneBytes()));
+    Home home = add(keyOf(buffer, room + kept),
+                    {room, steps.at(rolling.first), steps.at(rolling.last)});
+    if (auto [start, end] = spanOf(rolling.first); rolling.kept())
+      home.keep = add(home.area, {kept, start, end}).number;
+    home.stays = stays;
+    home.isSplit = isSplit;
+    return home;
+  }
+
+  /// From a room to where its lines lie between turns.
+  Dim distanceToKeep(const Home &home) {
+    const Shape &places = areas[home.area].places;
+    return places[home.keep.value_or(home.number)] - places[home.number];
   }
 
   Home add(Key key, Buffer buffer) {
@@ -259,10 +307,8 @@ private:
   void annotate(const Group &group) {
     Shape distances;
     for (Value buffer : group.buffers.keys()) {
-      auto [key, number] = homes.at(buffer);
-      const Shape &places = areas[key].places;
-      distances.push_back(places[keeps.lookup_or(buffer, number)] -
-                          places[number]);
+      const Home &home = homes.at(buffer);
+      distances.push_back(home.stays ? 0 : distanceToKeep(home));
     }
     group.op.setKeepsAttr(DimsAttr::get(function.getContext(), distances));
     for (FusedOp kernel : group.kernels)
@@ -275,12 +321,12 @@ private:
     bool isDense = true;
     for (auto [number, tensor] : llvm::enumerate(tensorsOf(kernel))) {
       Shape strides, shape = shapeOf(tensor);
-      if (const auto *entry = group.buffers.find(bufferOf(tensor));
-          entry != group.buffers.end() && entry->second.planes != 1) {
+      if (Value buffer = bufferOf(tensor);
+          group.buffers.contains(buffer) && group.roomOf(buffer).planes != 1) {
         size_t axis =
             lineAccessOf(kernel, kernel.getPaceAttr().getAxis(), number)->axis;
-        Dim plane = floorDiv(entry->second.planeBytes(
-                                 group.turn(), !keeps.contains(entry->first)),
+        Dim plane = floorDiv(group.roomOf(buffer).planeBytes(
+                                 group.turn(), homes.at(buffer).stays),
                              byteWidth(elementOf(tensor)));
         for (Dim outer : stridesOf(ArrayRef(shape).take_front(axis)))
           strides.push_back(outer * plane);
@@ -302,10 +348,12 @@ private:
       Value buffer = bufferOf(result);
       if (!homes.contains(buffer))
         continue;
-      auto [key, number] = homes[buffer];
-      Area &area = areas[key];
-      offset = area.places[number];
-      if (key == Arena)
+      const Home &home = homes.at(buffer);
+      Area &area = areas[home.area];
+      offset = area.places[home.number];
+      if (home.stays)
+        offset = offset + home.isSplit * distanceToKeep(home);
+      if (home.area == Arena)
         continue;
       late = {area.block};
       if (std::exchange(area.first, {}) && !isSizedByCallee(buffer))
@@ -326,8 +374,6 @@ private:
   DenseMap<Value, Home> homes;
   std::deque<Group> groups;
   DenseMap<Operation *, const Group *> groupOf;
-  /// For a rolling buffer: the number of the one that holds its kept lines.
-  DenseMap<Value, size_t> keeps;
 };
 
 struct PlanMemory : impl::PlanMemoryPassBase<PlanMemory> {

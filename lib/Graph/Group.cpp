@@ -185,7 +185,8 @@ Group::Group(GroupOp op) : op(op) {
                           .low = INT64_MAX,
                           .high = INT64_MIN,
                           .first = all.front()->kernel,
-                          .last = all.back()->kernel};
+                          .last = all.back()->kernel,
+                          .room = std::ssize(buffers)};
     for (const Span &span : llvm::make_pointee_range(all)) {
       int64_t factor = finest.rate / span.rate;
       rolling.low = std::min(rolling.low, span.low * factor);
@@ -193,6 +194,28 @@ Group::Group(GroupOp op) : op(op) {
     }
     buffers[buffer] = rolling;
   }
+  if (std::optional<ArrayRef<int64_t>> rooms = op.getRooms())
+    for (auto [room, buffer] : llvm::zip_equal(*rooms, buffers.values()))
+      share(room, buffer);
+}
+
+Dim Group::steps() const {
+  Shape lengths;
+  Dim most = 1;
+  for (FusedOp kernel : kernels) {
+    PaceAttr pace = kernel.getPaceAttr();
+    Dim length = ceilDiv(kernel.getDomain()[pace.getAxis()], pace.getRate());
+    if (!llvm::is_contained(lengths, length))
+      most = max(most, lengths.emplace_back(length));
+  }
+  return most;
+}
+
+void Group::share(int64_t room, RollingBuffer &heir) {
+  RollingBuffer &all = buffers.begin()[room].second;
+  all.low = heir.low;
+  all.last = heir.last;
+  heir.room = room;
 }
 
 } // namespace fusec

@@ -5,6 +5,9 @@
 
 namespace fusec {
 
+/// The side of a video frame, for the choices that matter only on large inputs.
+constexpr double FrameExtent = 2048;
+
 /// Gives each varying factor of an extent a wanted value, or the nearest one in
 /// its range. `samples/320` is one factor, so it is as long as `samples` is.
 class Sizes {

@@ -101,3 +101,37 @@ func.func @needed_whole(%x: !t) -> (!t, !t) {
       : (!t, tensor<3x8x8xf32>) -> !t
   return %a, %b : !t, !t
 }
+
+// %c writes over the lines that %a has dropped, and %d over those of %b.
+// CHECK-LABEL: @shares_rooms(
+// CHECK: fc.group {{.*}} rooms = array<i64: 0, 1, 0, 1>
+func.func @shares_rooms(%x: !t) -> !t {
+  %w = fc.constant dense<1.0> : tensor<3x8x8xf32>
+  %a = fc.conv %x, %w {strides = array<i64: 1>, dilations = array<i64: 1>, spreads = array<i64: 1>, pads = #fc.dims<1, 1>, groups = 1}
+      : (!t, tensor<3x8x8xf32>) -> !t
+  %b = fc.conv %a, %w {strides = array<i64: 1>, dilations = array<i64: 1>, spreads = array<i64: 1>, pads = #fc.dims<1, 1>, groups = 1}
+      : (!t, tensor<3x8x8xf32>) -> !t
+  %c = fc.conv %b, %w {strides = array<i64: 1>, dilations = array<i64: 1>, spreads = array<i64: 1>, pads = #fc.dims<1, 1>, groups = 1}
+      : (!t, tensor<3x8x8xf32>) -> !t
+  %d = fc.conv %c, %w {strides = array<i64: 1>, dilations = array<i64: 1>, spreads = array<i64: 1>, pads = #fc.dims<1, 1>, groups = 1}
+      : (!t, tensor<3x8x8xf32>) -> !t
+  %e = fc.conv %d, %w {strides = array<i64: 1>, dilations = array<i64: 1>, spreads = array<i64: 1>, pads = #fc.dims<1, 1>, groups = 1}
+      : (!t, tensor<3x8x8xf32>) -> !t
+  return %e : !t
+}
+
+// %b reads two lines back and none ahead, so %c would overwrite one that %a keeps.
+// CHECK-LABEL: @keeps_rooms_apart(
+// CHECK: fc.group {{.*}} rooms = array<i64: 0, 1, 2>
+func.func @keeps_rooms_apart(%x: !t) -> !t {
+  %w = fc.constant dense<1.0> : tensor<3x8x8xf32>
+  %a = fc.conv %x, %w {strides = array<i64: 1>, dilations = array<i64: 1>, spreads = array<i64: 1>, pads = #fc.dims<1, 1>, groups = 1}
+      : (!t, tensor<3x8x8xf32>) -> !t
+  %b = fc.conv %a, %w {strides = array<i64: 1>, dilations = array<i64: 1>, spreads = array<i64: 1>, pads = #fc.dims<2, 0>, groups = 1}
+      : (!t, tensor<3x8x8xf32>) -> !t
+  %c = fc.conv %b, %w {strides = array<i64: 1>, dilations = array<i64: 1>, spreads = array<i64: 1>, pads = #fc.dims<2, 0>, groups = 1}
+      : (!t, tensor<3x8x8xf32>) -> !t
+  %d = fc.conv %c, %w {strides = array<i64: 1>, dilations = array<i64: 1>, spreads = array<i64: 1>, pads = #fc.dims<1, 1>, groups = 1}
+      : (!t, tensor<3x8x8xf32>) -> !t
+  return %d : !t
+}

@@ -125,12 +125,25 @@ class LocalNetwork:
     def blocks(self, x, depth):
         for _ in range(self.pick(1, 2, 3) if depth == 2 else 1):
             simple = [self.conv, self.conv, self.pool, self.across_channels, self.whole_image]
+            simple += [self.stack] * 2
             nested = [self.residual, self.dense, self.skip, self.skip] if depth else []
             block = self.pick(*simple, *nested)
             x = block(x, depth - 1) if block in nested else block(x)
             if self.rng.random() < 0.08:
                 self.outputs.append(x.name)
         return x
+
+    def stack(self, x):
+        """Layers of one shape, whose tensors can share rooms."""
+        size, earlier = self.pick(3, 3, 5), [x.name]
+        for _ in range(self.rng.randint(3, 6)):
+            shape = [x.channels, x.channels, *[size] * self.rank]
+            weights = self.weights(*shape, terms=2 * np.prod(shape[1:]))
+            y = self.op("Conv", earlier[-1], weights, pads=[size // 2] * 2 * self.rank)
+            if self.pick(True, False):
+                y = self.op("Add", y, self.pick(*earlier[-3:]))
+            earlier.append(self.op("Tanh", y))
+        return Tensor(earlier[-1], x.channels)
 
     def across_channels(self, x):
         kind = self.pick("softmax", "mean", "matmul")

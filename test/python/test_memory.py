@@ -24,12 +24,13 @@ def count_updates(tools, model, *flags):
         (["--no-groups"], True),
         (["--dim=H=1..99", "--dim=W=1..99"], True),
         (["--no-fuse"], True),
-        (["--no-groups", "--no-winograd"], False),
-        ([], False),
+        (["--no-winograd"], False),
+        ([], True),
+        (["--turn-bytes=999"], True),
     ],
 )
 def test_residuals_are_added_once(tools, flags, updates):
-    """Most tiles compute their last row twice, and so must not update. Nor does a group."""
+    """Most tiles compute their last row twice, and so must not update."""
     g, rng = GraphBuilder(), np.random.default_rng(0)
 
     def conv(x):

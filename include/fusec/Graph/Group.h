@@ -42,6 +42,8 @@ struct RollingBuffer {
   int64_t rate, low, high;
   /// The kernels that touch it first and last in a turn.
   FusedOp first, last;
+  /// The number, in its group, of the first buffer that uses its room.
+  int64_t room;
 
   /// The lines that one turn leaves to the next.
   int64_t kept() const { return high - low; }
@@ -55,6 +57,11 @@ struct RollingBuffer {
   }
   /// The same where the kept lines wait.
   Dim keptPlaneBytes() const { return min(kept(), height) * lineBytes; }
+  /// Whether it writes just the lines that `old` has dropped in the same turn.
+  bool trails(const RollingBuffer &old) const {
+    return high == old.low && rate == old.rate && planes == old.planes &&
+           height == old.height && lineBytes == old.lineBytes;
+  }
 };
 
 struct Group {
@@ -62,6 +69,15 @@ struct Group {
 
   Dim images() const { return FusedOp(kernels.front()).getDomain()[0]; }
   Dim turn() const { return op.getTurn()[0]; }
+  /// Those of one image, if no kernel were ahead.
+  Dim steps() const;
+
+  /// Stands for `buffer` and all others that share its room.
+  const RollingBuffer &roomOf(Value buffer) const {
+    return buffers.begin()[buffers.find(buffer)->second.room].second;
+  }
+  /// Moves `heir` into a `room` that it trails.
+  void share(int64_t room, RollingBuffer &heir);
 
   /// MLIR's accessors are not const.
   mutable GroupOp op;

@@ -310,10 +310,12 @@ def Fc_GroupOp : Fc_Op<"group"> {
 
     If an image has no more steps than a turn, a turn is some whole images.
 
-    Between turns, each such tensor has its lines at the distance in `keeps`
-    from its own place.
+    The planner gives each such tensor an entry in `rooms` and in `keeps`. The
+    first is the number of the tensor whose room it uses, often its own. Between
+    turns, the room's lines lie at the distance in the second.
   }];
-  let arguments = (ins Fc_DimsAttr:$turn, OptionalAttr<Fc_DimsAttr>:$keeps);
+  let arguments = (ins Fc_DimsAttr:$turn, OptionalAttr<DenseI64ArrayAttr>:$rooms,
+                       OptionalAttr<Fc_DimsAttr>:$keeps);
   let assemblyFormat = "$turn attr-dict";
 }
 

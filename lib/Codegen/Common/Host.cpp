@@ -29,9 +29,9 @@ HostEmitter::HostEmitter(func::FuncOp model, WeightTable &weights)
         symbols.push_back(symbol);
   for (func::FuncOp function : functionsOf(model))
     for (GroupOp op : function.getOps<GroupOp>())
-      for (Group group(op);
-           auto [buffer, keep] : llvm::zip_equal(group.buffers, *op.getKeeps()))
-        rolling[buffer.first] = {buffer.second, group.turn(), keep};
+      for (Group group(op); auto [buffer, keep] : llvm::zip_equal(
+                                group.buffers.keys(), *op.getKeeps()))
+        rolling[buffer] = {group.roomOf(buffer), group.turn(), keep};
   if (llvm::any_of(kernelsOf(model), std::mem_fn(&FusedOp::getPaceAttr)))
     llvm::append_range(symbols, Turn::Symbols);
   program.isRandom = llvm::is_contained(symbols, SeedSymbols[0]);

@@ -9,20 +9,14 @@ namespace fusec::codegen {
 void Turn::forEach(const Group &group, function_ref<void()> body) const {
   // The steps start before 0, so that no kernel has a long first turn.
   int64_t start = 0, late = 0;
-  Shape lengths;
   for (FusedOp kernel : group.kernels) {
     PaceAttr pace = kernel.getPaceAttr();
     start = std::min(start,
                      llvm::divideFloorSigned(-pace.getLead(), pace.getRate()));
     late =
         std::max(late, llvm::divideCeilSigned(-pace.getLead(), pace.getRate()));
-    Dim length = ceilDiv(kernel.getDomain()[pace.getAxis()], pace.getRate());
-    if (!llvm::is_contained(lengths, length))
-      lengths.push_back(length);
   }
-  Index steps = 1;
-  for (Dim length : lengths)
-    steps = max(steps, e.index(length));
+  Index steps = e.index(group.steps());
   Index longest = e.index(group.turn()), images = e.index(group.images());
   Index all = steps + (late - start), together = max(longest / steps, 1);
   Index perImage = select(longest < steps, ceilDiv(all, longest), 1);
