@@ -54,9 +54,10 @@ public:
     Dim longest = min(max(floorDiv(schedule.getBand(), linePixels),
                           schedule.getLeastLines() * min(strips, 2)),
                       lines);
-    Dim listBytes = roundUp((longest * linePixels + height) * entryLength() *
-                                int64_t(sizeof(int64_t)),
-                            FUSEC_WORKSPACE_ALIGNMENT);
+    Dim listBytes =
+        roundUp((longest * linePixels + std::max(height, ListedAtOnce)) *
+                    entryLength() * int64_t(sizeof(int64_t)),
+                FUSEC_WORKSPACE_ALIGNMENT);
     list = task.scratch.as(e.getI64Type());
     pixels = isStaged ? (task.scratch + e.index(listBytes)).as(tiler.leftType)
                       : kernel.operand(0).at({});
@@ -98,6 +99,9 @@ public:
   }
 
 private:
+  /// A first layer has so few products that one at a time would be felt.
+  static constexpr int64_t ListedAtOnce = 4;
+
   /// Channels stay behind the pixels, unless the source keeps them apart: then
   /// copying is faster if the stage does too, as is converting an image. But a
   /// step reads neighbours.
@@ -166,27 +170,51 @@ private:
   Index listPixels(const Indices &outer, Index from, Index to, Index offset,
                    Index listed) {
     size_t a = outer.size() - 1;
+    Index apart = e.index(strides[a + 1] * axes[a].stride);
+    Indices at = outer;
+    at.push_back(from);
+    if (a + 1 == axes.size()) {
+      listRun(at, to - from, offset + from * apart, apart, listed);
+      return listed + (to - from);
+    }
+    std::pair<Index, Index> inner =
+        a ? std::pair(Index(0), e.index(axes[a + 1].steps)) : strip;
     return e.index(e.loop(
         from, to, 1, {e.value(listed)}, [&](Index q, const Values &next) {
-          Indices at = outer;
-          at.push_back(q);
-          Index inner = offset + q * e.index(strides[a + 1] * axes[a].stride);
-          Index entry = e.index(next[0]);
-          if (a + 1 < axes.size()) {
-            auto [first, end] =
-                a ? std::pair(Index(0), e.index(axes[a + 1].steps)) : strip;
-            return Values{e.value(listPixels(at, first, end, inner, entry))};
-          }
-          if (pixelAxis && strips != 1)
-            for (size_t axis : llvm::seq<size_t>(1, at.size()))
-              at[0] = at[0] * e.index(kernel.domain[axis]) + at[axis];
-          at.insert(at.begin(), inner);
-          for (int64_t field : llvm::seq(entryLength())) {
-            Value value = e.value(at[field]);
-            e.store(value, list + (entry * entryLength() + field));
-          }
-          return Values{e.value(entry + 1)};
+          at.back() = q;
+          return Values{
+              e.value(listPixels(at, inner.first, inner.second,
+                                 offset + q * apart, e.index(next[0])))};
         })[0]);
+  }
+
+  /// Lists `count` neighbouring pixels from `at` on, and up to ListedAtOnce - 1
+  /// that don't exist.
+  void listRun(Indices at, Index count, Index offset, Index apart,
+               Index listed) {
+    int64_t length = entryLength(), lanes = ListedAtOnce * length;
+    if (pixelAxis)
+      for (size_t axis : llvm::seq<size_t>(1, at.size()))
+        at[0] = at[0] * e.index(kernel.domain[axis]) + at[axis];
+    at.insert(at.begin(), offset);
+    Indices steps(length);
+    steps.back() = 1;
+    steps.front() = apart;
+    auto vectorOf = [&](function_ref<Index(int64_t, int64_t)> field) {
+      Values fields;
+      for (int64_t lane : llvm::seq(lanes))
+        fields.push_back(e.value(field(lane / length, lane % length)));
+      return e.vectorOf(fields);
+    };
+    Value first = vectorOf([&](int64_t, int64_t f) { return at[f]; }),
+          ramp = vectorOf([&](int64_t n, int64_t f) { return steps[f] * n; }),
+          step = vectorOf(
+              [&](int64_t, int64_t f) { return steps[f] * ListedAtOnce; });
+    e.loop(listed, listed + count, ListedAtOnce, {e.add(first, ramp)},
+           [&](Index entry, const Values &entries) {
+             e.store(entries[0], list + entry * length, lanes);
+             return Values{e.add(entries[0], step)};
+           });
   }
 
   /// Copies what lines [from, to) of `image` read. Returns the elements
