@@ -66,7 +66,8 @@ add_test_library(cpu_and_cuda WITH_CUDA)
 add_executable(fusec-stress Allocators.cpp Stress.cpp)
 target_link_libraries(fusec-stress PRIVATE fusec_npy fusec_runtime Threads::Threads ${CMAKE_DL_LIBS})
 
-add_executable(fusec-cuda-test affine.c CudaTest.cpp $<TARGET_OBJECTS:fusec_runtime>)
+add_executable(fusec-cuda-test affine.c CudaStreamTest.cpp CudaTest.cpp
+  $<TARGET_OBJECTS:fusec_runtime>)
 target_include_directories(fusec-cuda-test PRIVATE ${PROJECT_SOURCE_DIR}/runtime)
 target_compile_definitions(fusec-cuda-test PRIVATE WITH_CUDA)
 target_link_libraries(fusec-cuda-test PRIVATE

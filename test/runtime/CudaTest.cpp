@@ -1,10 +1,8 @@
 // The runtime on the simulated driver. Its objects are linked in, so the tests
 // can make driver calls through it, and watch those that it makes.
 #include "BlockArtifact.h"
-#include "CudaDriver.h"
 #include "Fork.h"
-#include "StreamArtifact.h"
-#include "ptxsim.h"
+#include "Gpu.h"
 
 #include <cmath>
 #include <cstring>
@@ -15,90 +13,12 @@
 namespace fusec::test {
 namespace {
 
-using namespace cuda;
-
-constexpr Result UnknownError = 999;
 constexpr int CaptureGlobal = 0, CaptureThreadLocal = 1;
-
-Outcome open(const ModelPointer &model, const char *device,
-             ContextPointer &context) {
-  FusecContextOptions options = {sizeof options, 0, device};
-  FusecContext *created = nullptr;
-  Outcome result =
-      attempt(fusec_context_create, model.get(), &options, &created);
-  context.reset(created);
-  return result;
-}
-
-class Gpu : public testing::Test {
-protected:
-  void SetUp() override {
-    setenv("PTXSIM_DEVICES", "80,90", 1);
-    ptxsimReset();
-    model = makeModel();
-    ASSERT_TRUE(open(model, "cuda:0", context).ok());
-  }
-
-  void TearDown() override {
-    context.reset();
-    model.reset();
-    EXPECT_EQ(ptxsimLiveObjects(), 0);
-  }
-
-  ModelPointer model;
-  ContextPointer context;
-};
 
 int exchangeCaptureMode(int mode) {
   EXPECT_EQ(cuThreadExchangeStreamCaptureMode.address(&mode), 0);
   return mode;
 }
-
-/// An application that uses CUDA itself.
-class Application {
-public:
-  explicit Application(Device device = 0) : device(device) {
-    call(cuDevicePrimaryCtxRetain, &context, device);
-    call(cuCtxSetCurrent, context);
-    call(cuStreamCreate, &stream, StreamNonBlocking);
-    call(cuMemAlloc, &memory, Size);
-    call(cuMemHostAlloc, &pinned, Size, 0);
-  }
-
-  ~Application() {
-    call(cuMemFreeHost, pinned);
-    call(cuMemFree, memory);
-    call(cuStreamDestroy, stream);
-    call(cuCtxSetCurrent, nullptr);
-    call(cuDevicePrimaryCtxRelease, device);
-    EXPECT_EQ(call.status(), FUSEC_OK) << error.message;
-  }
-
-  /// Queues a copy of `x` to the card, and points `x` and `y` there.
-  void moveToCard(Problem &problem, Handle order, size_t offset = 0) {
-    size_t bytes = problem.x.size() * sizeof(float);
-    std::byte *x = static_cast<std::byte *>(memory) + offset;
-    std::memcpy(pinned, problem.x.data(), bytes);
-    call(cuMemcpyHtoDAsync, x, pinned, bytes, order);
-    problem.inputs[0].data = x;
-    problem.outputs[0] = {x + Size / 2, bytes};
-  }
-
-  /// Brings `y` back, waiting for nothing but the stream.
-  void fetch(Problem &problem, Handle order) {
-    FusecOutput &y = problem.outputs[0];
-    call(cuMemcpyDtoHAsync, pinned, y.buffer, y.size, order);
-    call(cuStreamSynchronize, order);
-    y.tensor.data = pinned;
-  }
-
-  static constexpr size_t Size = 1024;
-  FusecError error = {};
-  Calls call{&error};
-  Device device;
-  Handle context = nullptr, stream = nullptr;
-  void *memory = nullptr, *pinned = nullptr;
-};
 
 TEST_F(Gpu, RunsChangingShapes) {
   for (auto [rows, cols] :
@@ -415,121 +335,6 @@ TEST_F(GpuBlocks, SurviveAnErrorAtEachDriverCall) {
     EXPECT_TRUE(outcome.is(reached ? FUSEC_DEVICE_FAILED : FUSEC_OK));
     EXPECT_TRUE(larger.solve(context));
   }
-}
-
-/// The parameter says whether the artifact has blocks.
-class GpuStream : public Gpu, public testing::WithParamInterface<bool> {
-protected:
-  void SetUp() override {
-    Gpu::SetUp();
-    if (GetParam())
-      stream.useBlocks();
-    context = stream.open({.device = "cuda:0"});
-  }
-
-  void TearDown() override {
-    context.reset();
-    stream.models.clear();
-    Gpu::TearDown();
-  }
-
-  StreamArtifact stream;
-};
-INSTANTIATE_TEST_SUITE_P(, GpuStream, testing::Bool());
-
-TEST_P(GpuStream, KeepsItsState) { checkState(context); }
-TEST_P(GpuStream, PassesStateBetweenPendingRuns) { checkPendingState(context); }
-TEST_P(GpuStream, TakesCropsOnTheHost) { checkHostCrops(context); }
-
-TEST_P(GpuStream, TakesCropsOnTheCard) {
-  Application application;
-  std::vector<uint8_t> frame = countingFrame();
-  application.call(cuMemcpyHtoDAsync, application.memory, frame.data(),
-                   frame.size(), nullptr);
-  checkCrops(context, static_cast<uint8_t *>(application.memory), [&] {
-    application.call(cuMemcpyDtoHAsync, frame.data(), application.memory,
-                     frame.size(), nullptr);
-    return frame;
-  });
-}
-
-TEST_P(GpuStream, LeavesItsStateOnTheCard) {
-  add(context, 1);
-  auto count = [](const char *function, int64_t before = 0) {
-    return ptxsimCallCount(function) - before;
-  };
-  int64_t uploads = count("cuMemcpyHtoDAsync"),
-          allocations = count("cuMemAlloc");
-  for (int run = 2; run <= 11; ++run)
-    EXPECT_EQ(add(context, 1), run);
-  EXPECT_EQ(count("cuMemcpyHtoDAsync", uploads), 10);
-  EXPECT_EQ(count("cuMemAlloc", allocations), 0);
-  EXPECT_EQ(count("cuMemcpyDtoDAsync"), 0);
-  // One for each way round of the two copies.
-  EXPECT_EQ(count("cuGraphInstantiateWithFlags"), GetParam() ? 0 : 2);
-}
-
-TEST_P(GpuStream, MovesItsStateToTheCpuAndBack) {
-  ContextPointer cpu = stream.open();
-  add(context, 5);
-  ASSERT_TRUE(restore(cpu, save(context)).ok());
-  EXPECT_EQ(add(cpu, 1), 6);
-  ASSERT_TRUE(restore(context, save(cpu)).ok());
-  EXPECT_EQ(add(context, 1), 7);
-}
-
-TEST_P(GpuStream, FailsARunThatFollowedOneWhichFailed) {
-  for (int round = 0; round < 3; ++round) {
-    Frame bad(255), follower(10), later(1);
-    ASSERT_TRUE(bad.start(context).ok() && follower.start(context).ok());
-    EXPECT_TRUE(wait(context).is(FUSEC_RUN_FAILED, "is 255"));
-    ASSERT_TRUE(later.start(context).ok());
-    EXPECT_TRUE(wait(context).is(FUSEC_RUN_FAILED, "the run before this one"));
-    ASSERT_TRUE(wait(context).ok());
-    EXPECT_EQ(later.result(), round + 1);
-  }
-}
-
-TEST_P(GpuStream, KeepsItsStateThroughAnErrorAtEachDriverCall) {
-  int sum = add(context, 1);
-  for (int nth = 1, reached = 1; reached; ++nth) {
-    int64_t start = ptxsimCallCount("*");
-    ptxsimFail("*", nth, UnknownError);
-    sum += Frame(1).run(context).ok() ? 1 : 0;
-    reached = ptxsimCallCount("*") - start >= nth;
-    ptxsimFail("none", 1, 0);
-    EXPECT_EQ(add(context, 0), sum) << nth;
-  }
-}
-
-TEST_P(GpuStream, StopsBeforeALaunchOrARecording) {
-  bool refuses = false;
-  auto decide = [&](double) { return refuses; };
-  listen(context, decide);
-  for (int run = 1; run <= 6; ++run) {
-    int64_t launches = ptxsimCallCount("cuLaunchKernel");
-    refuses = true;
-    EXPECT_TRUE(Frame(9).run(context).is(FUSEC_CANCELLED, "was cancelled"));
-    EXPECT_EQ(ptxsimCallCount("cuLaunchKernel"), launches);
-    refuses = false;
-    EXPECT_EQ(add(context, 1), run);
-  }
-}
-
-TEST_P(GpuStream, StopsAnEndlessLoopAtARead) {
-  stream.stops = [&](const FusecCall &call) {
-    int64_t stopped = 0;
-    for (int reads = 0; !stopped; ++reads) {
-      if (reads == 5)
-        fusec_context_cancel(context.get());
-      uint8_t pixel = 0;
-      call.read(call.launcher, &pixel, call.inputs[0], 1, &stopped);
-    }
-    return true;
-  };
-  EXPECT_TRUE(Frame(9).run(context).is(FUSEC_CANCELLED));
-  stream.stops = nullptr;
-  EXPECT_EQ(add(context, 1), 1);
 }
 
 TEST_F(Gpu, ExplainsARefusedPlacement) {
