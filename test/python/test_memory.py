@@ -24,6 +24,7 @@ def count_updates(tools, model, *flags):
         (["--no-groups"], True),
         (["--dim=H=1..99", "--dim=W=1..99"], True),
         (["--no-fuse"], True),
+        (["--no-groups", "--no-winograd"], False),
         (["--no-winograd"], False),
         ([], True),
         (["--turn-bytes=999"], True),
