@@ -200,9 +200,8 @@ private:
     size_t number = 0;
     /// For a rolling buffer: the one that holds its lines between turns.
     std::optional<size_t> keep;
-    /// Whether they stay in that one throughout, if `isSplit` is 1.
+    /// Whether they stay in that one throughout, if the group is split.
     bool stays = false;
-    Dim isSplit;
   };
 
   Key keyOf(Value buffer, Dim bytes) const {
@@ -280,16 +279,14 @@ private:
     Dim lines = min(stays ? turn * rolling.rate : rolling.linesFor(turn, stays),
                     group.images() * rolling.height);
     Dim room = atLeastZero(rolling.planes * lines * rolling.lineBytes);
-    Dim isSplit = min(floorDiv(group.steps() - 1, turn), 1);
     Dim kept = atLeastZero(
-        rolling.planes * isSplit *
+        rolling.planes * group.isSplit() *
         (stays ? rolling.planeBytes(turn, stays) : rolling.keptPlaneBytes()));
     Home home = add(keyOf(buffer, room + kept),
                     {room, steps.at(rolling.first), steps.at(rolling.last)});
     if (auto [start, end] = spanOf(rolling.first); rolling.kept())
       home.keep = add(home.area, {kept, start, end}).number;
     home.stays = stays;
-    home.isSplit = isSplit;
     return home;
   }
 
@@ -352,7 +349,7 @@ private:
       Area &area = areas[home.area];
       offset = area.places[home.number];
       if (home.stays)
-        offset = offset + home.isSplit * distanceToKeep(home);
+        offset = offset + groupOf.at(op)->isSplit() * distanceToKeep(home);
       if (home.area == Arena)
         continue;
       late = {area.block};

@@ -74,6 +74,18 @@ std::optional<LineAccess> writeOf(FusedOp kernel, size_t axis,
                axis, kernel.getDomain()[0]);
 }
 
+Dim stepsOf(ArrayRef<FusedOp> kernels) {
+  Shape lengths;
+  Dim most = 1;
+  for (FusedOp kernel : kernels) {
+    PaceAttr pace = kernel.getPaceAttr();
+    Dim length = ceilDiv(kernel.getDomain()[pace.getAxis()], pace.getRate());
+    if (!llvm::is_contained(lengths, length))
+      most = max(most, lengths.emplace_back(length));
+  }
+  return most;
+}
+
 } // namespace
 
 int64_t LineAccess::firstFrom(int64_t line) const {
@@ -147,6 +159,7 @@ Group::Group(GroupOp op) : op(op) {
     else if (!isa<ConstantOp, ReshapeOp, MergeOp>(next))
       break;
   }
+  steps = stepsOf(kernels);
 
   DenseSet<Operation *> members(llvm::from_range, kernels);
   // Each access may have lines of its own size. The buffer has the finest.
@@ -197,18 +210,6 @@ Group::Group(GroupOp op) : op(op) {
   if (std::optional<ArrayRef<int64_t>> rooms = op.getRooms())
     for (auto [room, buffer] : llvm::zip_equal(*rooms, buffers.values()))
       share(room, buffer);
-}
-
-Dim Group::steps() const {
-  Shape lengths;
-  Dim most = 1;
-  for (FusedOp kernel : kernels) {
-    PaceAttr pace = kernel.getPaceAttr();
-    Dim length = ceilDiv(kernel.getDomain()[pace.getAxis()], pace.getRate());
-    if (!llvm::is_contained(lengths, length))
-      most = max(most, lengths.emplace_back(length));
-  }
-  return most;
 }
 
 void Group::share(int64_t room, RollingBuffer &heir) {

@@ -69,8 +69,8 @@ struct Group {
 
   Dim images() const { return FusedOp(kernels.front()).getDomain()[0]; }
   Dim turn() const { return op.getTurn()[0]; }
-  /// Those of one image, if no kernel were ahead.
-  Dim steps() const;
+  /// 1 if an image takes several turns, and 0 if a turn takes whole images.
+  Dim isSplit() const { return min(floorDiv(steps - 1, turn()), 1); }
 
   /// Stands for `buffer` and all others that share its room.
   const RollingBuffer &roomOf(Value buffer) const {
@@ -82,6 +82,8 @@ struct Group {
   /// MLIR's accessors are not const.
   mutable GroupOp op;
   SmallVector<FusedOp> kernels;
+  /// Those of one image, if no kernel were ahead.
+  Dim steps;
   /// By bufferOf.
   llvm::MapVector<Value, RollingBuffer> buffers;
 };

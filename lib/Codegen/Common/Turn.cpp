@@ -16,7 +16,7 @@ void Turn::forEach(const Group &group, function_ref<void()> body) const {
     late =
         std::max(late, llvm::divideCeilSigned(-pace.getLead(), pace.getRate()));
   }
-  Index steps = e.index(group.steps());
+  Index steps = e.index(group.steps);
   Index longest = e.index(group.turn()), images = e.index(group.images());
   Index all = steps + (late - start), together = max(longest / steps, 1);
   Index perImage = select(longest < steps, ceilDiv(all, longest), 1);
