@@ -25,6 +25,12 @@ def private_settings(tmp_path_factory):
     os.environ.pop("FUSEC_DEVICE", None)
 
 
+@pytest.fixture(autouse=True)
+def repeatable_noise(monkeypatch):
+    """Without a seed, each session draws other random numbers, and a test could fail by chance."""
+    monkeypatch.setattr("fusec._options._seed", 0)
+
+
 @pytest.fixture
 def tools(bin_dir, tmp_path):
     """Those programs, working in this test's own folder."""

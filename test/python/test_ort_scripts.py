@@ -189,14 +189,14 @@ def seeds(ort, path):
     "script",
     [options, providers, libraries, callbacks, lost_file, metadata, values, binding, seeds],
 )
-def test_a_script_sees_what_it_does_in_onnx_runtime(script, path, monkeypatch):
-    monkeypatch.setattr("fusec._options._seed", None)  # So that no later test has the script's.
+def test_a_script_sees_what_it_does_in_onnx_runtime(script, path):
     expected = list(script(onnxruntime, path))
     assert expected
     np.testing.assert_equal(list(script(fusec, path)), expected)
 
 
-def test_without_a_seed_each_session_has_its_own_noise():
+def test_without_a_seed_each_session_has_its_own_noise(monkeypatch):
+    monkeypatch.setattr("fusec._options._seed", None)
     g = GraphBuilder()
     session = fusec.InferenceSession(g.model(g.op("RandomUniform", shape=[8])).SerializeToString())
     copies = [pickle.loads(pickle.dumps(session)) for _ in range(2)]
