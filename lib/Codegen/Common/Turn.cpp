@@ -19,7 +19,7 @@ void Turn::forEach(const Group &group, function_ref<void()> body) const {
   Index steps = e.index(group.steps);
   Index longest = e.index(group.turn()), images = e.index(group.images());
   Index all = steps + (late - start), together = max(longest / steps, 1);
-  Index perImage = select(longest < steps, ceilDiv(all, longest), 1);
+  Index perImage = select(e.index(group.isSplit()), ceilDiv(all, longest), 1);
   Index turns = ceilDiv(images, together) * perImage;
 
   Block *head = addBlock(e, e.getI64Type());
