@@ -65,13 +65,6 @@ private:
     });
   }
 
-  static Index linearize(ArrayRef<Index> at, ArrayRef<Index> bounds) {
-    Index position;
-    for (auto [coordinate, bound] : llvm::zip(at, bounds))
-      position = position * bound + coordinate;
-    return position;
-  }
-
   Matrix left(const Indices &group, Range rows, Range steps) override {
     forEachLine(steps, pixels, [&](const Indices &pixel, Range line) {
       Pointer top = strip + (line.first - steps.first) * stripPitch;

@@ -194,8 +194,7 @@ private:
                Index listed) {
     int64_t length = entryLength(), lanes = ListedAtOnce * length;
     if (pixelAxis)
-      for (size_t axis : llvm::seq<size_t>(1, at.size()))
-        at[0] = at[0] * e.index(kernel.domain[axis]) + at[axis];
+      at[0] = linearize(at, e.indices(kernel.domain));
     at.insert(at.begin(), offset);
     Indices steps(length);
     steps.back() = 1;

@@ -62,6 +62,8 @@ inline Index product(ArrayRef<Index> factors) {
 }
 using fusec::product;
 
+/// The row-major position of `coordinates`.
+Index linearize(ArrayRef<Index> coordinates, ArrayRef<Index> extents);
 /// Splits a row-major position into its coordinates.
 Indices delinearize(Index position, ArrayRef<Index> extents);
 

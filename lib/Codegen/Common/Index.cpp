@@ -83,6 +83,13 @@ Index select(Index condition, Index a, Index b) {
       arith::SelectOp::create(e, operands[0], operands[1], operands[2]));
 }
 
+Index linearize(ArrayRef<Index> coordinates, ArrayRef<Index> extents) {
+  Index position;
+  for (auto [coordinate, extent] : llvm::zip(coordinates, extents))
+    position = position * extent + coordinate;
+  return position;
+}
+
 Indices delinearize(Index position, ArrayRef<Index> extents) {
   Indices coordinates(extents.size());
   // The outermost axis that is wider than 1 needs no remainder.
