@@ -6,7 +6,6 @@ cost of --image, and how soon a run stops.
 
 import argparse
 import math
-import re
 import subprocess
 import tempfile
 import threading
@@ -26,6 +25,7 @@ import fusec
 from bench import networks
 from bench.machine import describe_processor
 from bench.models import ROOT, Array, load_model
+from bench.probe import resident_bytes
 from bench.report import table
 
 SMALL_SECONDS = 1
@@ -73,11 +73,6 @@ def compile_model(model: onnx.ModelProto, folder: Path, *flags: str) -> Path:
     command = [ROOT / "build/bin/fusec", folder / "model.onnx", "-q", "-o", folder / "out", *flags]
     subprocess.run(list(map(str, command)), check=True)
     return folder / "out"
-
-
-def resident_bytes(field: str) -> int:
-    (kibibytes,) = re.findall(rf"{field}:\s*(\d+)", Path("/proc/self/status").read_text())
-    return int(kibibytes) * 1024
 
 
 def megabytes_of(artifact: Path, x: Array, threads: int) -> float:

@@ -18,6 +18,11 @@ def duration(call: Callable[[], object]) -> float:
     return time.perf_counter() - start
 
 
+def resident_bytes(field: str) -> int:
+    (kibibytes,) = re.findall(rf"{field}:\s*(\d+)", Path("/proc/self/status").read_text())
+    return int(kibibytes) * 1024
+
+
 def main() -> None:
     module, job = pickle.load(sys.stdin.buffer)
     engine = import_module(module)
@@ -26,8 +31,7 @@ def main() -> None:
     load = time.perf_counter() - start
     first, *later = (duration(setup.run) for _ in range(1 + LATER_RUNS))
     # Unlike getrusage's figure, this one does not start from the parent's.
-    (kibibytes,) = re.findall(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())
-    print(load, first, median(later), int(kibibytes) * 1024 / 1e6)
+    print(load, first, median(later), resident_bytes("VmHWM") / 1e6)
 
 
 if __name__ == "__main__":

@@ -68,18 +68,20 @@ def require_flushed_subnormals() -> None:
         raise RuntimeError("subnormals are not being flushed, which would handicap ONNX Runtime")
 
 
-def burst(call: Callable[[], object]) -> list[float]:
-    """The durations of calls made back to back for BURST_SECONDS."""
+def burst(call: Callable[[], object], seconds: float) -> list[float]:
+    """The durations of calls made back to back for `seconds`."""
     if isinstance(call, Remote):
-        return call.burst(BURST_SECONDS)
+        return call.burst(seconds)
     stamps = [time.perf_counter()]
-    while stamps[-1] - stamps[0] < BURST_SECONDS:
+    while stamps[-1] - stamps[0] < seconds:
         call()
         stamps.append(time.perf_counter())
     return list(np.diff(stamps))
 
 
-def interleave(calls: Mapping[str, Callable[[], object]], seconds: float) -> dict[str, float]:
+def interleave(
+    calls: Mapping[str, Callable[[], object]], seconds: float, burst_seconds: float = BURST_SECONDS
+) -> dict[str, float]:
     """Alternates bursts of the calls for about `seconds`; returns a low quantile for each."""
     names = list(calls)
     samples: dict[str, list[float]] = {name: [] for name in names}
@@ -91,7 +93,7 @@ def interleave(calls: Mapping[str, Callable[[], object]], seconds: float) -> dic
             require_flushed_subnormals()
             # For each burst, since a new worker inherits the caller's core.
             with caller_on_its_own_core():
-                samples[name] += burst(calls[name])
+                samples[name] += burst(calls[name], burst_seconds)
         names.reverse()  # So that no call always follows the same one.
         rounds += 1
     return {name: float(np.quantile(times, QUANTILE)) for name, times in samples.items()}
