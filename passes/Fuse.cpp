@@ -94,7 +94,7 @@ public:
 private:
   void append(Group &group, Operation *op) {
     group.ops.push_back(op);
-    if (!group.anchor && isa<AnchorOp>(op))
+    if (!group.anchor && !isa<MapOp>(op))
       group.anchor = op;
     group.size += sizeOf(op);
     groupOf[op] = &group;
@@ -201,7 +201,7 @@ struct Fuse : impl::FusePassBase<Fuse> {
     Grouper grouper(maxOps);
     DenseSet<Operation *> placed;
     for (Operation &op : model) {
-      if (isa<AnchorOp, MapOp>(op))
+      if (isComputation(&op))
         grouper.add(&op);
       else if (isBarrier(&op))
         build(std::exchange(grouper, Grouper(maxOps)), &op, placed);
@@ -214,7 +214,8 @@ struct Fuse : impl::FusePassBase<Fuse> {
     for (const Group *group : grouper.inOrder()) {
       for (Operation *op : group->ops)
         placeOperands(op, end, placed);
-      FusedOp kernel = buildKernel(group->ops, end, Views::Absorb);
+      FusedOp kernel = buildKernel(group->ops, end,
+                                   scatters ? Views::Scatter : Views::Absorb);
       if (!group->refusal.empty())
         kernel->setAttr(UnfusedAttrName,
                         StringAttr::get(&getContext(), group->refusal));

@@ -1,4 +1,5 @@
 #include "Support/ConstantFolder.h"
+#include "Support/KernelBuilder.h"
 #include "Support/Reshapes.h"
 #include "fusec/Graph/Dispatch.h"
 #include "fusec/Passes/Passes.h"
@@ -52,6 +53,16 @@ private:
   }
 
   Value sink(ReshapeOp op) {
+    // Next to its kernel, a transpose that ends the model needs no copy.
+    ViewOp view = reordering(op.getSource());
+    if (view && view.getSource().hasOneUse() &&
+        isComputation(view.getSource().getDefiningOp()) &&
+        llvm::all_of(op->getUsers(), isBarrier) &&
+        llvm::all_of(groupAxes(shapeOf(view), shapeOf(op)),
+                     [](const AxisGroup &group) {
+                       return group.from.size() == 1 && group.to.size() == 1;
+                     }))
+      return {};
     return reshape(op.getSource(), shapeOf(op.getResult()));
   }
 
@@ -77,15 +88,40 @@ private:
         order);
   }
 
+  /// The result's axes take the order of the source's. One that only the
+  /// indices have stays with the indexed axis that it stands for, or follows.
   Value sink(GatherOp op) {
     ViewOp view = reordering(op.getSource());
-    if (!view || rankOf(op.getIndices()) != 1)
+    if (!view || rankOf(op) == 0 || readsCopy(op))
       return {};
-    ArrayRef<int64_t> order = view.getAxes();
-    return builder.transpose(
-        builder.gather(untranspose({view}, order)[0], op.getIndices(),
-                       order[op.getAxis()], op.getNearAttr()),
-        order);
+    ArrayRef<int64_t> stored = view.getAxes(), axes = op.getAxes();
+    Axes keys, layout = llvm::to_vector(llvm::seq(rankOf(op)));
+    size_t next = 0, indexed = op.getFirstIndexed();
+    for (int64_t axis : layout) {
+      size_t from = llvm::find(axes, axis) - axes.begin();
+      if (from < axes.size())
+        next = from + 1;
+      else if (next < axes.size() && axes[next] == GatherOp::Indexed)
+        indexed = next++;
+      keys.push_back(stored[from < axes.size() ? from : indexed]);
+    }
+    llvm::sort(layout, [&](int64_t a, int64_t b) {
+      return std::pair(keys[a], a) < std::pair(keys[b], b);
+    });
+    Axes order = invertPermutationVector(layout), moved;
+    SmallVector<Value> indices;
+    for (int64_t from : invertPermutationVector(stored)) {
+      bool isIndexed = axes[from] == GatherOp::Indexed;
+      moved.push_back(isIndexed ? axes[from] : order[axes[from]]);
+      if (isIndexed)
+        indices.push_back(transpose(
+            op.getIndices()[llvm::count(axes.take_front(from), axes[from])],
+            layout));
+    }
+    return builder.transpose(builder.gatherAt(untranspose({view}, stored)[0],
+                                              indices, moved,
+                                              IndexFacts::of(op)),
+                             order);
   }
 
   /// A map takes on the layout of its leading operand.
@@ -120,7 +156,7 @@ private:
   /// Whether `op` can just as well run on the few pixels that `crop` removes
   /// from a convolution's result.
   bool canSinkCrop(MapOp op, ViewOp crop) {
-    if (crop.getFill() || !recency.contains(crop.getSource()) ||
+    if (crop.getFill() || !recency.contains(originOf(crop)) ||
         !op.getBody().getOps<IndexOp>().empty() ||
         !crop.keepsAxis(rankOf(crop) - 1) ||
         !llvm::all_of(crop.getSteps(), [](int64_t step) { return step == 1; }))

@@ -31,6 +31,7 @@ bool moves(Operation *op) {
   if (!kernel)
     return isa<ReshapeOp>(op);
   return (!kernel.getAnchor() || kernel.getAnchorAs<ConcatOp>()) &&
+         !kernel.getGather() &&
          (!kernel.getMap() ||
           llvm::hasSingleElement(kernel.getMap().getBody()));
 }

@@ -14,7 +14,7 @@ struct Outline : impl::OutlinePassBase<Outline> {
     Block &model = getOperation().front();
     ConstantFolder(getOperation()).eraseDeadOps();
     for (Operation &op : llvm::make_early_inc_range(model)) {
-      if (isa<AnchorOp, MapOp>(op)) {
+      if (isComputation(&op)) {
         buildKernel(&op, &op, Views::Leave);
       } else if (auto view = dyn_cast<ViewOp>(op)) {
         view->replaceAllUsesWith(buildCopy(view, view));

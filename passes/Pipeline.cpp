@@ -23,6 +23,7 @@ static void formKernels(OpPassManager &passes, const PipelineOptions &options,
   else
     passes.addPass(createFoldConstantsPass());
   if (level != Optimization::Reference) {
+    passes.addPass(createUnspreadPass({.padsFilters = options.winograd}));
     passes.addPass(createLayoutPass());
     passes.addPass(createFoldConstantsPass());
     passes.addPass(createCSEPass());
@@ -32,13 +33,19 @@ static void formKernels(OpPassManager &passes, const PipelineOptions &options,
   }
   if (options.precision == Precision::F16)
     passes.addPass(createLiftWeightsPass());
+  if (level == Optimization::Full && !isForGpu)
+    passes.addPass(createFormAttentionPass());
   if (level != Optimization::Reference)
     passes.addPass(createSplitReductionsPass());
   passes.addPass(
       createWidenSumsPass({.always = level == Optimization::Reference}));
+  FusePassOptions fusion{.scatters = isForGpu};
+  if (level == Optimization::Unfused)
+    fusion.maxOps = 0;
   if (level != Optimization::Reference)
-    passes.addPass(level == Optimization::Full ? createFusePass()
-                                               : createFusePass({.maxOps = 0}));
+    passes.addPass(createFusePass(fusion));
+  if (level == Optimization::Full)
+    passes.addPass(createInlinePass());
   passes.addPass(createOutlinePass());
   if (options.precision == Precision::F16 ||
       options.precision == Precision::Bf16)

@@ -49,7 +49,8 @@ bool canUpdate(FusedOp kernel, unsigned number) {
   auto mayOverlap = [&](Value other) {
     return bufferOf(other) == bufferOf(input) || isCarried(bufferOf(other));
   };
-  if (!schedule || !schedule.computesOnce() ||
+  if (!schedule || !schedule.computesOnce() || kernel.getGather() ||
+      (kernel.getAnchor() && kernel.getAnchor().takesPrologue()) ||
       shapeOf(input) != shapeOf(result) ||
       shapeOf(input) != kernel.getDomain() ||
       byteSize(input) != byteSize(result) ||
@@ -69,8 +70,7 @@ bool canUpdate(FusedOp kernel, unsigned number) {
     if (place.buffer == number &&
         !(isDense(place) && llvm::all_of(tensor.getUses(), readsInStep)))
       return false;
-  return !kernel.getAnchorAs<ReduceOp>() &&
-         isDense(addressing.writes[0].second);
+  return isDense(addressing.writes[0].second);
 }
 
 /// Lets `result` take over from an input that `isFree`, which it returns.

@@ -139,7 +139,7 @@ struct Schedule : impl::SchedulePassBase<Schedule> {
   /// `value`, with a kernel for each step of packing that it is made from.
   Value materialize(Value value, ConstantFolder &folder) {
     Operation *op = value.getDefiningOp();
-    if (!isa_and_present<ViewOp, ReshapeOp, MapOp, AnchorOp>(op))
+    if (!isComputation(op) && !isa_and_present<ViewOp, ReshapeOp>(op))
       return value;
     for (OpOperand &operand : op->getOpOperands())
       operand.set(materialize(operand.get(), folder));

@@ -47,12 +47,14 @@ struct ShareTables : impl::ShareTablesPassBase<ShareTables> {
 
   /// The constant matrix of which `kernel` gathers rows, and does nothing else.
   ConstantOp tableOf(FusedOp kernel) {
-    auto gather = kernel.getAnchorAs<GatherOp>();
-    if (!gather || gather.getAxis() != 0 || rankOf(gather.getSource()) != 2 ||
-        !isa<BlockArgument>(gather.getSource()) ||
-        !gather.getSource().hasOneUse())
+    GatherOp gather = kernel.getGather();
+    auto source =
+        gather ? dyn_cast<BlockArgument>(gather.getSource()) : nullptr;
+    if (!source || !source.hasOneUse() || rankOf(source) != 2 ||
+        gather.getFirstIndexed() != 0 || !gather.getPlainIndexShape())
       return nullptr;
-    auto table = anchorInput(kernel, 0).getDefiningOp<ConstantOp>();
+    auto table =
+        kernel.getOperand(source.getArgNumber()).getDefiningOp<ConstantOp>();
     return table && byteSize(table).constant() >= leastBytes ? table : nullptr;
   }
 
@@ -66,7 +68,7 @@ struct ShareTables : impl::ShareTablesPassBase<ShareTables> {
       return false;
     if (lookup->isBeforeInBlock(packed))
       packed->moveBefore(lookup);
-    auto gather = lookup.getAnchorAs<GatherOp>();
+    GatherOp gather = lookup.getGather();
     auto argument = cast<BlockArgument>(gather.getSource());
     lookup->setOperand(argument.getArgNumber(), packed);
     argument.setType(packed.getType());

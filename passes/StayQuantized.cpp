@@ -47,25 +47,27 @@ Value onIntegers(GraphBuilder &builder, Operation *op, ValueRange sources,
 Value dequantizeAfter(GraphBuilder &builder, GatherOp op) {
   Value table = storageOf(op.getSource());
   std::optional<Conversion> conversion = dequantizing(table);
+  std::optional<Shape> picks = op.getPlainIndexShape();
+  int64_t along = op.getFirstIndexed();
   auto leading = [&](Value tensor) {
     Shape shape = shapeOf(tensor);
-    return Shape(ArrayRef(shape).take_front(op.getAxis() + 1));
+    return Shape(ArrayRef(shape).take_front(along + 1));
   };
-  if (!conversion || leading(table) != leading(op.getSource()))
+  if (!conversion || !picks || leading(table) != leading(op.getSource()))
     return {};
+  Value indices = builder.reshape(op.getIndices()[0], *picks);
   auto pick = [&](Value tensor) {
-    return builder.gather(tensor, op.getIndices(), int64_t(op.getAxis()),
-                          op.getNearAttr());
+    return builder.gather(tensor, indices, along, IndexFacts::of(op));
   };
   Value values = pick(conversion->source);
   for (Value *parameter : {&conversion->scale, &conversion->zero}) {
     Shape shape = shapeOf(*parameter);
-    auto *axis = shape.begin() + op.getAxis();
+    auto *axis = shape.begin() + along;
     if (*axis != 1) {
       *parameter = pick(*parameter);
       continue;
     }
-    shape.insert(shape.erase(axis), rankOf(op.getIndices()), 1);
+    shape.insert(shape.erase(axis), picks->size(), 1);
     *parameter = builder.reshape(*parameter, shape);
   }
   return builder.reshape(conversion->dequantize(builder, values), shapeOf(op));

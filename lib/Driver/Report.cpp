@@ -43,7 +43,9 @@ static StringRef whyNotInteger(FusedOp kernel) {
 
 Step stepOf(FusedOp kernel) {
   AnchorOp anchor = kernel.getAnchor();
-  return {anchor ? anchor.getKind().str() : "map",
+  return {anchor               ? anchor.getKind().str()
+          : kernel.getGather() ? "gather"
+                               : "map",
           kernel.getScheduleAttr().describe() +
               (multipliesIntegers(kernel) ? " int" : ""),
           toString(kernel.getDomain()), describeNodes(kernel.getLoc())};
@@ -141,7 +143,7 @@ VariantReport describeKernels(func::FuncOp model, StringRef processor) {
     KernelReport &report = variant.kernels.emplace_back();
     report.step = stepOf(kernel);
     report.nodes = nodesOf(kernel.getLoc());
-    report.isMap = !kernel.getAnchor();
+    report.isMap = !kernel.getAnchor() && !kernel.getGather();
     for (Value input : kernel->getOperands())
       report.operands.push_back(tracer.trace(input));
     for (Value result : kernel->getResults())

@@ -121,7 +121,8 @@ bool Addressing::runsOn(size_t outer, size_t inner, Dim extent) const {
   auto reduce = dyn_cast_if_present<ReduceOp>(anchor);
   bool areTerms =
       reduce && llvm::is_contained(reduce.getAxes(), int64_t(inner));
-  if (blockedAxis() == inner || (blockedAxis() == outer && !areTerms))
+  if (op.getGather() || blockedAxis() == inner ||
+      (blockedAxis() == outer && !areTerms))
     return false;
   auto follows = [&](Value tensor, const Strided &access) {
     return (areTerms && shapeOf(tensor) == domain) ||
@@ -185,7 +186,7 @@ SmallVector<Loop> Addressing::loopsOver(ArrayRef<Dim> shape) const {
 DenseMap<Value, int> Addressing::countSweeps() const {
   DenseMap<Value, int> sweeps;
   for (Operation &part : op.getBody()) {
-    if (!isa<MapOp, ReduceOp>(part))
+    if (!isComputation(&part))
       continue;
     int before = 0;
     for (Value operand : part.getOperands())

@@ -8,8 +8,7 @@
 namespace fusec {
 
 bool isEpilogue(Operation *op, Operation *anchor) {
-  return !isa<SerialOp>(anchor) &&
-         op == cast<FusedOp>(anchor->getParentOp()).getMap() &&
+  return !isa<SerialOp>(anchor) && isa<MapOp>(op) &&
          shapeOf(op->getResult(0)) == shapeOf(anchor->getResult(0));
 }
 
@@ -22,13 +21,9 @@ bool keepsChannelsApart(Operation *op) {
 bool runsAsLoops(FusedOp kernel, int64_t lanes) {
   AnchorOp anchor = kernel.getAnchor();
   return !(kernel.getPacking() && kernel.getAnchorAs<ProductOp>()) &&
+         !kernel.getAnchorAs<AttendOp>() &&
          (lanes == 1 || !anchor || anchor.takesLanes());
 }
-
-bool GatherOp::takesLanes() {
-  return int64_t(getAxis()) != rankOf(getSource()) - 1;
-}
-std::optional<int64_t> GatherOp::getIndexedAxis() { return getAxis(); }
 
 bool ScatterOp::takesLanes() { return shapeOf(getIndices()).back() == 1; }
 std::optional<int64_t> ScatterOp::getIndexedAxis() { return getAxis(); }
@@ -40,6 +35,27 @@ Dim SortOp::getTerms() {
   return Comparisons * ceilDiv(shapeOf(getSource())[getAxis()],
                                max(shapeOf(getResult())[getAxis()], 1));
 }
+
+Dim FourierOp::getLength() { return shapeOf(getSource()).end()[-2]; }
+bool FourierOp::takesLanes() { return false; }
+bool FourierOp::takesPrologue() { return true; }
+Dim FourierOp::getTerms() {
+  // For each element of a transform of a usual length.
+  constexpr int64_t Operations = 64;
+  return Operations;
+}
+
+StringRef AttendOp::getKind() { return "attention"; }
+bool AttendOp::takesPrologue() { return true; }
+/// The scores take about as many as the values.
+Dim AttendOp::getTerms() { return 2 * shapeOf(getScores()).back(); }
+bool AttendOp::admits(Operation *other) {
+  return isEpilogue(other, *this) ||
+         (isa<ContractOp>(other) &&
+          shapeOf(other->getResult(0)) == shapeOf(getScores()));
+}
+
+bool ReduceOp::takesPrologue() { return true; }
 
 Shape ReduceOp::getTermShape() {
   Shape source = shapeOf(getSource());

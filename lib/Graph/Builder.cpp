@@ -172,12 +172,29 @@ Value GraphBuilder::concat(ValueRange inputs, int64_t axis) {
                           inputs, axis);
 }
 
-Value GraphBuilder::gather(Value source, Value indices, int64_t axis,
-                           ReachAttr near) {
-  Shape shape = shapeOf(source), picked = shapeOf(indices);
-  shape.insert(shape.erase(shape.begin() + axis), picked.begin(), picked.end());
+Value GraphBuilder::gatherAt(Value source, ValueRange indices,
+                             ArrayRef<int64_t> axes, IndexFacts facts) {
+  Shape shape(rankOf(indices[0]), 1);
+  for (Value index : indices)
+    for (auto [extent, own] : llvm::zip(shape, shapeOf(index)))
+      if (own != 1)
+        extent = own;
+  for (auto [axis, extent] : llvm::zip(axes, shapeOf(source)))
+    if (axis != GatherOp::Indexed)
+      shape[axis] = extent;
   return GatherOp::create(*this, tensorType(shape, elementOf(source)), source,
-                          indices, axis, near);
+                          indices, axes, facts.inRange, facts.near);
+}
+
+Value GraphBuilder::gather(Value source, Value indices, int64_t axis,
+                           IndexFacts facts) {
+  Shape shape(rankOf(source) - 1, 1), picked = shapeOf(indices);
+  shape.insert(shape.begin() + axis, picked.begin(), picked.end());
+  auto axes = llvm::to_vector(llvm::seq(axis));
+  axes.push_back(GatherOp::Indexed);
+  llvm::append_range(axes,
+                     llvm::seq(axis + rankOf(indices), std::ssize(shape)));
+  return gatherAt(source, reshape(indices, shape), axes, facts);
 }
 
 Value GraphBuilder::scatter(std::optional<Combiner> combiner, Value source,
@@ -198,6 +215,14 @@ Value GraphBuilder::sort(Value source, int64_t axis, Dim count,
   shape[axis] = count;
   return SortOp::create(*this, tensorType(shape, getI64Type()), source, axis,
                         descending);
+}
+
+Value GraphBuilder::fourier(Value source, Dim count, Dim parts, bool inverse) {
+  Shape shape = shapeOf(source);
+  shape.end()[-2] = count;
+  shape.back() = parts;
+  return FourierOp::create(*this, tensorType(shape, elementOf(source)), source,
+                           inverse);
 }
 
 Value GraphBuilder::reduce(Combiner combiner, Value source,

@@ -19,12 +19,26 @@ std::optional<LineAccess> place(ReachAttr reach, Value tensor, size_t axis,
                              byteWidth(elementOf(tensor))};
 }
 
+/// Whether `op` is asked for the positions that its kernel is computing.
+bool isInStep(Operation *op) {
+  return llvm::all_of(op->getUsers(), [](Operation *user) {
+    return isa<ViewOp>(user) ? llvm::none_of(user->getUsers(), isComputation)
+                             : !isComputation(user) || isInStep(user);
+  });
+}
+
 /// What one use of an operand, as the body sees it, needs along `axis`.
 ReachAttr reachOf(OpOperand &use, size_t axis, ArrayRef<Dim> domain) {
-  if (auto anchor = dyn_cast<AnchorOp>(use.getOwner()))
+  Operation *user = use.getOwner();
+  if (auto anchor = dyn_cast<AnchorOp>(user))
     return anchor.getReach(use.getOperandNumber(), axis);
-  return isa<MapOp>(use.getOwner()) && shapeOf(use.get())[axis] == domain[axis]
-             ? ReachAttr::get(use.get().getContext())
+  if (!isComputation(user) || !isInStep(user))
+    return {};
+  if (auto gather = dyn_cast<GatherOp>(user); gather && !use.getOperandNumber())
+    return shapeOf(gather)[axis] == domain[axis] ? gather.getReach(axis)
+                                                 : nullptr;
+  return shapeOf(use.get())[axis] == domain[axis]
+             ? ReachAttr::get(user->getContext())
              : nullptr;
 }
 

@@ -79,7 +79,7 @@ FusecType abiType(Type element) {
 bool mayBeRounded(Value tensor) {
   auto result = dyn_cast<OpResult>(originOf(tensor));
   Operation *op = result ? result.getOwner() : nullptr;
-  if (!op || !isa<AnchorOp, MapOp, FusedOp>(op))
+  if (!isComputation(op) && !isa_and_present<FusedOp>(op))
     return true;
   auto numbers = op->getAttrOfType<DenseI64ArrayAttr>(RoundableAttrName);
   return numbers &&
@@ -186,13 +186,38 @@ bool ViewOp::isTranspose() {
                       [&](int64_t axis) { return keepsAxis(axis); });
 }
 
+int64_t GatherOp::getFirstIndexed() {
+  return llvm::find(getAxes(), Indexed) - getAxes().begin();
+}
+
+std::optional<Shape> GatherOp::getPlainIndexShape() {
+  Shape shape = shapeOf(getIndices()[0]);
+  int64_t first = getFirstIndexed(),
+          rank = std::ssize(shape) - rankOf(getSource()) + 1;
+  for (auto [from, to] : llvm::enumerate(getAxes()))
+    if (auto axis = int64_t(from);
+        axis != first &&
+        (to == Indexed || to != (axis < first ? axis : axis + rank - 1) ||
+         shape[to] != 1))
+      return std::nullopt;
+  return Shape(ArrayRef(shape).slice(first, rank));
+}
+
 MapOp DeriveOp::getMap() {
   return dyn_cast<MapOp>(getRegion().front().front());
 }
 
 AnchorOp FusedOp::getAnchor() {
-  auto anchors = getBody().getOps<AnchorOp>();
-  return anchors.empty() ? AnchorOp() : *anchors.begin();
+  AnchorOp anchor;
+  for (AnchorOp op : getBody().getOps<AnchorOp>())
+    if (!anchor || !anchor.admits(op))
+      anchor = op;
+  return anchor;
+}
+
+GatherOp FusedOp::getGather() {
+  auto gathers = getBody().getOps<GatherOp>();
+  return gathers.empty() ? GatherOp() : *gathers.begin();
 }
 
 MapOp FusedOp::getMap() {
@@ -201,8 +226,11 @@ MapOp FusedOp::getMap() {
 }
 
 Shape FusedOp::getDomain() {
-  AnchorOp anchor = getAnchor();
-  return shapeOf(anchor ? anchor->getResult(0) : getMap().getResult(0));
+  if (AnchorOp anchor = getAnchor())
+    return shapeOf(anchor->getResult(0));
+  auto last = llvm::find_if(llvm::reverse(getBody()),
+                            [](Operation &op) { return isComputation(&op); });
+  return shapeOf(last->getResult(0));
 }
 
 PackingAttr FusedOp::getPacking() {
@@ -211,7 +239,7 @@ PackingAttr FusedOp::getPacking() {
 }
 
 int64_t FusedOp::countScalarOps() {
-  int64_t count = 0;
+  auto count = int64_t(llvm::range_size(getBody().getOps<GatherOp>()));
   for (MapOp map : getBody().getOps<MapOp>())
     count += int64_t(map.getBody().getOperations().size()) - 1;
   return count;

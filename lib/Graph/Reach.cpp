@@ -37,10 +37,12 @@ ReachAttr ConcatOp::getReach(unsigned, size_t axis) {
   return sameIf(axis != getAxis(), *this);
 }
 
-ReachAttr GatherOp::getReach(unsigned operand, size_t axis) {
-  if (operand || rankOf(getIndices()) != 1)
+ReachAttr GatherOp::getReach(size_t axis) {
+  ArrayRef<int64_t> axes = getAxes();
+  if (axis >= axes.size() || axes[0] != 0)
     return {};
-  return axis == getAxis() ? getNearAttr() : ReachAttr::get(getContext());
+  return axes[axis] == Indexed ? getNearAttr()
+                               : sameIf(axes[axis] == int64_t(axis), *this);
 }
 
 ReachAttr ReduceOp::getReach(unsigned, size_t axis) {

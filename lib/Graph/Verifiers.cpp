@@ -69,6 +69,8 @@ bool isAccess(Operation *op, function_ref<bool(Operation *)> computes) {
       return isa<DecodeOp>(op);
     if (isa<BlockArgument>(source))
       return computes(user) && (isa<MapOp>(user) || !(view && view.getFill()));
+    if (computes(user))
+      return view && view.isTranspose() && computes(source.getDefiningOp());
     return isa<YieldOp, EncodeOp>(user) && computes(source.getDefiningOp()) &&
            (!view || view.isTranspose() || view.getFill());
   });
@@ -169,11 +171,30 @@ LogicalResult ConcatOp::verify() {
 }
 
 LogicalResult GatherOp::verify() {
-  Shape shape = shapeOf(getSource()), indices = shapeOf(getIndices());
-  if (getAxis() >= shape.size())
-    return emitOpError("names an axis that its source lacks");
-  shape.insert(shape.erase(shape.begin() + getAxis()), indices.begin(),
-               indices.end());
+  Shape source = shapeOf(getSource()), shape = shapeOf(getResult());
+  if (getAxes().size() != source.size() || getIndices().empty() ||
+      llvm::count(getAxes(), Indexed) != std::ssize(getIndices()))
+    return emitOpError("needs an axis or indices for each axis of its source");
+  for (auto [axis, extent] : llvm::zip(getAxes(), source))
+    if (axis != Indexed &&
+        (axis < 0 || axis >= std::ssize(shape) || shape[axis] != extent ||
+         llvm::count(getAxes(), axis) > 1))
+      return emitOpError() << "can't lay " << toString(source) << " along "
+                           << toString(shape);
+  for (Value indices : getIndices())
+    if (!broadcastsTo(shapeOf(indices), shape))
+      return emitOpError("has indices that don't broadcast to its result");
+  return expectResult(*this, shape);
+}
+
+LogicalResult FourierOp::verify() {
+  Shape shape = shapeOf(getSource()), result = shapeOf(getResult());
+  if (shape.size() < 2 || result.size() != shape.size() ||
+      provablyAtMost(3, shape.back()) || provablyAtMost(3, result.back()) ||
+      provablyAtMost(getLength() + 1, result.end()[-2]))
+    return emitOpError("needs at most two parts, and no more frequencies than "
+                       "samples");
+  llvm::copy(ArrayRef(result).take_back(2), shape.end() - 2);
   return expectResult(*this, shape);
 }
 
@@ -269,20 +290,24 @@ LogicalResult CorrelateOp::verify() {
   return expectResult(*this, shape);
 }
 
-LogicalResult ContractOp::verify() {
-  Shape lhs = shapeOf(getLhs()), rhs = shapeOf(getRhs());
+static LogicalResult verifyMatrixProduct(Operation *op) {
+  Value left = op->getOperand(0), right = op->getOperand(1);
+  Shape lhs = shapeOf(left), rhs = shapeOf(right);
   if (lhs.size() < 2 || lhs.size() != rhs.size() || lhs.back() != rhs.end()[-2])
-    return emitOpError() << "can't multiply " << getLhs().getType() << " by "
-                         << getRhs().getType();
+    return op->emitOpError()
+           << "can't multiply " << left.getType() << " by " << right.getType();
   for (auto [a, b] : llvm::drop_end(llvm::zip(lhs, rhs), 2)) {
     if (a == 1)
       a = b;
     else if (b != 1 && a != b)
-      return emitOpError("has batch extents that don't broadcast");
+      return op->emitOpError("has batch extents that don't broadcast");
   }
   lhs.back() = rhs.back();
-  return expectResult(*this, lhs);
+  return expectResult(op, lhs);
 }
+
+LogicalResult ContractOp::verify() { return verifyMatrixProduct(*this); }
+LogicalResult AttendOp::verify() { return verifyMatrixProduct(*this); }
 
 LogicalResult ScaledContractOp::verify() {
   Shape shape = shapeOf(getLhs()), weights = shapeOf(getWeights());
@@ -315,7 +340,8 @@ LogicalResult UnpackOp::verify() {
   Operation *user =
       getResult().hasOneUse() ? *getResult().user_begin() : nullptr;
   if (auto gather = dyn_cast_if_present<GatherOp>(user);
-      gather && gather.getSource() == getResult() && gather.getAxis() == 0 &&
+      gather && gather.getSource() == getResult() &&
+      gather.getFirstIndexed() == 0 && gather.getPlainIndexShape() &&
       rankOf(getResult()) == 2 && getPacking().getStep() == 1)
     return success();
   auto product = dyn_cast_if_present<ProductOp>(user);
@@ -336,11 +362,14 @@ LogicalResult FusedOp::verifyRegions() {
   if (failed(verifyBodyTypes(*this)))
     return failure();
   AnchorOp anchor = getAnchor();
-  MapOp map = getMap();
-  if (!anchor && !map)
+  if (!anchor && !getMap() && !getGather())
     return emitOpError("computes nothing");
   auto computes = [&](Operation *op) {
-    return anchor ? op == anchor || anchor.admits(op) : op == map;
+    if (auto gather = dyn_cast<GatherOp>(op);
+        gather && isComputation(originOf(gather.getSource()).getDefiningOp()))
+      return false;
+    return (anchor && (op == anchor || anchor.admits(op))) ||
+           (isa<MapOp, GatherOp>(op) && (!anchor || anchor.takesPrologue()));
   };
   for (Operation &op : getBody().without_terminator())
     if (!computes(&op) && !isAccess(&op, computes))

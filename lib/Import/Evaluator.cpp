@@ -64,15 +64,17 @@ sourceOf(Operation *op, int64_t index,
     }
   } else {
     auto gather = cast<GatherOp>(op);
-    auto axis = int64_t(gather.getAxis());
-    int64_t rank = rankOf(gather.getIndices());
-    std::optional<Real> i =
-        pick(positionOf(gather.getIndices(), ArrayRef(at).slice(axis, rank)));
+    if (gather.getIndices().size() > 1)
+      return std::nullopt;
+    std::optional<Real> i = pick(positionOf(gather.getIndices()[0], at));
     if (!i || !i->whole.isConstant())
       return std::nullopt;
     int64_t picked = i->whole.constant();
-    from.insert(from.erase(from.begin() + axis, from.begin() + axis + rank),
-                picked < 0 ? picked + extentsOf(source)[axis] : picked);
+    from.clear();
+    for (auto [axis, extent] : llvm::zip(gather.getAxes(), extentsOf(source)))
+      from.push_back(axis != GatherOp::Indexed ? at[axis]
+                     : picked < 0              ? picked + extent
+                                               : picked);
   }
   for (auto [i, extent] : llvm::zip(from, extentsOf(source)))
     if (i < 0 || i >= extent)

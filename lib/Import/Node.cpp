@@ -45,7 +45,7 @@ Results Node::import() {
   for (Operation &op : llvm::reverse(*block)) {
     if (&op == earlier)
       break;
-    if (isa<AnchorOp, MapOp>(op))
+    if (isComputation(&op))
       checkSize(product(shapeOf(op.getResult(0))), elementOf(op.getResult(0)));
   }
   return results;

@@ -31,6 +31,7 @@ constexpr Family Families[] = {
     {"Random numbers", randomOperators},
     {"Recurrent layers", recurrentOperators},
     {"Reductions", reductionOperators},
+    {"Regions", regionOperators},
     {"Reshaping", reshapingOperators},
     {"Resizing", resizeOperators},
     {"Sampling", samplingOperators},

@@ -46,6 +46,7 @@ ArrayRef<Operator> quantizationOperators();
 ArrayRef<Operator> randomOperators();
 ArrayRef<Operator> recurrentOperators();
 ArrayRef<Operator> reductionOperators();
+ArrayRef<Operator> regionOperators();
 ArrayRef<Operator> reshapingOperators();
 ArrayRef<Operator> resizeOperators();
 ArrayRef<Operator> samplingOperators();

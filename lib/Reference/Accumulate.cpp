@@ -80,6 +80,23 @@ public:
     multiply(operands[1].values<Stored>(), stridesOf(operands[1].shape()));
   }
 
+  void compute(AttendOp op) {
+    int64_t keys = operands[0].shape().back();
+    for (size_t start = 0; start < first.size(); start += keys) {
+      auto row = MutableArrayRef(first).slice(start, keys);
+      bool isHidden = llvm::all_of(
+          row, [](double score) { return score == -double(INFINITY); });
+      double peak = *llvm::max_element(row), total = 0;
+      for (Stored &score : row)
+        total += score = std::exp(score - peak);
+      bool isCleared = (op.getClearsHidden() && isHidden) ||
+                       (op.getClearsNan() && std::isnan(total));
+      for (Stored &weight : row)
+        weight = isCleared ? 0 : weight / total;
+    }
+    multiply(operands[1].values<Stored>(), stridesOf(operands[1].shape()));
+  }
+
   void compute(ScaledContractOp op) {
     std::vector<double> scales = operands[2].values<double>();
     std::vector<int64_t> weights = operands[1].values<int64_t>(),

@@ -95,21 +95,45 @@ llvm::Error indexOutOfRange(int64_t index, int64_t extent) {
                                  Twine(extent));
 }
 
-static llvm::Error gather(GatherOp op, const HostTensor &source,
-                          const HostTensor &indices, const HostTensor &result) {
-  char *to = result.bytes().data();
-  int64_t rows = llvm::product_of(source.shape().take_front(op.getAxis()));
-  int64_t extent = source.shape()[op.getAxis()];
-  int64_t length = bytesFrom(source, op.getAxis() + 1);
-  std::vector<int64_t> picks = indices.values<int64_t>();
-  for (int64_t row = 0; row < rows; ++row)
-    for (int64_t index : picks) {
-      if (index < -extent || index >= extent)
-        return indexOutOfRange(index, extent);
-      int64_t at = row * extent + (index < 0 ? index + extent : index);
-      to = std::copy_n(source.bytes().data() + at * length, length, to);
+static llvm::Error gather(GatherOp op, ArrayRef<HostTensor> operands,
+                          const HostTensor &result) {
+  const HostTensor &source = operands[0];
+  struct Pick {
+    std::vector<int64_t> indices;
+    Coordinates strides;
+    int64_t extent, stride;
+  };
+  SmallVector<Pick> picks;
+  Coordinates along(result.shape().size());
+  for (auto [axis, extent, stride] :
+       llvm::zip(op.getAxes(), source.shape(), stridesOf(source.shape()))) {
+    if (axis != GatherOp::Indexed) {
+      along[axis] = stride;
+      continue;
     }
-  return llvm::Error::success();
+    const HostTensor &indices = operands[picks.size() + 1];
+    picks.push_back({indices.values<int64_t>(), stridesOf(indices.shape()),
+                     extent, stride});
+  }
+
+  int64_t bytes = byteWidth(result.element());
+  char *to = result.bytes().data();
+  std::optional<std::pair<int64_t, int64_t>> fault;
+  forEachPosition(result.shape(), [&](ArrayRef<int64_t> at) {
+    int64_t from = dot(at, along);
+    for (const auto &[indices, strides, extent, stride] : picks) {
+      int64_t index = indices[dot(at, strides)];
+      if (!fault &&
+          (index < (op.getInRange() ? 0 : -extent) || index >= extent))
+        fault = {index, extent};
+      if (fault)
+        return;
+      from += (index < 0 ? index + extent : index) * stride;
+    }
+    to = std::copy_n(source.bytes().data() + from * bytes, bytes, to);
+  });
+  return fault ? indexOutOfRange(fault->first, fault->second)
+               : llvm::Error::success();
 }
 
 } // namespace reference
@@ -135,8 +159,10 @@ evaluate(Operation *op, ArrayRef<HostTensor> operands, const Symbols &symbols) {
   } else if (auto concatOp = dyn_cast<ConcatOp>(op)) {
     concat(concatOp, operands, result);
   } else if (auto gatherOp = dyn_cast<GatherOp>(op)) {
-    if (llvm::Error error = gather(gatherOp, operands[0], operands[1], result))
+    if (llvm::Error error = gather(gatherOp, operands, result))
       return error;
+  } else if (auto fourierOp = dyn_cast<FourierOp>(op)) {
+    transform(fourierOp, operands[0], result);
   } else if (isa<ConvertOp>(op)) {
     result.write(0, operands[0].values<double>());
   } else if (auto decodeOp = dyn_cast<DecodeOp>(op)) {
@@ -154,7 +180,7 @@ evaluate(Operation *op, ArrayRef<HostTensor> operands, const Symbols &symbols) {
 }
 
 bool isEvaluable(Operation *op) {
-  if (!isa<AnchorOp, MapOp, ViewOp, ReshapeOp>(op))
+  if (!isComputation(op) && !isa<ViewOp, ReshapeOp>(op))
     return false;
   auto findSymbols = [](Operation *nested) {
     for (NamedAttribute attribute : nested->getAttrs())

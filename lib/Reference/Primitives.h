@@ -40,7 +40,7 @@ void forEachPosition(ArrayRef<int64_t> shape, Visitor visit) {
 llvm::Expected<SmallVector<HostTensor>>
 evaluateMap(MapOp op, ArrayRef<HostTensor> inputs, const Symbols &symbols);
 
-/// Fills `result` for `reduce`, `window`, `conv` or `contract`.
+/// Fills `result` for `reduce`, `window`, `attend` or a product.
 void accumulate(Operation *op, ArrayRef<HostTensor> operands,
                 const HostTensor &result, const Symbols &symbols);
 
@@ -48,6 +48,10 @@ void accumulate(Operation *op, ArrayRef<HostTensor> operands,
 llvm::Error evaluateLines(Operation *op, size_t axis,
                           ArrayRef<HostTensor> operands,
                           const HostTensor &result);
+
+/// Fills `result` for `fourier`.
+void transform(FourierOp op, const HostTensor &source,
+               const HostTensor &result);
 
 void decode(PixelsAttr pixels, const HostTensor &image,
             const HostTensor &result);

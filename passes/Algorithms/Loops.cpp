@@ -13,13 +13,24 @@ static bool transposes(FusedOp kernel) {
 template <> void propose<LoopsAttr>(CpuRanking &r) {
   // One cache line: the lines of a wider strip would compete for cache sets.
   constexpr int64_t TransposedStrip = Cpu::CacheLineBytes / 4;
+  if (!runsAsLoops(r.op, 1))
+    return;
   int64_t lanes = runsAsLoops(r.op, r.lanes()) ? r.lanes() : 1;
+  // Scattered loads take time for the lanes that are idle too.
+  if (r.op.getGather() && !r.domain.empty() && r.domain.back() != 1)
+    lanes = lanesFor(r.sizes.of(r.domain.back()), lanes);
+  // Each step of a line reads one row, of which this much is worth fetching.
+  constexpr int64_t SerialVectors = 8;
+  if (lanes > 1 && r.op.getAnchorAs<SerialOp>())
+    lanes = lanesFor(r.sizes.of(r.domain.back()), SerialVectors * lanes);
   if (auto reduce = r.op.getAnchorAs<ReduceOp>())
     lanes =
         lanesFor(sizeOf(reduce, innermostRun(reduce, false)),
                  reduce.reducesInnermost() ? lanes : runningSums(r.op) * lanes);
-  r.offer({LoopsAttr::get(
-      r.context, lanes, !r.anchor && transposes(r.op) ? TransposedStrip : 0)});
+  r.offer({LoopsAttr::get(r.context, lanes,
+                          !r.anchor && !r.op.getGather() && transposes(r.op)
+                              ? TransposedStrip
+                              : 0)});
 }
 
 } // namespace fusec

@@ -21,6 +21,7 @@ Outcome differentiate(GraphBuilder &b, ViewOp op, Value dy);
 Outcome differentiate(GraphBuilder &b, ReshapeOp op, Value dy);
 Outcome differentiate(GraphBuilder &b, ConcatOp op, Value dy);
 Outcome differentiate(GraphBuilder &b, GatherOp op, Value dy);
+Outcome differentiate(GraphBuilder &b, FourierOp op, Value dy);
 Outcome differentiate(GraphBuilder &b, ScatterOp op, Value dy);
 Outcome differentiate(GraphBuilder &b, ReduceOp op, Value dy);
 Outcome differentiate(GraphBuilder &b, ContractOp op, Value dy);

@@ -93,17 +93,60 @@ Outcome differentiate(GraphBuilder &b, ConcatOp op, Value dy) {
   return parts;
 }
 
-/// Adds each element to the place that it was taken from.
+/// Adds each element to the place that it was taken from. The axes from the
+/// first that the indices affect to the last count as one.
 Outcome differentiate(GraphBuilder &b, GatherOp op, Value dy) {
-  auto axis = int64_t(op.getAxis());
-  Shape updates = shapeOf(op.getSource()), indices(updates.size(), 1);
-  updates[axis] = indices[axis] = product(shapeOf(op.getIndices()));
-  Type element = elementOf(dy);
+  Shape source = shapeOf(op.getSource()), result = shapeOf(dy), picks = result;
+  ArrayRef<int64_t> axes = op.getAxes();
+  auto comesAlong = [&](size_t from, size_t to) {
+    return to < picks.size() && axes[from] == int64_t(to) &&
+           llvm::all_of(
+               op.getIndices(),
+               [&](Value index) { return shapeOf(index)[to] == 1; });
+  };
+  size_t first = 0, end = source.size(), last = result.size() - 1;
+  while (comesAlong(first, first))
+    picks[first++] = 1;
+  for (; comesAlong(end - 1, last); --end)
+    picks[last--] = 1;
+
+  Type i64 = b.getI64Type(), element = elementOf(dy);
+  auto flatten = [&](ValueRange indices) {
+    auto scalar = [&](Value value) { return Scalar(b, value, i64); };
+    Scalar flat = 0;
+    for (size_t axis : llvm::seq(first, end)) {
+      Scalar extent = scalar(DimOp::create(b, i64, ArrayRef(source[axis])));
+      bool isIndexed = axes[axis] == GatherOp::Indexed;
+      Scalar at = scalar(isIndexed ? indices.front()
+                                   : IndexOp::create(b, i64, axes[axis]));
+      indices = indices.drop_front(isIndexed);
+      flat = flat * extent + select(at < 0, at + extent, at);
+    }
+    return flat.value();
+  };
+  Value places = end == first + 1 ? op.getIndices()[0]
+                                  : b.map(picks, i64, op.getIndices(), flatten);
+
+  Shape rows = source;
+  rows.erase(rows.begin() + first + 1, rows.begin() + end);
+  rows[first] = product(ArrayRef(source).slice(first, end - first));
+  Shape updates = rows, column(rows.size(), 1);
+  updates[first] = column[first] = product(picks);
   Value terms = b.convert(b.reshape(dy, updates), widen(element));
-  Value zeros = b.convert(zerosLike(b, op.getSource()), widen(element));
-  Value sums = b.scatter(Combiner::Add, zeros,
-                         b.reshape(op.getIndices(), indices), terms, axis);
-  return {{b.convert(sums, element)}};
+  Value zeros =
+      b.convert(zerosLike(b, b.reshape(op.getSource(), rows)), widen(element));
+  Value sums = b.scatter(Combiner::Add, zeros, b.reshape(places, column), terms,
+                         int64_t(first));
+  return {{b.reshape(b.convert(sums, element), source)}};
+}
+
+/// The transform's matrix is symmetric, and its conjugate is the other way's.
+Outcome differentiate(GraphBuilder &b, FourierOp op, Value dy) {
+  SmallVector<ViewAxis> axes = GraphBuilder::wholeAxes(dy);
+  axes.end()[-2].extent = op.getLength();
+  return {
+      {b.fourier(b.view(dy, axes, b.getZeroAttr(elementOf(dy))), op.getLength(),
+                 shapeOf(op.getSource()).back(), !op.getInverse())}};
 }
 
 /// Only for the form that the rule of a gather builds.

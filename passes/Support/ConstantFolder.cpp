@@ -52,7 +52,7 @@ void ConstantFolder::fold(Operation *op) {
 
 Value ConstantFolder::foldNew(Value value) {
   Operation *op = value.getDefiningOp();
-  if (!isa_and_present<ViewOp, ReshapeOp, MapOp, AnchorOp>(op))
+  if (!isComputation(op) && !isa_and_present<ViewOp, ReshapeOp>(op))
     return value;
   for (Value operand : llvm::to_vector(op->getOperands()))
     foldNew(operand);

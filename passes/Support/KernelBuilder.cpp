@@ -1,5 +1,8 @@
 #include "KernelBuilder.h"
 
+#include "Sizes.h"
+#include "fusec/Graph/Addressing.h"
+
 #include "llvm/ADT/MapVector.h"
 #include "llvm/ADT/SetVector.h"
 
@@ -13,10 +16,15 @@ bool readsInPlace(OpOperand &use, ViewOp view) {
     return true;
   if (view.getFill())
     return false;
-  // These load each vector of channels once per tap.
+  if (auto gather = dyn_cast<GatherOp>(reader))
+    return use.getOperandNumber() > 0 || !readsCopy(gather);
+  // These load each vector of channels once per tap, unless it would be mostly
+  // empty.
   auto product = dyn_cast<ProductOp>(reader);
   if (isa<LocalOp>(reader) && (!product || product.getMatrices().groups > 1))
-    return view.hasContiguousLastAxis();
+    return view.hasContiguousLastAxis() ||
+           (use.getOperandNumber() == 0 &&
+            provablyAtMost(shapeOf(view).back(), FewChannels));
   return true;
 }
 
@@ -27,6 +35,20 @@ bool writesInPlace(Operation *user) {
          llvm::any_of(view->getUsers(), [](Operation *reader) {
            return isBarrier(reader) || isa<ReshapeOp>(reader);
          });
+}
+
+/// Whether storing the lanes of `anchor` through `view` would take longer than
+/// a copy that transposes whole squares.
+bool scattersLanes(Operation *anchor, ViewOp view) {
+  constexpr int64_t LeastChannels = 16, LeastElements = 1 << 16;
+  Sizes sizes(view, int64_t(FrameExtent), /*batch=*/1);
+  Shape shape = shapeOf(view.getSource());
+  return isa<LocalOp, ProductOp>(anchor) &&
+         stridesOf(shapeOf(view))[llvm::find(view.getAxes(), rankOf(view) - 1) -
+                                  view.getAxes().begin()] != 1 &&
+         sizes.of(shape.back()) >= LeastChannels &&
+         sizes.ofBatch(shape[0]) * sizes.of(ArrayRef(shape).drop_front()) >=
+             LeastElements;
 }
 
 class KernelBuilder {
@@ -87,10 +109,14 @@ private:
     llvm::SmallSetVector<Value, 2> results;
     for (Operation *user : value.getUsers())
       if (!members.contains(user))
-        results.insert(views == Views::Absorb && writesInPlace(user)
-                           ? user->getResult(0)
-                           : value);
+        results.insert(absorbs(user) ? user->getResult(0) : value);
     return llvm::to_vector(results);
+  }
+
+  bool absorbs(Operation *user) const {
+    return views != Views::Leave && writesInPlace(user) &&
+           (views == Views::Scatter ||
+            !scattersLanes(ops[0], cast<ViewOp>(user)));
   }
 
   Value argumentFor(Value value) {
@@ -182,6 +208,16 @@ private:
 };
 
 } // namespace
+
+bool readsCopy(GatherOp op) {
+  constexpr int64_t LeastReads = 4;
+  auto view = op.getSource().getDefiningOp<ViewOp>();
+  Sizes sizes(op);
+  return view && !view.hasContiguousLastAxis() &&
+         op.getAxes().back() == rankOf(op) - 1 &&
+         sizes.of(shapeOf(op).back()) > FewChannels &&
+         sizes.of(shapeOf(op)) >= LeastReads * sizes.of(shapeOf(view));
+}
 
 FusedOp buildKernel(ArrayRef<Operation *> ops, Operation *position,
                     Views views) {

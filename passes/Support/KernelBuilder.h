@@ -5,9 +5,14 @@
 
 namespace fusec {
 
-enum class Views : uint8_t { Leave, Absorb };
+/// `Scatter` absorbs even those that make an anchor store its lanes one by one.
+enum class Views : uint8_t { Leave, Absorb, Scatter };
 
-/// Replaces `ops`, anchors and maps in dependency order, by one kernel before
+/// Whether a gather reads its source's channels so often, and through such a
+/// view, that they are best copied next to each other first.
+bool readsCopy(GatherOp op);
+
+/// Replaces `ops`, computations in dependency order, by one kernel before
 /// `position`. Neighbouring maps of one shape become one map.
 FusedOp buildKernel(ArrayRef<Operation *> ops, Operation *position,
                     Views views);

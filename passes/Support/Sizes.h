@@ -8,6 +8,9 @@ namespace fusec {
 /// The side of a video frame, for the choices that matter only on large inputs.
 constexpr double FrameExtent = 2048;
 
+/// So few that vectors along them would be mostly empty on any processor.
+constexpr int64_t FewChannels = 4;
+
 /// Gives each varying factor of an extent a wanted value, or the nearest one in
 /// its range. `samples/320` is one factor, so it is as long as `samples` is.
 class Sizes {

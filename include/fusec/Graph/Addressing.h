@@ -83,8 +83,8 @@ public:
   std::optional<size_t> pixelAxis(const Strided *source = nullptr) const;
   /// The fewest loops, outermost first, that cover `shape`.
   SmallVector<Loop> loopsOver(ArrayRef<Dim> shape) const;
-  /// Whether it reads all its tensors at the position that it is computing, so
-  /// that any axis can take the lanes, and axes can run on into each other.
+  /// Whether it asks all its tensors for the position that it is computing, so
+  /// that any axis can take the lanes.
   bool isElementwise() const { return !anchor || isa<ReduceOp>(anchor); }
   /// The axis that the kernel's reductions cut into blocks, if any.
   std::optional<size_t> blockedAxis() const;

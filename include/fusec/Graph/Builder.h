@@ -13,6 +13,16 @@ struct ViewAxis {
   int64_t step = 1;
 };
 
+/// What is known of a gather's indices: see `fc.gather`.
+struct IndexFacts {
+  bool inRange = false;
+  ReachAttr near = {};
+
+  static IndexFacts of(GatherOp op) {
+    return {op.getInRange(), op.getNearAttr()};
+  }
+};
+
 /// Operands must already satisfy the op's verifier. Views and reshapes that do
 /// nothing are left out, and those of another one are merged with it.
 class GraphBuilder : public ImplicitLocOpBuilder {
@@ -51,12 +61,18 @@ public:
   Value raiseRank(Value source, int64_t rank);
 
   Value concat(ValueRange inputs, int64_t axis);
-  Value gather(Value source, Value indices, int64_t axis, ReachAttr near = {});
+  Value gatherAt(Value source, ValueRange indices, ArrayRef<int64_t> axes,
+                 IndexFacts facts = {});
+  /// result[a..., i..., b...] = source[a..., indices[i...], b...]
+  Value gather(Value source, Value indices, int64_t axis,
+               IndexFacts facts = {});
   Value scatter(std::optional<Combiner> combiner, Value source, Value indices,
                 Value updates, int64_t axis);
   Value scan(Combiner combiner, Value source, int64_t axis);
   /// The first `count` positions.
   Value sort(Value source, int64_t axis, Dim count, bool descending);
+  /// The first `parts` of the first `count` frequencies.
+  Value fourier(Value source, Dim count, Dim parts, bool inverse);
   /// A `block` of 0 is none.
   Value reduce(Combiner combiner, Value source, ArrayRef<int64_t> axes,
                int64_t block = 0);

@@ -15,8 +15,8 @@ class Fc_Question<string summary, string type, string name, code answer>
 
 def Fc_AnchorOp : Fc_Interface<"AnchorOp"> {
   let description = [{
-    An op that a kernel is built around: one whose elements are not each computed
-    from the same position of its operands.
+    An op that a kernel is built around: one that can't simply be asked for an
+    element, as a map or a gather can.
   }];
   let methods = [
     Fc_Question<"What reports call its kernel", "::llvm::StringRef", "getKind",
@@ -25,6 +25,8 @@ def Fc_AnchorOp : Fc_Interface<"AnchorOp"> {
                 "::fusec::Dim", "getTerms", "0">,
     Fc_Question<"Whether plain loops can take its last axis a vector at a time",
                 "bool", "takesLanes", "true">,
+    Fc_Question<"Whether its kernel may compute its first operand as it goes",
+                "bool", "takesPrologue", "false">,
     Fc_Question<"The axis of its source on which a bad index fails the run",
                 "std::optional<int64_t>", "getIndexedAxis", "std::nullopt">,
     InterfaceMethod<[{
@@ -33,7 +35,7 @@ def Fc_AnchorOp : Fc_Interface<"AnchorOp"> {
     }], "::fusec::ReachAttr", "getReach",
         (ins "unsigned":$operand, "size_t":$axis), "", "return {};">,
     InterfaceMethod<[{
-      Whether `other` may be computed in its kernel. Usually that is one map of
+      Whether `other` may be computed in its kernel. Usually that is a map of
       its own shape, the epilogue.
     }], "bool", "admits", (ins "::mlir::Operation *":$other), "",
         "return ::fusec::isEpilogue(other, $_op);">];

@@ -79,10 +79,11 @@ struct Knobs {
 
 struct Cpu;
 struct Gpu;
+class GatherOp;
 class MapOp;
 class ScheduleAttr;
 
-/// Whether `op` is the only map in `anchor`'s kernel, and has its shape.
+/// Whether `op` is a map of `anchor`'s shape, which that can feed.
 bool isEpilogue(Operation *op, Operation *anchor);
 LogicalResult verifyProductTypes(Operation *op);
 template <typename Product> Value zeroPointOf(Product op) {
@@ -164,6 +165,11 @@ inline SmallVector<Value> tensorsOf(Operation *op) {
 /// unless that ratio stays near a simple fraction.
 ReachAttr reachOfResampling(MLIRContext *context, Dim from, Dim to,
                             int64_t drift);
+/// Whether `op`, which may be null, needs a kernel for its result, rather than
+/// naming elements that exist.
+inline bool isComputation(Operation *op) {
+  return isa_and_present<AnchorOp, MapOp, GatherOp>(op);
+}
 /// Whether `op`, which may be null, is a pool or a depthwise convolution.
 bool keepsChannelsApart(Operation *op);
 /// Whether the generic lowering can compute `kernel`, `lanes` at a time.

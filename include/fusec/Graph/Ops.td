@@ -117,18 +117,32 @@ def Fc_ConcatOp : Fc_TensorOp<"concat", [Fc_Anchor<["getReach"]>]> {
   let arguments = (ins Variadic<AnyRankedTensor>:$inputs, I64Attr:$axis);
 }
 
-def Fc_GatherOp : Fc_TensorOp<"gather",
-    [Fc_Anchor<["takesLanes", "getIndexedAxis", "getReach"]>]> {
-  let summary = "result[a..., i..., b...] = source[a..., indices[i...], b...]";
+def Fc_GatherOp : Fc_TensorOp<"gather"> {
+  let summary = "Reads each element at coordinates that other tensors give";
   let description = [{
-    Indices are `i64`. A negative one counts from the end, and one that is out
-    of range fails the run.
+    Source axis `a` goes along with result axis `axes[a]`. Where that is -1, the
+    next of `indices` gives the coordinate. Those broadcast to the result. With
+    axes [-1, 1], for example, result[i, j] = source[indices[i, j], j].
 
-    With `near`, it only resamples or pads the axis: `indices[i]` lies within
-    that reach of position `i`.
+    A negative index counts from the end, and one that is out of range fails the
+    run. With `in_range`, there are neither.
+
+    With `near`, it only resamples or pads one axis: the index at position `i`
+    lies within that reach of `i`.
   }];
-  let arguments = (ins AnyRankedTensor:$source, RankedTensorOf<[I64]>:$indices,
-                       I64Attr:$axis, OptionalAttr<Fc_ReachAttr>:$near);
+  let arguments = (ins AnyRankedTensor:$source, Variadic<RankedTensorOf<[I64]>>:$indices,
+                       DenseI64ArrayAttr:$axes, UnitAttr:$in_range,
+                       OptionalAttr<Fc_ReachAttr>:$near);
+  let extraClassDeclaration = [{
+    static constexpr int64_t Indexed = -1;
+    /// The first source axis that takes an index.
+    int64_t getFirstIndexed();
+    /// The indices' shape without the axes that go along, if it is as ONNX's
+    /// Gather: result[a..., i..., b...] = source[a..., indices[i...], b...].
+    std::optional<::fusec::Shape> getPlainIndexShape();
+    /// As for an anchor's source.
+    ::fusec::ReachAttr getReach(size_t axis);
+  }];
 }
 
 def Fc_ScatterOp : Fc_TensorOp<"scatter",
@@ -159,8 +173,27 @@ def Fc_SortOp : Fc_TensorOp<"sort",
   let arguments = (ins AnyRankedTensor:$source, I64Attr:$axis, UnitAttr:$descending);
 }
 
+def Fc_FourierOp : Fc_TensorOp<"fourier",
+    [Fc_Anchor<["getTerms", "takesLanes", "takesPrologue"]>]> {
+  let summary = "result[..., k] = the sum of source[..., j] * exp(-2 pi i j k / length)";
+  let description = [{
+    Both are [..., length, parts], where the parts are a real one and perhaps an
+    imaginary one. The result may be shorter, and then holds the first
+    frequencies. An `inverse` drops the minus sign, but divides by nothing.
+
+    If it `tilts`, the imaginary part of frequencies 0 and length/2, which for a
+    real source is 0, is `Tilt` times their real part instead.
+  }];
+  let arguments = (ins RankedTensorOf<[F32, F64]>:$source, UnitAttr:$inverse,
+                       UnitAttr:$tilts);
+  let extraClassDeclaration = [{
+    static constexpr double Tilt = -0x1p-52;
+    ::fusec::Dim getLength();
+  }];
+}
+
 def Fc_ReduceOp : Fc_TensorOp<"reduce",
-    [Fc_Anchor<["getTerms", "admits", "getReach"]>], "$combiner"> {
+    [Fc_Anchor<["getTerms", "admits", "takesPrologue", "getReach"]>], "$combiner"> {
   let summary = "Combines all elements along `axes`, which keep an extent of 1";
   let description = [{
     `max` and `min` propagate NaN. With a `block`, the first of the axes instead
@@ -265,7 +298,10 @@ def Fc_ScaledContractOp : Fc_TensorOp<"scaled_contract",
 def Fc_FusedOp : Fc_RegionOp<"fused", [Fc_WriterOp]> {
   let summary = "A small graph that runs as one kernel";
   let description = [{
-    The body computes one map, or else an anchor and what that admits.
+    The body computes maps and gathers, or else an anchor and what that admits.
+    Before some anchors there may be maps and gathers too: a prologue. Each
+    element of those is computed where it is needed, perhaps through a
+    transpose, and is not stored. A gather's source lies in memory.
 
     Its other ops cost no pass over memory. An argument may be read through a
     `convert` and then a `view`, or through an `unpack`. A result may be written
@@ -282,22 +318,38 @@ def Fc_FusedOp : Fc_RegionOp<"fused", [Fc_WriterOp]> {
                        OptionalAttr<I64Attr>:$updates,
                        OptionalAttr<Fc_PaceAttr>:$pace);
   let declarations = [{
-    /// The first of each. Either may be null.
+    /// The one that admits any others. Null if there is none.
     ::fusec::AnchorOp getAnchor();
+    /// The first of each, or null.
     ::fusec::MapOp getMap();
+    ::fusec::GatherOp getGather();
     /// Null unless the anchor is of that op or interface.
     template <typename Kind> Kind getAnchorAs() {
       return ::llvm::dyn_cast_if_present<Kind>(getAnchor().getOperation());
     }
-    /// The shape of the anchor's result, or else of the map's.
+    /// The shape of the anchor's result, or else of the last map's or gather's.
     ::fusec::Shape getDomain();
     /// That of the anchor's weights, or null.
     ::fusec::PackingAttr getPacking();
-    /// In all its maps.
+    /// In all its maps, with one for each gather.
     int64_t countScalarOps();
     /// For one element, with `perTerm` to combine each of the anchor's terms.
     ::fusec::Dim countOperations(int64_t perTerm);
   }];
+}
+
+def Fc_AttendOp : Fc_TensorOp<"attend",
+    [Fc_Anchor<["getKind", "getTerms", "admits", "takesPrologue"]>]> {
+  let summary = "Multiplies the softmax of `scores`, along their last axis, by `values`";
+  let description = [{
+    The shapes are those of `fc.contract`. A row's weights are NaN if one of its
+    scores is NaN or infinite, or if all are minus infinity. `clears_nan` turns
+    those weights into zeros, and `clears_hidden` does so only in the last case.
+
+    Its kernel admits the product from which the scores are computed.
+  }];
+  let arguments = (ins RankedTensorOf<[F32]>:$scores, RankedTensorOf<[AnyFloat]>:$values,
+                       UnitAttr:$clears_hidden, UnitAttr:$clears_nan);
 }
 
 def Fc_GroupOp : Fc_Op<"group"> {

@@ -75,11 +75,15 @@ class Fc_CpuSchedule<string name, string keyword> : Fc_Schedule<name, keyword> {
 def Fc_LoopsAttr : Fc_CpuSchedule<"Loops", "loops"> {
   let summary = "One loop nest over the result, which suits every kernel";
   let description = [{
-    It takes `lanes` neighbouring results at a time. With a `strip`, it finishes
-    that many columns of all rows first, which helps a map that transposes.
+    It takes `lanes` neighbouring results at a time. With a `strip`, which is
+    for one map that transposes, it finishes that many columns of all rows first,
+    and transposes squares in registers.
   }];
   let parameters = (ins Fc_Count:$lanes, Fc_CountOr<0>:$strip);
-  let suits = "runsAsLoops(kernel, getLanes())";
+  let suits = [{
+    runsAsLoops(kernel, getLanes()) && getStrip() % getLanes() == 0 &&
+    (!getStrip() || (!kernel.getAnchor() && !kernel.getGather()))
+  }];
   let linesAtOnce = "1";
   let computesOnce = "true";
 }
@@ -117,6 +121,59 @@ def Fc_SlidingAttr : Fc_CpuSchedule<"Sliding", "sliding"> {
   let rows = "getPixels()";
   let linesAtOnce = "1";
   let knobs = "{Names[0], getPixels()}";
+}
+
+def Fc_PixelwiseAttr : Fc_CpuSchedule<"Pixelwise", "pixelwise"> {
+  let summary = "Pools and convolutions of few channels, with the lanes along a line";
+  let description = [{
+    A tile is `vectors` of neighbouring pixels by all the outputs of one group.
+    The source is copied into planes for `lines` of `strip` pixels at a time.
+  }];
+  let parameters = (ins Fc_Count:$lanes, Fc_Count:$vectors, Fc_Count:$lines,
+                        Fc_Count:$strip);
+  let suits = [{
+    kernel.getAnchorAs<LocalOp>() && !kernel.getPacking() &&
+    getStrip() % (getLanes() * getVectors()) == 0
+  }];
+  let rows = "getLanes() * getVectors()";
+  let columns = "1";
+  let linesAtOnce = "1";
+  let knobs = "{Names[0], getVectors()}";
+}
+
+def Fc_SortingAttr : Fc_CpuSchedule<"Sorting", "sorting"> {
+  let summary = "A sort that costs about what it selects";
+  let description = [{
+    It looks at `lanes` elements at a time for those that can still be among the
+    first, and keeps them in a heap. But if it wants at least `least_count`
+    elements, and at least one in `most_ratio`, it sorts all by their digits.
+  }];
+  let parameters = (ins Fc_Count:$lanes, Fc_Count:$least_count, Fc_Count:$most_ratio);
+  let suits = "kernel.getAnchorAs<SortOp>() && getLanes() <= 64";
+}
+
+def Fc_ButterfliesAttr : Fc_CpuSchedule<"Butterflies", "butterflies"> {
+  let summary = "An FFT, with a signal in each of `lanes`";
+  let description = [{
+    It takes the signals one by one if there are fewer than `least_signals`, or
+    if they are longer than `most_length`.
+  }];
+  let parameters = (ins Fc_Count:$lanes, Fc_Count:$least_signals, Fc_Count:$most_length);
+  let suits = "bool(kernel.getAnchorAs<FourierOp>())";
+}
+
+def Fc_OnlineAttr : Fc_CpuSchedule<"Online", "online"> {
+  let summary = "Attention, with a softmax that is kept up to date as the keys pass";
+  let description = [{
+    A tile is `rows` keys or channels by `columns` vectors of queries. The scores
+    exist for only `keys` keys at a time. Up to `few` queries go one by one, with
+    the lanes along the keys and the channels.
+  }];
+  let parameters = (ins Fc_Count:$lanes, Fc_Count:$rows, Fc_Count:$columns,
+                        Fc_Count:$keys, Fc_Count:$few);
+  let suits = "kernel.getAnchorAs<AttendOp>() && getKeys() % getRows() == 0";
+  let rows = "getRows()";
+  let columns = "getLanes() * getColumns()";
 }
 
 def Fc_StackedAttr : Fc_CpuSchedule<"Stacked", "stacked"> {
@@ -290,6 +347,14 @@ def Fc_WarpAttr : Fc_GpuSchedule<"Warp", "warp"> {
   let summary = "Reductions along the innermost axis, with a warp for each row";
   let parameters = (ins Fc_Count:$lanes, Fc_Count:$threads);
   let suits = "reduce && reduce.reducesInnermost()";
+}
+
+def Fc_TeamAttr : Fc_GpuSchedule<"Team", "team"> {
+  let summary = "An FFT, with the threads of a block working on one signal";
+  let description = "At most `blocks` take turns at the signals.";
+  let parameters = (ins Fc_Count:$threads, Fc_Count:$blocks);
+  let suits = "bool(kernel.getAnchorAs<FourierOp>())";
+  let vectorWidth = "1";
 }
 
 def Fc_BlockAttr : Fc_Struct<"Block", "block"> {

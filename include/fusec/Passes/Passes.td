@@ -146,7 +146,43 @@ def FusePass : ModelPass<"fc-fuse"> {
   }];
   let options = [
     Option<"maxOps", "max-ops", "int64_t", "64",
-           "Scalar ops and operands in one kernel; 0 fuses only views">
+           "Scalar ops and operands in one kernel; 0 fuses only views">,
+    Option<"scatters", "scatters", "bool", "true",
+           "Let an anchor write many channels of a large tensor far apart">
+  ];
+}
+
+def InlinePass : ModelPass<"fc-inline"> {
+  let summary = "Compute gathers and their indices in the kernels that read them";
+  let description = [{
+    A kernel of maps and gathers moves into the only kernel that reads it, if one
+    of the two has a gather, and the reader has no anchor or one that takes a
+    prologue. So sampling stores no table of indices, weights or samples. A small
+    table stays, since its elements would be computed many times over.
+
+    What computes the source of an `fc.fourier` or the scores of an `fc.attend`
+    moves in the same way.
+  }];
+}
+
+def FormAttentionPass : ModelPass<"fc-form-attention"> {
+  let summary = "Turn a softmax between two matrix products into `fc.attend`";
+  let description = [{
+    Between the first product and the softmax there may be any maps, such as a
+    scale and masks. Nothing else may read the scores or the weights.
+  }];
+}
+
+def UnspreadPass : ModelPass<"fc-unspread"> {
+  let summary = "Give a transposed convolution's phases the lanes that its channels leave";
+  let description = [{
+    With few output channels, it becomes an ordinary convolution whose channels
+    are those of all the positions within a stride, and a copy that interleaves
+    them. Unless the stride divides the filter, that pads the filter with zeros.
+  }];
+  let options = [
+    Option<"padsFilters", "pads-filters", "bool", "true",
+           "Allow those zeros, which carry an infinity or NaN one pixel further">
   ];
 }
 

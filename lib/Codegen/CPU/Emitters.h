@@ -63,9 +63,9 @@ struct Task {
 };
 
 /// Visits the task's share of the positions of `shape`, where it can in vectors
-/// of `width`, and a `strip` of columns at a time unless that is 0.
+/// of `width`.
 void sweepShare(const Kernel &kernel, const Task &task, ArrayRef<Dim> shape,
-                int64_t width, int64_t strip, Visitor visit);
+                int64_t width, Visitor visit);
 
 /// Carries out a schedule of the algorithm `Attr`, whose file defines this. It
 /// may assume that the kernel's domain is not empty, and returns the bytes of

@@ -1,10 +1,38 @@
 // One loop nest over a kernel's result, vectorized along the innermost axis.
 #include "Emitters.h"
+#include "Staging.h"
 
 namespace fusec::codegen {
+namespace {
 
-void sweepShare(const Kernel &kernel, const Task &task, ArrayRef<Dim> shape,
-                int64_t width, int64_t strip, Visitor visit) {
+/// Some rows of one loop, by some columns of the innermost.
+struct Patch {
+  Position corner;
+  size_t rowAxis;
+  Index rows, columns;
+
+  /// `body(position, row, column)` for each of its vectors.
+  void sweep(Emitter &e,
+             function_ref<void(const Position &, Index, Index)> body) const {
+    e.loop(0, rows, [&](Index row) {
+      e.forEachVector(0, columns, corner.lanes.width,
+                      [&](Index column, Lanes lanes) {
+                        Position at = corner;
+                        at.lanes = lanes;
+                        at.coordinates[rowAxis] = at.coordinates[rowAxis] + row;
+                        Index &along = at.coordinates[at.laneAxis()];
+                        along = along + column;
+                        body(at, row, column);
+                      });
+    });
+  }
+};
+
+/// Covers the task's share of `shape` with patches, of up to a `strip` of
+/// columns unless that is 0. What is only one row goes to `visit` instead.
+void sweepPatches(const Kernel &kernel, const Task &task, ArrayRef<Dim> shape,
+                  int64_t width, int64_t strip, Visitor visit,
+                  function_ref<void(const Patch &)> visitPatch) {
   Emitter &e = kernel.e;
   SmallVector<Loop> loops = kernel.loopsOver(shape);
   Indices at(shape.size());
@@ -24,21 +52,17 @@ void sweepShare(const Kernel &kernel, const Task &task, ArrayRef<Dim> shape,
   if ((trailing && !kernel.isElementwise()) ||
       inner.axis == kernel.blockedAxis())
     width = 1;
-  auto sweepInner = [&](Index begin, Index end) {
-    e.forEachVector(begin, end, width, [&](Index first, Lanes lanes) {
+  if (loops.empty()) {
+    auto visitAt = [&](Index first, Lanes lanes) {
       at[inner.axis] = start + first;
       visit({at, lanes, trailing});
-    });
-  };
-  if (loops.empty()) {
+    };
     auto [begin, end] = task.share(length / width);
-    e.loop(begin, end, [&](Index vector) {
-      at[inner.axis] = start + vector * width;
-      visit({at, width, trailing});
-    });
+    e.loop(begin, end, [&](Index vector) { visitAt(vector * width, width); });
     // Apart, so that a static length gives the partial vector a static one.
-    return e.when(task.part < 1,
-                  [&] { sweepInner(length / width * width, length); });
+    Index rest = length % width;
+    return e.when((task.part < 1) & (0 < rest),
+                  [&] { visitAt(length - rest, {width, rest}); });
   }
 
   // A few long rows, such as the images of a batch, are cut for the tasks.
@@ -56,19 +80,69 @@ void sweepShare(const Kernel &kernel, const Task &task, ArrayRef<Dim> shape,
         for (auto [loop, from, coordinate] : llvm::zip(loops, starts, outer))
           at[loop.axis] = from + coordinate;
         Index column = outer.empty() ? 0 : outer.back() * columns;
-        Index stop = columns.is(0) ? length : min(column + columns, length);
-        e.loop(first, last, [&](Index row) {
-          at[loops.back().axis] = starts.back() + row;
-          sweepInner(column, stop);
-        });
+        at[loops.back().axis] = starts.back() + first;
+        at[inner.axis] = start + column;
+        visitPatch({{at, width, trailing},
+                    loops.back().axis,
+                    last - first,
+                    columns.is(0) ? length : min(columns, length - column)});
+      });
+}
+
+/// A map's patch, a square at a time. The tensors whose elements are neighbours
+/// down the rows are first transposed in registers.
+void transposePatch(const Kernel &kernel, const Patch &patch, int64_t strip) {
+  Emitter &e = kernel.e;
+  int64_t lanes = patch.corner.lanes.width;
+  size_t across = patch.corner.laneAxis();
+  SmallVector<std::pair<Value, Pointer>> squares;
+  for (Value tensor : kernel.op.getMap().getInputs())
+    if (const Access &input = kernel.input(tensor);
+        input.stride(patch.rowAxis) == 1 && input.bounds.empty() &&
+        !input.pixels && !provablyAtMost(input.stride(across), lanes / 2))
+      squares.emplace_back(tensor, e.allocate(input.element, lanes * strip));
+  Index height = squares.empty() ? max(patch.rows, 1) : lanes;
+  e.loop(0, patch.rows, height, [&](Index top) {
+    Patch some = patch;
+    Index &row = some.corner.coordinates[patch.rowAxis];
+    row = row + top;
+    some.rows = min(patch.rows - top, height);
+    for (auto [tensor, square] : squares) {
+      const Access &input = kernel.input(tensor);
+      stageRows(
+          e,
+          {input.at(some.corner.coordinates), 1, e.index(input.stride(across))},
+          some.rows, some.columns, square, strip, lanes);
+    }
+    some.sweep(e, [&](const Position &at, Index down, Index column) {
+      IRMapping values;
+      for (auto [tensor, square] : squares)
+        values.map(tensor, e.load(square + (down * strip + column), lanes));
+      kernel.finish(at, values);
+    });
+  });
+}
+
+} // namespace
+
+void sweepShare(const Kernel &kernel, const Task &task, ArrayRef<Dim> shape,
+                int64_t width, Visitor visit) {
+  sweepPatches(
+      kernel, task, shape, width, /*strip=*/0, visit, [&](const Patch &patch) {
+        patch.sweep(kernel.e,
+                    [&](const Position &at, Index, Index) { visit(at); });
       });
 }
 
 template <>
 Dim emit(LoopsAttr schedule, const Kernel &kernel, const Task &task) {
+  int64_t lanes = schedule.getLanes(), strip = schedule.getStrip();
   emitEachElement(kernel, [&](ArrayRef<Dim> shape, Visitor visit) {
-    sweepShare(kernel, task, shape, schedule.getLanes(), schedule.getStrip(),
-               visit);
+    if (!strip)
+      return sweepShare(kernel, task, shape, lanes, visit);
+    sweepPatches(
+        kernel, task, shape, lanes, strip, visit,
+        [&](const Patch &patch) { transposePatch(kernel, patch, strip); });
   });
   return 0;
 }

@@ -71,14 +71,12 @@ static Values sweepAlong(RowwiseAttr schedule, const Kernel &kernel,
 template <>
 Dim emit(RowwiseAttr schedule, const Kernel &kernel, const Task &task) {
   Dim scratch;
-  sweepShare(kernel, task, kernel.domain, /*width=*/1, /*strip=*/0,
-             [&](const Position &at) {
-               Row row(kernel, at);
-               if (std::optional<int64_t> kept = schedule.getKept())
-                 scratch =
-                     row.keepTerms(*kept, task.scratch, schedule.getLanes());
-               row.run([&] { return sweepAlong(schedule, kernel, row); });
-             });
+  sweepShare(kernel, task, kernel.domain, /*width=*/1, [&](const Position &at) {
+    Row row(kernel, at);
+    if (std::optional<int64_t> kept = schedule.getKept())
+      scratch = row.keepTerms(*kept, task.scratch, schedule.getLanes());
+    row.run([&] { return sweepAlong(schedule, kernel, row); });
+  });
   return scratch;
 }
 

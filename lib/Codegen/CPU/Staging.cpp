@@ -73,15 +73,15 @@ int64_t lanesOf(Type type, int64_t lanes) {
 /// Fills the positions of `axis` that the source lacks, and returns the others.
 /// `type` is that of the source's elements.
 std::pair<Index, Index> pad(Emitter &e, const StagedAxis &axis, Pointer to,
-                            Type type, int64_t lanes, Pointer zero = {}) {
+                            Type type, int64_t lanes,
+                            function_ref<Value(int64_t)> fill) {
   bool hasBytes = type.isInteger(8);
   Index stride = e.index(axis.stride);
   auto clear = [&](Index first, Index count) {
     Pointer start = to + first * stride;
     coverRun(e, count * stride, hasBytes ? lanesOf(to.element, lanes) : lanes,
              hasBytes, [&](Index at, Lanes active) {
-               e.store(paddingFactors(e, to.element, type, zero, active.width),
-                       start + at, active);
+               e.store(fill(active.width), start + at, active);
              });
   };
   auto [begin, end] = axis.present();
@@ -125,11 +125,14 @@ struct Part {
 
 /// A few planes go through one loop, in which they share their loads.
 void stageTogether(Emitter &e, ArrayRef<StagedAxis> axes, ArrayRef<Part> parts,
-                   int64_t lanes, Loader load) {
+                   int64_t lanes, Loader load, Combiner combiner) {
   const StagedAxis &axis = axes.front();
   Index begin, end;
   for (const Part &part : parts)
-    std::tie(begin, end) = pad(e, axis, part.to, part.to.element, lanes);
+    std::tie(begin, end) =
+        pad(e, axis, part.to, part.to.element, lanes, [&](int64_t width) {
+          return identity(e, combiner, part.to.element, width);
+        });
   auto partsAt = [&](Index i) {
     SmallVector<Part> inner(parts);
     for (auto &[from, to] : inner) {
@@ -147,12 +150,12 @@ void stageTogether(Emitter &e, ArrayRef<StagedAxis> axes, ArrayRef<Part> parts,
   if (!axis.isWhole || !end.isConstant() || end.constant() > MostPlanes ||
       parts.size() > 1)
     return e.loop(begin, end, [&](Index i) {
-      stageTogether(e, axes.drop_front(), partsAt(i), lanes, load);
+      stageTogether(e, axes.drop_front(), partsAt(i), lanes, load, combiner);
     });
   SmallVector<Part> planes;
   for (int64_t plane : llvm::seq(end.constant()))
     planes.append(partsAt(plane));
-  stageTogether(e, axes.drop_front(), planes, lanes, load);
+  stageTogether(e, axes.drop_front(), planes, lanes, load, combiner);
 }
 
 } // namespace
@@ -208,7 +211,9 @@ void stage(Emitter &e, ArrayRef<StagedAxis> axes, Pointer to, Pointer from,
   bool hasBytes = from.element.isInteger(8);
   const StagedAxis &axis = axes.front();
   Index stride = e.index(axis.stride);
-  auto [begin, end] = pad(e, axis, to, from.element, lanes, zero);
+  auto [begin, end] = pad(e, axis, to, from.element, lanes, [&](int64_t width) {
+    return paddingFactors(e, to.element, from.element, zero, width);
+  });
   to = to + begin * stride;
   from = from + (axis.first + begin * axis.step) * e.index(axis.sourceStride);
   Dim sourceStep = axis.sourceStride * axis.step;
@@ -240,8 +245,8 @@ void stage(Emitter &e, ArrayRef<StagedAxis> axes, Pointer to, Pointer from,
 }
 
 void stage(Emitter &e, ArrayRef<StagedAxis> axes, Pointer to, int64_t lanes,
-           Loader load) {
-  stageTogether(e, axes, Part{{}, to}, lanes, load);
+           Loader load, Combiner combiner) {
+  stageTogether(e, axes, Part{{}, to}, lanes, load, combiner);
 }
 
 } // namespace fusec::codegen

@@ -50,8 +50,9 @@ void stage(Emitter &e, ArrayRef<StagedAxis> axes, Pointer to, Pointer from,
 /// Reads at the source's positions along the copy's axes. The lanes run along
 /// the last.
 using Loader = function_ref<Value(const Indices &, Lanes)>;
-/// The same copy, from a source that has to be decoded.
+/// The same copy, from a source that has to be decoded. Its padding is what
+/// `combiner` ignores.
 void stage(Emitter &e, ArrayRef<StagedAxis> axes, Pointer to, int64_t lanes,
-           Loader load);
+           Loader load, Combiner combiner = Combiner::Add);
 
 } // namespace fusec::codegen

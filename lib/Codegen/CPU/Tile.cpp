@@ -79,19 +79,6 @@ void exchangeHalves(Emitter &e, Values &sums, int64_t columns) {
     }
 }
 
-/// The sum of a vector's lanes, always in the same order.
-Value sumLanes(Emitter &e, Value vector) {
-  for (int64_t half = widthOf(vector) / 2; half > 0; half /= 2) {
-    auto part = [&](int64_t first) -> Value {
-      return vector::ShuffleOp::create(
-          e, vector, vector, llvm::to_vector(llvm::seq(first, first + half)));
-    };
-    Value low = part(0);
-    vector = e.add(low, part(half));
-  }
-  return vector::ExtractOp::create(e, vector, 0);
-}
-
 } // namespace
 
 void withBlock(Emitter &e, Dim outputs, int64_t width, Pointer weights,
@@ -273,7 +260,9 @@ void Tiler::store(const Values &sums, const Block &block,
       Lanes active = lanesOf(block, column);
       e.when(0 < active.active, [&] {
         body(row, column * unit, active,
-             narrow ? sumLanes(e, sum(column)) : sum(column));
+             narrow
+                 ? e.foldLanes(sum(column), std::bind_front(&Emitter::add, &e))
+                 : sum(column));
       });
     }
   };

@@ -1,4 +1,5 @@
 // The generic lowering of each anchor: one element of its result.
+#include "Fourier.h"
 #include "Row.h"
 
 #include "fusec/Graph/Dispatch.h"
@@ -13,29 +14,21 @@ public:
         lanes(position.lanes), element(elementOf(kernel.anchor->getResult(0))),
         source(shapeOf(kernel.anchor->getOperand(0))) {}
 
-  Value emit(GatherOp op) {
-    size_t axis = op.getAxis(), rank = rankOf(op.getIndices());
-    Index index = e.index(
-        kernel.operand(1).load({Indices(ArrayRef(at).slice(axis, rank)), {}}));
-    Index valid = kernel.resolve(index, e.index(source[axis]));
-    Indices from(ArrayRef(at).take_front(axis));
-    from.push_back(index);
-    llvm::append_range(from, ArrayRef(at).drop_front(axis + rank));
-    return e.choose(
-        valid,
-        [&] {
-          return kernel.op.getPacking() ? loadPacked(from) : load(0, from);
-        },
-        start(Combiner::Add));
-  }
-
-  /// Element `from` of a table, whose rows are the columns of packed weights.
-  Value loadPacked(const Indices &from) {
-    const Access &packed = kernel.operand(0);
-    int64_t width = kernel.op.getPacking().getWidth();
-    Indices place(packed.strides.size() - 3);
-    place.append({from[0] / width, from[1], from[0] % width});
-    return e.loadAs(kernel.sumType(), packed.at(place), lanes, width);
+  Value emit(FourierOp op) {
+    Value length = e.value(e.index(op.getLength()), e.getI64Type());
+    Value k = e.value(at.end()[-2], e.getI64Type());
+    return fold(
+        op.getLength(), start(Combiner::Add), [&](const Indices &j, Value sum) {
+          Position sample{at};
+          sample.coordinates.end()[-2] = j[0];
+          Value power = arith::MulIOp::create(e, e.value(j[0], k.getType()), k);
+          Complex root =
+              rootOfUnity(e, power, length, op.getInverse(), element);
+          Complex term = tilt(e, op, at.end()[-2],
+                              multiply(e, loadSample(kernel, sample), root));
+          return e.add(sum, arith::SelectOp::create(e, e.condition(at.back()),
+                                                    term.imaginary, term.real));
+        });
   }
 
   Value emit(WindowOp op) {

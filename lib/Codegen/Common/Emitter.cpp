@@ -97,6 +97,19 @@ void Emitter::forEachVector(Index begin, Index end, int64_t width,
   when(0 < rest, [&] { body(end - rest, {width, rest}); });
 }
 
+Value Emitter::foldVectors(Index count, int64_t width, Value sums,
+                           function_ref<Value(Index, Lanes, Value)> body) {
+  Index rest = count % width;
+  sums = loop(0, count - rest, width, {sums}, [&](Index at, const Values &now) {
+    return Values{body(at, width, now[0])};
+  })[0];
+  auto addRest = [&]() -> Value {
+    Value next = body(count - rest, {width, rest}, sums);
+    return arith::SelectOp::create(*this, laneMask(width, 0, rest), next, sums);
+  };
+  return choose(0 < rest, addRest, sums);
+}
+
 void Emitter::coverWithVectors(Dim count, int64_t width,
                                function_ref<void(Index, Lanes)> body) {
   if (!provablyAtMost(width, count))
@@ -149,6 +162,18 @@ Value Emitter::lane(Value vector, int64_t number) {
   if (!isa<VectorType>(vector.getType()))
     return vector;
   return vector::ExtractOp::create(*this, vector, number);
+}
+
+Value Emitter::foldLanes(Value vector, function_ref<Value(Value, Value)> join) {
+  for (int64_t half = widthOf(vector) / 2; half > 0; half /= 2) {
+    auto part = [&](int64_t first) {
+      return shuffle(vector, vector,
+                     llvm::to_vector(llvm::seq(first, first + half)));
+    };
+    Value low = part(0);
+    vector = join(low, part(half));
+  }
+  return lane(vector, 0);
 }
 
 Value Emitter::iota(Type integer, int64_t width) {
@@ -279,9 +304,46 @@ static int64_t knownLanes(Lanes lanes) {
   return lanes.active.isConstant() ? lanes.active.constant() : lanes.width;
 }
 
+/// Whether lanes that far apart are best picked from whole vectors.
+static bool isShort(Index stride) {
+  constexpr int64_t Most = 4;
+  return stride.isConstant() && stride.constant() > 1 &&
+         stride.constant() <= Most;
+}
+
+Value Emitter::gather(Pointer from, Value offsets) {
+  int64_t width = widthOf(offsets);
+  Type stored = storedType(from.element);
+  Value addresses =
+      LLVM::GEPOp::create(*this, widen(from.address.getType(), width), stored,
+                          from.address, ValueRange{offsets});
+  return fromStored(LLVM::masked_gather::create(
+                        *this, widen(stored, width), addresses,
+                        constant(getBoolAttr(true), width), ValueRange{},
+                        getI32IntegerAttr(int32_t(alignmentOf(from)))),
+                    from.element);
+}
+
 Value Emitter::load(Pointer from, Lanes lanes, Index stride) {
   if (lanes.width > 1 && stride.is(0))
     return splat(load(from), lanes.width);
+  if (lanes.width > 1 && lanes.active.is(lanes.width) && cpu &&
+      isShort(stride)) {
+    // The last vector ends with the last lane, so nothing past that is read.
+    int64_t width = lanes.width, step = stride.constant();
+    Value picked = load(from, width);
+    for (int64_t part : llvm::seq<int64_t>(1, step)) {
+      int64_t start = std::min(part * width, (width - 1) * (step - 1));
+      auto picks = llvm::to_vector(llvm::seq(width));
+      for (auto [lane, pick] : llvm::enumerate(picks))
+        if (int64_t at = int64_t(lane) * step; at >= part * width)
+          pick = width + std::min(at - start, width - 1);
+        else if (part == 1)
+          pick = at;
+      picked = shuffle(picked, load(from + start, width), picks);
+    }
+    return picked;
+  }
   if (lanes.width > 1 && !stride.is(1)) {
     Value gathered = zero(from.element, lanes.width);
     for (int64_t lane : llvm::seq(knownLanes(lanes)))
@@ -342,6 +404,26 @@ void Emitter::prefetch(Pointer from, uint32_t level) {
 }
 
 void Emitter::store(Value value, Pointer to, Lanes lanes, Index stride) {
+  if (lanes.width > 1 && lanes.active.is(lanes.width) && hasFastMasks() &&
+      isShort(stride)) {
+    value = toStored(value);
+    int64_t width = lanes.width, step = stride.constant();
+    for (int64_t part : llvm::seq(step)) {
+      SmallVector<int64_t> picks;
+      SmallVector<bool> isOwn;
+      for (int64_t at : llvm::seq(part * width, (part + 1) * width)) {
+        picks.push_back(at / step);
+        isOwn.push_back(at % step == 0);
+      }
+      Value mask = arith::ConstantOp::create(
+          *this, DenseElementsAttr::get(VectorType::get({width}, getI1Type()),
+                                        ArrayRef(isOwn)));
+      LLVM::MaskedStoreOp::create(*this, shuffle(value, value, picks),
+                                  (to + part * width).address, mask,
+                                  alignmentOf(to));
+    }
+    return;
+  }
   if (lanes.width > 1 && (!stride.is(1) || lanes.active.is(1))) {
     // Inactive lanes land on the last active one, which then overwrites them.
     for (int64_t lane : llvm::reverse(llvm::seq(knownLanes(lanes)))) {

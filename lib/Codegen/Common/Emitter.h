@@ -29,6 +29,9 @@ public:
   /// For a dividend that is not negative and a positive divisor.
   friend Index operator/(Index a, Index b);
   friend Index operator%(Index a, Index b);
+  /// For a count below the index's bits. Zeros come in at either end.
+  friend Index operator<<(Index a, Index count);
+  friend Index operator>>(Index a, Index count);
   friend Index min(Index a, Index b);
   friend Index max(Index a, Index b);
   /// A comparison gives 0 or 1; `&` combines those.
@@ -172,8 +175,12 @@ public:
   /// Covers [begin, end) with whole vectors, then a partial one.
   void forEachVector(Index begin, Index end, int64_t width,
                      function_ref<void(Index, Lanes)> body);
-  /// The same for [0, count), but where it can, with a last whole vector that
-  /// overlaps the one before.
+  /// Carries `sums` through such vectors of [0, count). Their inactive lanes
+  /// stay as they were.
+  Value foldVectors(Index count, int64_t width, Value sums,
+                    function_ref<Value(Index, Lanes, Value)> body);
+  /// Covers [0, count) with vectors, but where it can, with a last whole vector
+  /// that overlaps the one before.
   void coverWithVectors(Dim count, int64_t width,
                         function_ref<void(Index, Lanes)> body);
   /// Covers the row-major positions [begin, end) of `extents` with stretches of
@@ -185,6 +192,8 @@ public:
   Value load(Pointer from, Lanes lanes = {}, Index stride = 1);
   /// The same, converted to `element`.
   Value loadAs(Type element, Pointer from, Lanes lanes = {}, Index stride = 1);
+  /// Lane `i` is at `from + offsets[i]`.
+  Value gather(Pointer from, Value offsets);
   /// Lanes outside [first, end) are not read, and hold `fill`.
   Value loadBetween(Pointer from, int64_t width, Index first, Index end,
                     Value fill);
@@ -203,6 +212,8 @@ public:
   /// One scalar stays a scalar.
   Value vectorOf(ArrayRef<Value> scalars);
   Value lane(Value vector, int64_t number);
+  /// Joins a vector's halves until one lane is left.
+  Value foldLanes(Value vector, function_ref<Value(Value, Value)> join);
   /// 0, 1, 2, ...
   Value iota(Type integer, int64_t width);
   /// True in the lanes [first, end).

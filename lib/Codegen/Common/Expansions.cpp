@@ -23,11 +23,8 @@ public:
   /// undefined. Small whole powers are multiplied out, to be exact.
   Value pow(Value x, Value y) {
     Value one = number(1), size = make<math::AbsFOp>(x);
-    Value power = make<math::ExpOp>(times(y, make<math::LogOp>(size)));
-    power = select(Test::OEQ, size, one, one, power);
-    Value half = times(y, number(0.5));
-    Value whole = ifWhole(half, power, make<math::CopySignOp>(power, x));
-
+    Value power =
+        withSigns(x, y, make<math::ExpOp>(times(y, make<math::LogOp>(size))));
     constexpr int ExactBits = 6;
     Value exact = one, square = x, bits = y;
     for (int bit = 0; bit < ExactBits; ++bit) {
@@ -36,9 +33,7 @@ public:
       bits = make<math::FloorOp>(bits);
       square = times(square, square);
     }
-    whole = select(Test::OEQ, bits, number(0), exact, whole);
-    return ifWhole(y, whole,
-                   select(Test::OLT, x, number(0), number(NAN), power));
+    return ifWhole(y, select(Test::OEQ, bits, number(0), exact, power), power);
   }
 
   /// Long division, which is exact. Each round takes off multiples of |y| times
@@ -193,18 +188,77 @@ public:
       r = make<math::FmaOp>(k, number(-part), r);
     // Where k is too large to be exact, this still keeps the result in range.
     r = clamp(r, -1.5, 1.5);
-    Value square = times(r, r), sine = number(1), cosine = sine;
-    for (int even = isDouble() ? 18 : 10; even > 0; even -= 2) {
-      auto term = [&](int last) {
-        return times(square, number(-1.0 / (last * (last - 1))));
-      };
-      sine = make<math::FmaOp>(sine, term(even + 1), number(1));
-      cosine = make<math::FmaOp>(cosine, term(even), number(1));
-    }
+    auto [sine, cosine] = sineAndCosine(r);
     Value half = times(plus(k, number(quarters)), number(0.5));
-    Value y = ifWhole(half, times(sine, r), cosine);
+    Value y = ifWhole(half, sine, cosine);
     return ifWhole(times(make<math::FloorOp>(half), number(0.5)), y,
                    make<arith::NegFOp>(y));
+  }
+
+  /// The same on a CPU, which may lack fused multiply-adds and rounding.
+  Value nearSin(Value x, int quarters) {
+    // The first two parts of pi/2 are short, so their products are exact.
+    constexpr std::array Parts{0x1.921fb544p0, 0x1.0b4611a6p-34,
+                               0x1.3198a2e037073p-69};
+    constexpr double Magic = 0x1.8p52, Far = 0x1p20;
+    Value k, r = inDoubles({x}, [&](ValueRange wide) {
+               Value rounded = make<math::FmaOp>(
+                   wide[0], number(2 / std::numbers::pi), number(Magic));
+               Value rest = wide[0], whole = plus(rounded, number(-Magic));
+               k = arith::BitcastOp::create(b, integerType(), rounded);
+               for (double part : Parts)
+                 rest = make<math::FmaOp>(whole, number(-part), rest);
+               return rest;
+             });
+    k = arith::TruncIOp::create(b, like(b.getI32Type()), k);
+    k = make<arith::AddIOp>(k, constant(b.getI32IntegerAttr(quarters)));
+    auto ifSet = [&](int32_t bit, Value yes, Value no) {
+      Value mask = constant(b.getI32IntegerAttr(bit));
+      return make<arith::SelectOp>(
+          arith::CmpIOp::create(b, arith::CmpIPredicate::eq,
+                                make<arith::AndIOp>(k, mask), mask),
+          yes, no);
+    };
+    auto [sine, cosine] = sineAndCosine(r);
+    Value y = ifSet(1, cosine, sine);
+    return unlessFar(
+        make<math::AbsFOp>(x), number(Far), ifSet(2, make<arith::NegFOp>(y), y),
+        [&] { return quarters ? make<math::CosOp>(x) : make<math::SinOp>(x); });
+  }
+
+  /// In single precision. A quotient of up to 24 bits makes every step exact.
+  Value nearFmod(Value x, Value y) {
+    Value size = make<math::AbsFOp>(x), divisor = make<math::AbsFOp>(y);
+    Value rest = inDoubles({size, divisor}, [&](ValueRange wide) {
+      Value whole = make<math::FloorOp>(over(wide[0], wide[1]));
+      return make<arith::SubFOp>(wide[0], times(whole, wide[1]));
+    });
+    rest = select(Test::OLT, size, divisor, size, rest);
+    return unlessFar(size, times(divisor, number(0x1p24)),
+                     make<math::CopySignOp>(rest, x),
+                     [&] { return make<arith::RemFOp>(x, y); });
+  }
+
+  /// In single precision, where the exponent would magnify the logarithm's
+  /// error.
+  Value singlePow(Value x, Value y) {
+    return inDoubles({x, y}, [&](ValueRange wide) {
+      Value power = exp(times(wide[1], log(make<math::AbsFOp>(wide[0]))));
+      return withSigns(wide[0], wide[1], power);
+    });
+  }
+
+  /// Of 32-bit integers, which no processor divides in vectors.
+  Value quotient(Value x, Value y) {
+    auto real = [&](Value whole) -> Value {
+      return arith::SIToFPOp::create(b, like(b.getF64Type()), whole);
+    };
+    Value dividend = real(x);
+    // The one quotient that overflows is never used.
+    return arith::FPToSIOp::create(b, type, over(dividend, real(y)));
+  }
+  Value remainder(Value x, Value y) {
+    return make<arith::SubIOp>(x, make<arith::MulIOp>(quotient(x, y), y));
   }
 
   /// c + r - r^3/3 + ..., about the nearest c of 0, pi/4 and pi/2.
@@ -275,6 +329,59 @@ public:
   }
 
 private:
+  /// x^y, given exp(y * log|x|).
+  Value withSigns(Value x, Value y, Value power) {
+    Value one = number(1), size = make<math::AbsFOp>(x);
+    power = select(Test::OEQ, size, one, one, power);
+    power = select(Test::OEQ, y, number(0), one, power);
+    Value whole =
+        ifWhole(times(y, number(0.5)), power, make<math::CopySignOp>(power, x));
+    Value broken =
+        select(Test::OEQ, size, number(INFINITY), power, number(NAN));
+    broken = select(Test::OLT, x, number(0), broken, power);
+    return ifWhole(y, whole, select(Test::OEQ, x, one, one, broken));
+  }
+
+  /// From their series, for an `r` within pi/4 of 0.
+  std::pair<Value, Value> sineAndCosine(Value r) {
+    SmallVector<double> odd{1}, even{1};
+    for (int last = 2; last <= (isDouble() ? 18 : 10); last += 2) {
+      even.push_back(-odd.back() / last);
+      odd.push_back(even.back() / (last + 1));
+    }
+    odd.pop_back();
+    Value square = times(r, r), sine = times(r, polynomial(square, odd));
+    return {sine, polynomial(square, even)};
+  }
+
+  /// What `body` makes of `operands` in double precision.
+  Value inDoubles(ValueRange operands, function_ref<Value(ValueRange)> body) {
+    if (isDouble())
+      return body(operands);
+    Type own = std::exchange(type, like(b.getF64Type()));
+    Value result = body(llvm::map_to_vector(operands, [&](Value x) -> Value {
+      return arith::ExtFOp::create(b, type, x);
+    }));
+    type = own;
+    return arith::TruncFOp::create(b, type, result);
+  }
+
+  /// `near` in the lanes where `size` is below `limit`. The others get `exact`,
+  /// which runs only if there are any.
+  Value unlessFar(Value size, Value limit, Value near,
+                  function_ref<Value()> exact) {
+    Value isFar = arith::CmpFOp::create(b, Test::UGE, size, limit), any = isFar;
+    if (isa<VectorType>(type))
+      any = vector::ReductionOp::create(b, vector::CombiningKind::OR, any);
+    auto branch = scf::IfOp::create(b, type, any, /*withElseRegion=*/true);
+    OpBuilder::InsertionGuard guard(b);
+    b.setInsertionPointToEnd(branch.thenBlock());
+    scf::YieldOp::create(b, make<arith::SelectOp>(isFar, exact(), near));
+    b.setInsertionPointToEnd(branch.elseBlock());
+    scf::YieldOp::create(b, near);
+    return branch.getResult(0);
+  }
+
   /// The constant coefficient comes first.
   Value polynomial(Value x, ArrayRef<double> coefficients) {
     Value sum = number(coefficients.back());
@@ -337,11 +444,12 @@ enum class Precisions { Single, Double, Both };
 template <typename Op, typename Method, typename... Extra>
 void expand(ModuleOp module, Precisions which, Method method, Extra... extra) {
   module.walk([&](Op op) {
-    bool isDouble = getElementTypeOrSelf(op.getType()).isF64();
-    if (which == (isDouble ? Precisions::Single : Precisions::Double))
+    unsigned bits = getElementTypeOrSelf(op.getType()).getIntOrFloatBitWidth();
+    if (which != Precisions::Both &&
+        bits != (which == Precisions::Single ? 32 : 64))
       return;
     Expander expander(op);
-    if constexpr (llvm::is_one_of<Op, math::PowFOp, arith::RemFOp>::value)
+    if constexpr (requires { op.getRhs(); })
       op.replaceAllUsesWith((expander.*method)(op.getLhs(), op.getRhs()));
     else
       op.replaceAllUsesWith((expander.*method)(op.getOperand(), extra...));
@@ -368,6 +476,16 @@ void expandFunctions(ModuleOp module, const Cpu *cpu) {
     expand<math::ErfOp>(module, Double, &Expander::erf);
     expand<math::ExpOp>(module, Double, &Expander::exp);
     expand<math::LogOp>(module, Double, &Expander::log);
+  } else {
+    expand<math::SinOp>(module, Both, &Expander::nearSin, 0);
+    expand<math::CosOp>(module, Both, &Expander::nearSin, 1);
+    expand<arith::DivSIOp>(module, Single, &Expander::quotient);
+    expand<arith::RemSIOp>(module, Single, &Expander::remainder);
+  }
+  // Two doubles at a time would be no faster than the C library.
+  if (cpu && cpu->vectorBytes > 16) {
+    expand<arith::RemFOp>(module, Single, &Expander::nearFmod);
+    expand<math::PowFOp>(module, Single, &Expander::singlePow);
   }
   expand<math::AtanOp>(module, Both, &Expander::atan);
   // Networks spend much time in these, and MLIR's polynomials take twice the

@@ -201,19 +201,25 @@ bool SameCode::isEqual(FusedOp a, FusedOp b) {
 }
 
 std::string nameKernel(FusedOp kernel, size_t number) {
-  AnchorOp anchor = kernel.getAnchor();
+  Operation *anchor = kernel.getAnchor();
+  if (!anchor)
+    anchor = kernel.getGather();
   return llvm::formatv(
       "{0}_{1}", anchor ? anchor->getName().stripDialect() : "map", number);
 }
 
 std::string failureOf(FusedOp kernel) {
+  auto blame = [](Operation *op, int64_t axis) {
+    return describeNodes(op->getLoc()) +
+           ": an index is out of range for an axis of " +
+           shapeOf(op->getOperand(0))[axis].str();
+  };
+  for (GatherOp gather : kernel.getBody().getOps<GatherOp>())
+    if (!gather.getInRange())
+      return blame(gather, gather.getFirstIndexed());
   AnchorOp anchor = kernel.getAnchor();
   std::optional<int64_t> axis = anchor ? anchor.getIndexedAxis() : std::nullopt;
-  if (!axis)
-    return "";
-  return describeNodes(anchor.getLoc()) +
-         ": an index is out of range for an axis of " +
-         shapeOf(anchor->getOperand(0))[*axis].str();
+  return axis ? blame(anchor, *axis) : "";
 }
 
 Block *addBlock(Emitter &e, TypeRange arguments) {

@@ -45,6 +45,15 @@ Index operator%(Index a, Index b) {
   return Index::apply<arith::RemUIOp>(a, b, b.number ? a.number % b.number : 0);
 }
 
+Index operator<<(Index a, Index count) {
+  return Index::apply<arith::ShLIOp>(a, count, a.number << count.number);
+}
+
+Index operator>>(Index a, Index count) {
+  return Index::apply<arith::ShRUIOp>(
+      a, count, int64_t(uint64_t(a.number) >> count.number));
+}
+
 Index min(Index a, Index b) {
   return Index::apply<arith::MinSIOp>(a, b, std::min(a.number, b.number));
 }

@@ -34,12 +34,57 @@ static Value emitIndex(Emitter &e, size_t axis, const Position &position) {
   return arith::AddIOp::create(e, first, e.iota(e.getI64Type(), width));
 }
 
+Value Kernel::fetch(Value tensor, const Position &position,
+                    IRMapping &values) const {
+  if (values.contains(tensor))
+    return values.lookup(tensor);
+  Operation *source = tensor.getDefiningOp();
+  if (sources.contains(tensor)) {
+    values.map(tensor, input(tensor).load(position));
+  } else if (auto view = dyn_cast<ViewOp>(source)) {
+    Position moved = position;
+    for (auto [axis, coordinate] :
+         llvm::zip(view.getAxes(), position.coordinates))
+      moved.coordinates[axis] = coordinate;
+    moved.trailing = rankOf(view) - 1 - view.getAxes()[position.laneAxis()];
+    IRMapping there;
+    values.map(tensor, fetch(view.getSource(), moved, there));
+  } else if (auto gather = dyn_cast<GatherOp>(source)) {
+    Values indices;
+    for (Value operand : gather.getIndices())
+      indices.push_back(fetchFor(gather, operand, position, values));
+    values.map(tensor, emitGather(*this, gather, position, indices));
+  } else {
+    apply(cast<MapOp>(source), position, values);
+  }
+  return values.lookup(tensor);
+}
+
+Value Kernel::fetchFor(Operation *reader, Value tensor,
+                       const Position &position, IRMapping &values) const {
+  Shape shape = shapeOf(tensor);
+  if (values.contains(tensor) || sources.contains(tensor) ||
+      shape == shapeOf(reader->getResult(0)))
+    return fetch(tensor, position, values);
+  Position own = position;
+  for (auto [coordinate, extent] : llvm::zip(own.coordinates, shape))
+    if (extent == 1)
+      coordinate = 0;
+  if (shape[position.laneAxis()] == 1)
+    own.lanes = {};
+  IRMapping there;
+  Value value = fetch(tensor, own, there);
+  values.map(tensor, own.lanes.width > 1
+                         ? value
+                         : e.splat(value, position.lanes.width));
+  return values.lookup(tensor);
+}
+
 void Kernel::apply(MapOp map, const Position &position,
                    IRMapping &values) const {
   for (auto [tensor, scalar] :
        llvm::zip(map.getInputs(), map.getBody().getArguments()))
-    values.map(scalar, values.contains(tensor) ? values.lookup(tensor)
-                                               : input(tensor).load(position));
+    values.map(scalar, fetchFor(map, tensor, position, values));
   for (Operation &scalar : map.getBody().without_terminator()) {
     Values operands;
     for (Value operand : scalar.getOperands())
@@ -58,20 +103,29 @@ void Kernel::finish(const Position &position, Value value) const {
   if (anchor)
     values.map(anchor->getResult(0),
                e.convert(value, scalarType(elementOf(anchor->getResult(0)))));
-  if (MapOp map = op.getMap())
-    apply(map, position, values);
+  finish(position, values);
+}
+
+void Kernel::finish(const Position &position, IRMapping &values) const {
+  // A result may take the place of an input that another needs.
+  for (Value result : results())
+    fetch(result, position, values);
   for (const auto &[result, access] : targets)
     access.store(values.lookup(result), position);
+}
+
+void Kernel::failIf(Index test) const {
+  e.when(test, [&] {
+    LLVM::StoreOp::create(e, failureCode, failure, sizeof(int64_t))
+        .setOrdering(LLVM::AtomicOrdering::monotonic);
+  });
 }
 
 Index Kernel::resolve(Index &index, Index extent) const {
   index = select(index < 0, index + extent, index);
   Index valid = 0 <= index;
   valid = valid & (index < extent);
-  e.when(valid < 1, [&] {
-    LLVM::StoreOp::create(e, failureCode, failure, sizeof(int64_t))
-        .setOrdering(LLVM::AtomicOrdering::monotonic);
-  });
+  failIf(valid < 1);
   return valid;
 }
 

@@ -39,13 +39,16 @@ public:
   /// The tensors that the kernel computes and stores.
   SmallVector<Value> results() const;
   void store(Value result, Value value, const Position &position) const;
-  /// Adds the results of `map` at `position` to `values`. Loads the inputs that
-  /// are not among them.
-  void apply(MapOp map, const Position &position, IRMapping &values) const;
+  /// The elements of `tensor` at `position`. It loads or computes what is not
+  /// yet among the `values` for that position, and adds it to them.
+  Value fetch(Value tensor, const Position &position, IRMapping &values) const;
 
-  /// Runs the map at `position`, on the anchor's `value` there if there is an
+  /// Runs the maps at `position`, on the anchor's `value` there if there is an
   /// anchor, and stores every result.
   void finish(const Position &position, Value value = {}) const;
+  /// The same, given the `values` of some tensors there.
+  void finish(const Position &position, IRMapping &values) const;
+  void failIf(Index test) const;
   /// Makes a negative `index` count from the end of `extent`. Returns whether
   /// it is then in range, and fails the run if not.
   Index resolve(Index &index, Index extent) const;
@@ -53,6 +56,11 @@ public:
   Emitter &e;
 
 private:
+  /// The same for an operand of `reader`, over which it may broadcast.
+  Value fetchFor(Operation *reader, Value tensor, const Position &position,
+                 IRMapping &values) const;
+  void apply(MapOp map, const Position &position, IRMapping &values) const;
+
   Value failure, failureCode;
   DenseMap<Value, Access> sources;
   SmallVector<std::pair<Value, Access>, 2> targets;
@@ -65,9 +73,12 @@ void emitEachElement(const Kernel &kernel,
                      function_ref<void(ArrayRef<Dim>, Visitor)> sweep);
 
 /// The anchor's value at `position`, from plain loops: right for every rank and
-/// type. For a gather, a pool or a product. With several lanes, the last axis
+/// type. For a pool, a product or an FFT. With several lanes, the last axis
 /// must run through unchanged, as in a pool, or be a matrix product's.
 Value emitElement(const Kernel &kernel, const Position &position);
+/// The elements of `op` at `position`, given its indices there.
+Value emitGather(const Kernel &kernel, GatherOp op, const Position &position,
+                 const Values &indices);
 /// All of a scatter, scan or sort along `axis`, from the position `line`.
 void emitLine(const Kernel &kernel, size_t axis, const Position &line);
 

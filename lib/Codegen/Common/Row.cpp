@@ -44,7 +44,7 @@ void Row::beginSweep() {
       reductions.push_back(reduce);
     if (auto map = dyn_cast<MapOp>(op); map && isReduced(map.getResult(0)) &&
                                         needs.at(map.getResult(0)) == current)
-      kernel.apply(map, position, known);
+      kernel.fetch(map.getResult(0), position, known);
   }
 }
 
@@ -80,39 +80,34 @@ Values Row::start(int64_t width) const {
   return sums;
 }
 
-Value Row::fetch(Value tensor, const Position &at, IRMapping &terms) const {
-  if (Value value = terms.lookupOrNull(tensor))
-    return value;
-  if (Value value = known.lookupOrNull(tensor)) {
-    terms.map(tensor, widthOf(value) == at.lanes.width
-                          ? value
-                          : e.splat(value, at.lanes.width));
-  } else if (tensor == kept && needs.at(kept) < current) {
-    terms.map(tensor, e.load(keptTerms + at.coordinates[loops[0].axis],
-                             at.lanes.width));
-  } else if (auto map = tensor.getDefiningOp<MapOp>()) {
-    for (Value input : map.getInputs())
-      fetch(input, at, terms);
-    kernel.apply(map, at, terms);
-  } else {
-    terms.map(tensor, kernel.input(tensor).load(at));
-  }
-  return terms.lookup(tensor);
+IRMapping Row::recall(const Position &at) const {
+  IRMapping terms;
+  for (Operation &op : *kernel.anchor->getBlock())
+    for (Value tensor : op.getResults())
+      if (Value value = known.lookupOrNull(tensor);
+          value && isComputation(&op) && isReduced(tensor))
+        terms.map(tensor, widthOf(value) == at.lanes.width
+                              ? value
+                              : e.splat(value, at.lanes.width));
+  if (kept && needs.at(kept) < current)
+    terms.map(kept, e.load(keptTerms + at.coordinates[loops[0].axis],
+                           at.lanes.width));
+  return terms;
 }
 
 Values Row::add(const Position &at, const Values &sums, Index repeated) const {
   int64_t width = at.lanes.width;
-  IRMapping terms;
+  IRMapping terms = recall(at);
   Values values;
   for (ReduceOp reduce : reductions)
-    values.push_back(
-        e.convert(fetch(reduce.getSource(), at, terms), sumType(reduce)));
+    values.push_back(e.convert(kernel.fetch(reduce.getSource(), at, terms),
+                               sumType(reduce)));
   if (kept && needs.at(kept) == current)
     e.store(terms.lookup(kept), keptTerms + at.coordinates[loops[0].axis],
             width);
   for (Value result : kernel.results())
     if (!isReduced(result) && needs.at(result) == current)
-      kernel.store(result, fetch(result, at, terms), at);
+      kernel.store(result, kernel.fetch(result, at, terms), at);
 
   if (width > position.lanes.width &&
       !(repeated.is(0) && at.lanes.active.is(width))) {

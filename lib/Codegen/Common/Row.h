@@ -57,7 +57,8 @@ private:
     return shapeOf(tensor) == kernel.domain;
   }
   void beginSweep();
-  Value fetch(Value tensor, const Position &at, IRMapping &terms) const;
+  /// What earlier sweeps have left for the term at `at`.
+  IRMapping recall(const Position &at) const;
 
   const Kernel &kernel;
   Emitter &e;

@@ -1,9 +1,7 @@
 // The generic lowering of scatter, scan and sort: one line of the result.
-#include "Kernel.h"
+#include "Sort.h"
 
 #include "fusec/Graph/Dispatch.h"
-
-#include "mlir/Dialect/SCF/IR/SCF.h"
 
 namespace fusec::codegen {
 namespace {
@@ -18,8 +16,7 @@ public:
 
   void emit(ScatterOp op) {
     if (!kernel.op.getUpdates())
-      e.loop(0, length,
-             [&](Index i) { result.store(source.load(at(i)), at(i)); });
+      copySource();
     e.loop(0, lengthOf(op.getUpdates()), [&](Index i) {
       Index index = e.index(kernel.operand(1).load({at(i).coordinates, {}}));
       Index valid = kernel.resolve(index, length);
@@ -45,87 +42,18 @@ public:
            });
   }
 
-  /// Heapsort, which needs no memory but the result. The heap holds the best
-  /// positions so far, with the worst of them at its root.
-  void emit(SortOp op) {
-    descending = op.getDescending();
-    Index count = lengthOf(op.getResult());
-    e.loop(0, count, [&](Index i) {
-      Index slot = count - 1 - i;
-      sink(slot, slot, count);
-    });
-    e.loop(count, length, [&](Index position) {
-      e.when(precedes(position, held(0)), [&] { sink(position, 0, count); });
-    });
-    e.loop(1, count, [&](Index i) {
-      Index last = count - i, displaced = held(last);
-      hold(last, held(0));
-      sink(displaced, 0, last);
-    });
-  }
+  void emit(SortOp) { LineSorter(kernel, line).sortInPlace(); }
 
 private:
-  /// Puts `position` at or below `slot` in a heap of `size`.
-  void sink(Index position, Index slot, Index size) {
-    Index place = untilUnchanged(slot, [&](Index parent) {
-      Value stays = e.value(parent);
-      return e.index(e.choose(
-          parent < size / 2,
-          [&] {
-            Index left = parent * 2 + 1, right = min(left + 1, size - 1);
-            Index first = held(left);
-            Index child = select(precedes(first, held(right)), right, left);
-            Index worst = held(child);
-            hold(parent, worst);
-            return e.value(select(precedes(position, worst), child, parent));
-          },
-          stays));
+  void copySource() {
+    bool isAlone = line.lanes.width == 1 && e.cpu && result.stride(axis) == 1;
+    int64_t width = isAlone ? e.cpu->vectorBytes / byteWidth(element) : 1;
+    e.forEachVector(0, length, width, [&](Index i, Lanes lanes) {
+      Position some = at(i);
+      if (isAlone)
+        some = {some.coordinates, lanes, some.coordinates.size() - 1 - axis};
+      result.store(source.load(some), some);
     });
-    hold(place, position);
-  }
-
-  Index untilUnchanged(Index start, function_ref<Index(Index)> step) {
-    auto loop = scf::WhileOp::create(
-        e, e.indexType(), e.value(start),
-        [&](OpBuilder &, Location, ValueRange current) {
-          Value next = e.value(step(e.index(current[0])));
-          Value moved = arith::CmpIOp::create(e, arith::CmpIPredicate::ne, next,
-                                              current[0]);
-          scf::ConditionOp::create(e, moved, next);
-        },
-        [&](OpBuilder &, Location, ValueRange next) {
-          scf::YieldOp::create(e, next);
-        });
-    return e.index(loop.getResult(0));
-  }
-
-  /// Whether position `i` of the source sorts before position `j`.
-  Index precedes(Index i, Index j) {
-    Value a = load(source, descending ? j : i);
-    Value b = load(source, descending ? i : j);
-    Index before = less(a, b), after = less(b, a);
-    Index earlier = i < j;
-    return max(before, earlier & (after < 1));
-  }
-
-  Index less(Value a, Value b) {
-    Value test;
-    if (isa<FloatType>(element)) {
-      Value below = arith::CmpFOp::create(e, arith::CmpFPredicate::ULT, a, b);
-      test = arith::AndIOp::create(
-          e, below, arith::CmpFOp::create(e, arith::CmpFPredicate::ORD, a, a));
-    } else {
-      bool isUnsigned = element.isUnsignedInteger() || element.isInteger(1);
-      test = arith::CmpIOp::create(
-          e, isUnsigned ? arith::CmpIPredicate::ult : arith::CmpIPredicate::slt,
-          a, b);
-    }
-    return e.index(arith::ExtUIOp::create(e, e.indexType(), test));
-  }
-
-  Index held(Index slot) { return e.index(result.load(at(slot))); }
-  void hold(Index slot, Index position) {
-    result.store(e.value(position, e.getI64Type()), at(slot));
   }
 
   Position at(Index i) const {
@@ -148,7 +76,6 @@ private:
   const Access &source, &result;
   Type element;
   Index length;
-  bool descending = false;
 };
 
 } // namespace

@@ -39,28 +39,64 @@ Value withPast(Node &n, StringRef past, Value heads) {
   return n.concat({requireShape(n, past, n[past], shape), heads}, 2);
 }
 
-/// Multiplies each head of `a` with the head of `b` that its group shares.
-Value groupedProduct(Node &n, Value a, Value b) {
-  Shape s = shapeOf(a);
-  Dim groups = shapeOf(b)[1];
-  if (groups == s[1])
-    return n.contract(a, b);
-  n.requireAtMost(1, groups, "the keys have no heads");
-  Dim rows = divideEvenly(n, a, 1, groups) * s[2];
-  Value y = n.contract(n.reshape(a, {s[0], groups, rows, s[3]}), b);
-  return n.reshape(y, {s[0], s[1], s[2], shapeOf(b)[3]});
-}
+/// The heads of the queries, in the groups that share their keys. Products and
+/// scores are [batch, groups, members, queries, ...]. Single queries trade
+/// places with the members, which then are the rows of one product.
+class Grouping {
+public:
+  Grouping(Node &n, Value queries, Dim groups)
+      : n(n), shape(shapeOf(queries)), groups(groups) {
+    if (groups != shape[1]) {
+      n.requireAtMost(1, groups, "the keys have no heads");
+      members = divideEvenly(n, queries, 1, groups);
+    }
+  }
 
-Value addMask(Node &n, Value scores) {
+  /// Of something that broadcasts to [batch, heads, queries, ...].
+  Value split(Value x) const {
+    Shape own = shapeOf(x = n.raiseRank(x, 4));
+    if (members == 1)
+      return x;
+    bool hasHeads = own[1] != 1;
+    own[1] = hasHeads ? groups : 1;
+    own.insert(own.begin() + 2, hasHeads ? members : 1);
+    if (shape[2] == 1)
+      own.erase(own.begin() + 3);
+    return n.reshape(x, own);
+  }
+  Value join(Value x) const {
+    return members == 1 ? x : n.reshape(x, scoresOf(shapeOf(x).back()));
+  }
+  /// `rows`, which are split, times the keys or the values.
+  Value multiply(Value rows, Value shared) const {
+    return n.contract(rows,
+                      rankOf(rows) > 4 ? withUnitAxis(n, shared, 2) : shared);
+  }
+
+  Shape scoresOf(Dim keys) const {
+    return {shape[0], shape[1], shape[2], keys};
+  }
+  /// In a map of `scores`.
+  Scalar query(Value scores) const {
+    return shape[2] == 1 ? n.extent(0) : n.index(rankOf(scores) - 2);
+  }
+
+private:
+  Node &n;
+  Shape shape;
+  Dim groups, members = 1;
+};
+
+Value addMask(Node &n, const Grouping &heads, Value scores) {
   Value mask = n["attn_mask"];
-  Shape shape = shapeOf(scores), covered = shape;
+  Shape shape = heads.scoresOf(shapeOf(scores).back()), covered = shape;
   if (n.opset() >= 24 && rankOf(mask) > 0) {
     covered.back() = shapeOf(mask).back();
     n.requireAtMost(covered.back(), shape.back(),
                     "attn_mask {} is longer than the {} keys", mask,
                     shape.back());
   }
-  mask = n.broadcastable("attn_mask", covered);
+  mask = heads.split(n.broadcastable("attn_mask", covered));
   bool isBool = elementOf(mask).isInteger(1);
   if (!isBool)
     mask = n.convert(mask, elementOf(scores));
@@ -81,22 +117,23 @@ std::optional<int64_t> windowOf(Node &n, StringRef side) {
 }
 
 /// Hides from each query the keys that the node's masks rule out.
-Value applyMasks(Node &n, Value scores, Dim pastLength) {
+Value applyMasks(Node &n, const Grouping &heads, Value scores, Dim pastLength) {
   if (n["attn_mask"])
-    scores = addMask(n, scores);
+    scores = addMask(n, heads, scores);
   std::optional<int64_t> left = windowOf(n, "left_window_size");
   std::optional<int64_t> right = windowOf(n, "right_window_size");
   if (n.flag("is_causal"))
     right = 0;
-  Shape shape = shapeOf(scores);
+  Shape shape = heads.scoresOf(shapeOf(scores).back());
+  int64_t rank = rankOf(scores);
   SmallVector<Value> inputs = {scores};
   if (n["nonpad_kv_seqlen"])
     inputs.push_back(
-        alongAxis(n, n.shaped("nonpad_kv_seqlen", shape[0]), 0, 4));
+        alongAxis(n, n.shaped("nonpad_kv_seqlen", shape[0]), 0, rank));
   else if (!left && !right)
     return scores;
   return n.applyToAll(inputs, [&](ArrayRef<Scalar> x) {
-    Scalar score = x[0], key = n.index(3), first = n.extent(pastLength);
+    Scalar score = x[0], key = n.index(rank - 1), first = n.extent(pastLength);
     auto keep = [&](Scalar isSeen) {
       score = select(isSeen, score, -INFINITY);
     };
@@ -107,7 +144,7 @@ Value applyMasks(Node &n, Value scores, Dim pastLength) {
       if (!n["past_key"])
         first = length - n.extent(shape[2]);
     }
-    Scalar ahead = key - n.index(2) - first;
+    Scalar ahead = key - heads.query(scores) - first;
     if (left)
       keep(ahead >= n.extent(-*left));
     if (right)
@@ -134,31 +171,35 @@ Results attention(Node &n) {
   if (n.type("softmax_precision", real).isF64())
     real = n.getF64Type();
   Value keys = n.transpose(n.convert(k, real), {0, 1, 3, 2});
-  Value scores =
-      n.apply({groupedProduct(n, n.convert(q, real), keys)}, [&](Scalar dot) {
+  Grouping heads(n, q, groups);
+  Value scores = n.apply(
+      {heads.multiply(heads.split(n.convert(q, real)), keys)}, [&](Scalar dot) {
         return dot * (n.has("scale") ? n.real("scale")
                                      : 1 / sqrt(n.extent(size).to(real)));
       });
   Value capped = scores;
   if (double cap = n.real("softcap", 0); cap > 0)
     capped = n.apply({scores}, [&](Scalar x) { return tanh(x / cap) * cap; });
-  Value masked = applyMasks(n, capped, shapeOf(k)[2] - fresh);
-  Value weights = softmaxOf(n, masked, 3, real);
+  Value masked = applyMasks(n, heads, capped, shapeOf(k)[2] - fresh);
+  int64_t last = rankOf(scores) - 1;
+  Value weights = softmaxOf(n, masked, last, real);
   // A query that sees no key gives zeros.
   if (masked != capped)
     weights =
-        n.apply({weights, maxOf(n, masked, 3)}, [](Scalar w, Scalar peak) {
+        n.apply({weights, maxOf(n, masked, last)}, [](Scalar w, Scalar peak) {
           return select(equal(peak, -INFINITY), 0, w);
         });
   // The standard gives them the type of the values that they multiply.
   allowRounding(weights);
-  Value y = n.convert(groupedProduct(n, weights, n.convert(v, real)), element);
+  Value y = heads.join(
+      n.convert(heads.multiply(weights, n.convert(v, real)), element));
 
   std::array stages = {scores, capped, masked, weights};
   int64_t shown = n.integer("qk_matmul_output_mode", 0);
   if (shown < 0 || shown >= std::ssize(stages))
     fail("qk_matmul_output_mode is {}, but must be from 0 to 3", shown);
-  return {joinHeads(n, y, n["Q"]), k, v, n.convert(stages[shown], element)};
+  return {joinHeads(n, y, n["Q"]), k, v,
+          heads.join(n.convert(stages[shown], element))};
 }
 
 /// The cosines or sines for `heads`, as [batch, 1, sequence, pairs].

@@ -118,7 +118,8 @@ Results convTranspose(Node &n) {
   return convolve(n, n["X"], n["W"], filters, window);
 }
 
-/// A matrix product of the weights with the input, sampled at each tap.
+/// Samples the input at each tap of each pixel, as [N, spatial..., taps, C],
+/// and convolves those taps.
 Results deformConv(Node &n) {
   Value x = n["X"], w = n["W"];
   Integers extents = weightExtents(n, x, w);
@@ -129,38 +130,56 @@ Results deformConv(Node &n) {
   int64_t sets = positiveInteger(n, "offset_group", 1), rank = rankOf(x) - 2;
   Dim batch = shapeOf(x)[0], members = divideEvenly(n, x, 1, sets);
   Shape kernel = spatialShape(w), outputs = outputExtents(x, window);
-  Dim images = batch * sets, taps = product(kernel), pixels = product(outputs);
+  Dim taps = product(kernel);
+  // From [N, sets * taps * parts, spatial...] to [N, spatial..., taps, sets,
+  // parts].
+  auto perTap = [&](StringRef name, Dim parts) {
+    Value all =
+        n.reshape(n.shaped(name, join({{batch, sets * taps * parts}, outputs})),
+                  join({{batch, sets, taps, parts}, outputs}));
+    Integers order = axesFrom(4, all);
+    order.insert(order.begin(), 0);
+    order.append({2, 1, 3});
+    return n.transpose(all, order);
+  };
 
-  Value offsets = n.reshape(
-      n.shaped("offset", join({{batch, sets * taps * rank}, outputs})),
-      join({images, kernel, Dim(rank), outputs}));
+  Value offsets = perTap("offset", rank);
   SmallVector<Value> places;
   for (int64_t a = 0; a < rank; ++a) {
-    Value place =
-        n.apply({sliceAlong(n, offsets, 1 + rank, a, 1)}, [&](Scalar offset) {
-          Scalar output = n.index(2 + rank + a), tap = n.index(1 + a);
-          offset = offset.widened();
-          return tapPosition(n, window[a], output, tap).to(offset.type()) +
-                 offset;
-        });
-    places.push_back(n.reshape(place, {images, taps * pixels}));
+    Value starts = n.generate({taps, 1, 1}, [&] {
+      Scalar later = n.extent(product(ArrayRef(kernel).drop_front(a + 1)));
+      return n.index(0) / later % n.extent(kernel[a]);
+    });
+    places.push_back(n.apply({sliceAlong(n, offsets, rank + 3, a, 1), starts},
+                             [&](Scalar offset, Scalar tap) {
+                               offset = offset.widened();
+                               Scalar at = tapPosition(n, window[a],
+                                                       n.index(1 + a), tap);
+                               return at.to(offset.type()) + offset;
+                             }));
   }
-  Value samples = sample(
-      n, n.reshape(x, join({{images, members}, spatialShape(x)})), places, {});
-  if (n["mask"]) {
-    Value mask = n.shaped("mask", join({{batch, sets * taps}, outputs}));
-    samples = n.apply({samples, n.reshape(mask, {images, taps * pixels, 1})},
-                      std::multiplies());
-  }
+  Integers axes(rank + 1, GatherOp::Indexed);
+  axes[0] = 0;
+  axes.append({rank + 2, rank + 3});
+  Value pixels = n.reshape(n.channelsLast(x),
+                           join({batch, spatialShape(x), {sets, members}}));
+  Value samples = sample(n, pixels, places, axes, {});
+  if (n["mask"])
+    samples = n.apply({samples, perTap("mask", 1)}, std::multiplies());
   // They have the range of the input that they stand for.
   allowRounding(samples);
-  Dim depth = extents[1] * taps;
-  Value columns =
-      n.reshape(n.channelsFirst(samples), {batch, groups, depth, pixels});
-  Value filters = n.reshape(w, {1, groups, extents[0] / groups, depth});
-  Value y = n.reshape(n.contract(filters, columns),
-                      join({{batch, extents[0]}, outputs}));
-  return addBias(n, n.channelsLast(y), x);
+
+  Window row(rank);
+  row.back() = {.size = taps.constant(), .stride = taps.constant()};
+  Shape line = join({batch, outputs, Dim(channels)}), filter(rank - 1, 1);
+  line[rank] = line[rank] * taps;
+  filter.append({taps, extents[1], extents[0]});
+  Value filters =
+      n.transpose(n.reshape(w, {extents[0], extents[1], taps}), {2, 1, 0});
+  return addBias(n,
+                 n.conv(n.reshape(samples, line), n.reshape(filters, filter),
+                        row, groups, outputs),
+                 x);
 }
 
 /// A depthwise convolution along time, after the last samples of the call

@@ -39,12 +39,17 @@ private:
   std::optional<Scalar> isValid;
 };
 
-/// Where `indices`, which count along `axis`, point in a tensor of `shape`.
-Value flatElements(Node &n, ArrayRef<Dim> shape, Value indices, int64_t axis) {
-  for (auto [a, own, extent] : llvm::enumerate(shapeOf(indices), shape))
+void requireWithin(Node &n, ArrayRef<Dim> shape, Value indices, int64_t axis) {
+  for (auto [a, own, extent] :
+       llvm::enumerate(shapeOf(indices), shape.take_front(rankOf(indices))))
     if (int64_t(a) != axis)
       n.requireAtMost(own, extent, "indices {} reach past the data {}", indices,
                       shape);
+}
+
+/// Where `indices`, which count along `axis`, point in a tensor of `shape`.
+Value flatElements(Node &n, ArrayRef<Dim> shape, Value indices, int64_t axis) {
+  requireWithin(n, shape, indices, axis);
   return n.apply({indices}, [&](Scalar index) {
     FlatIndex flat(n);
     for (auto [a, extent] : llvm::enumerate(shape))
@@ -312,10 +317,16 @@ constexpr Operator Table[] = {
 } // namespace
 
 Value gatherElements(Node &n, Value x, Value indices, int64_t axis) {
-  Shape indexed = extentsOf(x, 0, rankOf(indices));
-  Value rows =
-      n.reshape(x, join({product(indexed), extentsOf(x, rankOf(indices))}));
-  return n.gather(rows, flatElements(n, indexed, indices, axis), 0);
+  Shape shape = shapeOf(indices);
+  Integers axes = axesFrom(0, x);
+  axes[axis] = GatherOp::Indexed;
+  requireWithin(n, shapeOf(x), indices, axis);
+  for (auto [a, extent] : llvm::enumerate(shape))
+    if (int64_t(a) != axis)
+      x = sliceAlong(n, x, int64_t(a), 0, extent);
+  shape.resize(rankOf(x), 1);
+  return n.gatherAt(x, n.reshape(n.convert(indices, n.getI64Type()), shape),
+                    axes);
 }
 
 Value scatter(Node &n, std::optional<Combiner> combiner, Value x, Value indices,

@@ -227,7 +227,7 @@ Value padWithCopies(Node &n, Value x, const ViewAxis &axis, StringRef mode) {
       provablyAtMost(0, min(before, after)))
     near = ReachAttr::get(n.getContext(), /*stride=*/1, /*spread=*/1,
                           (-before - 2 * after).constant(), before.constant());
-  return n.gather(x, indices, axis.axis, near);
+  return n.gather(x, indices, axis.axis, {.inRange = true, .near = near});
 }
 
 /// An axis of `extent`, with the amounts at `first` and `last` in `pads`.

@@ -46,7 +46,7 @@ Value placesOfPeaks(Node &n, const Window &window, Value peaks) {
                    n.extent(extents[a] - 1));
     });
     tapAxes.push_back(3 + 2 * a);
-    taps = n.gather(taps, indices, tapAxes.back() - 1);
+    taps = n.gather(taps, indices, tapAxes.back() - 1, {.inRange = true});
     peaks = withUnitAxis(n, peaks, tapAxes.back());
   }
   Value places = n.apply({taps, peaks}, [&](Scalar value, Scalar peak) {

@@ -51,9 +51,14 @@ public:
       x = n.convert(x, realType(element));
     SmallVector<ResizedAxis> axes = resizedAxes();
     Shape repeats(rankOf(x), 1);
-    // The last axis goes first: its gathers copy single elements, so they are
-    // best done before the tensor has grown.
-    for (const ResizedAxis &axis : llvm::reverse(axes)) {
+    // The last axis's gathers copy single elements, so they are best done while
+    // the tensor is small: before it grows, or after it has shrunk.
+    SmallVector<ResizedAxis> order = axes;
+    if (!antialiases && llvm::none_of(axes, [](const ResizedAxis &axis) {
+          return axis.scale.constant().value_or(1) < 1;
+        }))
+      std::ranges::reverse(order);
+    for (const ResizedAxis &axis : order) {
       if (Dim factor = repeatFactor(axis); factor != 0) {
         repeats[axis.axis] = factor;
         continue;
@@ -310,7 +315,7 @@ private:
       Scalar least = (middle + n.extent(near.getLow())) / spread;
       return clamp(index, least, (middle + n.extent(near.getHigh())) / spread);
     });
-    return n.gather(x, indices, axis.axis, near);
+    return n.gather(x, indices, axis.axis, {.inRange = true, .near = near});
   }
 
   Value nearest(Value x, const ResizedAxis &axis) {
@@ -388,7 +393,7 @@ private:
         n.apply({weights, n.reduce(Combiner::Add, weights, 1)}, std::divides());
     Shape after = extentsOf(x, axis.axis + 1);
     Value terms = n.apply(
-        {n.gather(x, indices, axis.axis),
+        {n.gather(x, indices, axis.axis, {.inRange = true}),
          n.reshape(weights, join({shapeOf(weights), Shape(after.size(), 1)}))},
         std::multiplies());
     return n.reshape(n.reduce(Combiner::Add, terms, axis.axis + 1),

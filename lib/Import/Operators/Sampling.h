@@ -16,12 +16,11 @@ struct Sampler {
   enum Padding { Zeros, Border, MirrorCentres, MirrorEdges } padding = Zeros;
   /// How the weighted taps are combined.
   Combiner combiner = Combiner::Add;
-  /// For each row of places, its image. By default, row `b` reads image `b`.
-  Value images;
 };
 
-/// Samples [N, C, spatial...] at `places`, which holds a [B, P] tensor of pixel
-/// coordinates for each spatial axis. Gives [B, P, C].
-Value sample(Node &n, Value x, ArrayRef<Value> places, const Sampler &sampler);
+/// Samples `x`. Its `axes` are as in `fc.gather`, with one of `places` for each
+/// that is indexed: floats are pixel coordinates, and an integer is exact.
+Value sample(Node &n, Value x, ArrayRef<Value> places, ArrayRef<int64_t> axes,
+             const Sampler &sampler);
 
 } // namespace fusec::importer

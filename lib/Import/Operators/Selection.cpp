@@ -12,20 +12,17 @@ Value flattened(Node &n, Value x) {
   return n.reshape(x, {product(shapeOf(x))});
 }
 
+/// How many elements of `mask` are true along its last axis.
+Value countTrue(Node &n, Value mask) {
+  return n.reduce(Combiner::Add, n.convert(mask, n.getI64Type()),
+                  {rankOf(mask) - 1});
+}
+
 /// The row-major positions at which `mask` is true. There are at most `bound`.
 Value truePositions(Node &n, Value mask, StringRef countName, Dim bound) {
-  Value flags = n.convert(flattened(n, mask), n.getI64Type());
-  Dim count =
-      toExtent(n, n.reduce(Combiner::Add, flags, {0}), countName, bound);
-  // All the false ones land in one extra place at the end.
-  Value places = n.apply({flags, n.scan(Combiner::Add, flags, 0)},
-                         [&](Scalar flag, Scalar rank) {
-                           return select(flag > 0, rank - 1, n.extent(count));
-                         });
-  Value room = filled(n, {count + 1}, 0, n.getI64Type());
-  return cropTo(n,
-                n.scatter({}, room, places, positions(n, shapeOf(flags)[0]), 0),
-                {count});
+  Value flags = flattened(n, mask);
+  return n.sort(flags, 0, toExtent(n, countTrue(n, flags), countName, bound),
+                /*descending=*/true);
 }
 
 /// The coordinate along `axis` of each row-major position in `shape`.
@@ -76,6 +73,8 @@ Results compress(Node &n) {
 /// last to the first.
 Value sortRows(Node &n, Value rows) {
   Dim count = shapeOf(rows)[0], width = shapeOf(rows)[1];
+  if (width == 1)
+    return n.sort(flattened(n, rows), 0, count, false);
   auto byColumn = [&](Dim step, ArrayRef<Value> order) {
     Value column = flattened(n, sliceAlong(n, rows, 1, width - 1 - step, 1));
     Value moves = n.sort(n.gather(column, order[0], 0), 0, count, false);
@@ -86,18 +85,24 @@ Value sortRows(Node &n, Value rows) {
       .carried[0];
 }
 
-/// Whether each row of a sorted matrix is the first of its kind, as 0 or 1.
-Value startsRun(Node &n, Value sorted) {
-  Value previous = paddedAlong(n, sorted, 0, -1, shapeOf(sorted)[0]);
-  Value differs = n.apply({sorted, previous}, [&](Scalar a, Scalar b) {
-    Scalar areNan = unequal(a, a) & unequal(b, b);
-    return (unequal(a, b) ^ areNan).to(n.getI64Type());
-  });
-  return n.apply(
-      {flattened(n, n.reduce(Combiner::Add, differs, {1}))},
-      [&](Scalar changes) {
-        return (equal(n.index(0), 0) | (changes > 0)).to(n.getI64Type());
+/// Whether each row, in the `order` that sorts them, is the first of its kind.
+Value startsRun(Node &n, Value rows, Value order) {
+  order = withUnitAxis(n, order, 1);
+  auto rowsAt = [&](Value places) {
+    return n.gatherAt(rows, places, {GatherOp::Indexed, 1}, {.inRange = true});
+  };
+  Value previous = n.apply({paddedAlong(n, order, 0, -1, shapeOf(order)[0])},
+                           std::identity());
+  Value differs =
+      n.apply({rowsAt(order), rowsAt(previous)}, [&](Scalar a, Scalar b) {
+        Scalar areNan = unequal(a, a) & unequal(b, b);
+        return (unequal(a, b) ^ areNan).to(n.getI8Type());
       });
+  if (shapeOf(rows)[1] != 1)
+    differs = n.reduce(Combiner::Max, differs, {1});
+  return flattened(n, n.apply({differs}, [&](Scalar changes) {
+    return equal(n.index(0), 0) | (changes > 0);
+  }));
 }
 
 /// `values`, with the one at `i` moved to `places[i]`.
@@ -117,12 +122,13 @@ Results unique(Node &n) {
                 {total, before * after});
 
   Value order = sortRows(n, rows);
-  Value heads = startsRun(n, n.gather(rows, order, 0));
+  Value heads = startsRun(n, rows, order);
   Value starts = truePositions(n, heads, "distinct", total);
   Dim count = shapeOf(starts)[0];
   Value firsts = n.gather(order, starts, 0);
-  Value runs = n.apply({n.scan(Combiner::Add, heads, 0)},
-                       [](Scalar rank) { return rank - 1; });
+  Value runs =
+      n.apply({n.scan(Combiner::Add, n.convert(heads, n.getI64Type()), 0)},
+              [](Scalar rank) { return rank - 1; });
   Value inverse = permuted(n, runs, order);
   Value edges = n.concat({starts, flattened(n, toScalar(n, total))}, 0);
   Value counts =
@@ -183,7 +189,7 @@ Value overlaps(Node &n, Value first, Value second, Value threshold) {
 /// score, with `corners` as [4, lines, M]. Each iteration keeps the first box
 /// that is left on every line, and drops those that overlap it.
 Value suppress(Node &n, Value corners, Value eligible, Value most, Dim limit) {
-  Dim lines = shapeOf(corners)[1], m = shapeOf(corners)[2];
+  Dim m = shapeOf(corners)[2];
   Value threshold =
       n.convert(n["iou_threshold"] ? scalarInput(n, "iou_threshold")
                                    : n.scalar(0, n.getF32Type()),
@@ -199,13 +205,13 @@ Value suppress(Node &n, Value corners, Value eligible, Value most, Dim limit) {
       return (at < n.extent(m)) & (n.extent(done) < wanted);
     });
   };
-  Value all = n.reshape(corners, {4, lines * m});
   auto keepFirst = [&](Dim step, ArrayRef<Value> carried) {
     Value first = carried[1];
-    Value picks = n.apply({n.reshape(first, {lines, 1})}, [&](Scalar at) {
-      return n.index(0) * n.extent(m) + minimum(at, n.extent(m - 1));
-    });
-    Value hit = overlaps(n, corners, n.gather(all, picks, 1), threshold);
+    Value picks = n.apply(
+        {first}, [&](Scalar at) { return minimum(at, n.extent(m - 1)); });
+    Value best = n.gatherAt(corners, picks, {0, 1, GatherOp::Indexed},
+                            {.inRange = true});
+    Value hit = overlaps(n, corners, best, threshold);
     Value status = n.apply(
         {carried[0], first, hit}, [&](Scalar own, Scalar at, Scalar isHit) {
           Scalar next = select(equal(own, at), n.extent(kept),
@@ -247,37 +253,81 @@ Results nonMaxSuppression(Node &n) {
     if (double value = n.real("iou_threshold"); !(value >= 0 && value <= 1))
       fail("iou_threshold must be from 0 to 1");
 
-  // Few boxes pass the score's threshold, and only those are worked on.
+  // Few boxes pass the score's threshold, and only those are worked on. NaN
+  // doesn't pass, but comes first in the order.
   Value scores = n.reshape(n["scores"], {1, lines, count});
+  Value threshold =
+      n["score_threshold"]
+          ? n.convert(scalarInput(n, "score_threshold"), elementOf(scores))
+          : Value();
   Value passing = toScalar(n, count);
   Dim m = count;
-  if (n["score_threshold"]) {
-    Value passes = n.apply({scores, n.convert(scalarInput(n, "score_threshold"),
-                                              elementOf(scores))},
-                           std::greater());
-    scores = n.apply({passes, scores}, [](Scalar isIn, Scalar score) {
-      return select(isIn, score, -INFINITY);
-    });
-    passing = n.reduce(Combiner::Add, n.convert(passes, i64), {2});
+  if (threshold) {
+    passing = countTrue(n, n.apply({scores, threshold}, [](Scalar s, Scalar t) {
+      return !(s <= t);
+    }));
     m = toExtent(n, n.reduce(Combiner::Max, passing, {1}), "candidates", count);
   }
-  Value order = n.sort(scores, 2, m, /*descending=*/true);
-  Value eligible = n.apply(
-      {order, passing}, [&](Scalar, Scalar end) { return n.index(2) < end; });
-  Value picks = n.apply({n.reshape(order, {lines, m})}, [&](Scalar box) {
-    return n.index(0) / n.extent(classes) * n.extent(count) + box;
+  Value columns = n.transpose(boxes, {2, 0, 1});
+  Value images =
+      n.generate({1, lines, 1}, [&] { return n.index(1) / n.extent(classes); });
+
+  // The best boxes usually suffice. Each round starts afresh with more of them,
+  // until every line has enough survivors or no boxes are left.
+  constexpr int64_t Growth = 4, Spare = 64, MostRounds = 32;
+  Dim room = capped(m);
+  auto round = [&](Dim, ArrayRef<Value> carried) {
+    Dim some = toExtent(n, carried[1], "best", count);
+    Value order = n.sort(scores, 2, some, /*descending=*/true);
+    Value eligible = filled(n, shapeOf(order), 1, n.getI1Type());
+    if (threshold)
+      eligible = n.apply({n.gatherAt(scores, order, {0, 1, GatherOp::Indexed},
+                                     {.inRange = true}),
+                          threshold},
+                         std::greater());
+    Value corners =
+        cornersOf(n, n.gatherAt(columns, {images, order},
+                                {0, GatherOp::Indexed, GatherOp::Indexed},
+                                {.inRange = true}));
+    Value survives = suppress(n, corners, eligible, most, capped(some));
+    Value found = countTrue(n, survives);
+    Value places = n.sort(survives, 2, min(room, some), /*descending=*/true);
+    Value kept = n.apply(
+        {paddedAlong(n,
+                     n.gatherAt(order, places, {0, 1, GatherOp::Indexed},
+                                {.inRange = true}),
+                     2, 0, room),
+         found},
+        [&](Scalar box, Scalar end) {
+          return select(n.index(2) < end, box, -1);
+        });
+    Value isShort = n.apply(
+        {found, most, passing}, [&](Scalar own, Scalar wanted, Scalar all) {
+          return ((own < wanted) & (n.extent(some) < all)).to(i64);
+        });
+    Value goesOn = n.reshape(n.reduce(Combiner::Max, isShort, {1}), {});
+    return Iteration{.carried = {kept, toScalar(n, min(some * Growth, m))},
+                     .goesOn = n.convert(goesOn, n.getI1Type())};
+  };
+  Value first = n.apply({most}, [&](Scalar wanted) {
+    Scalar all = n.extent(m);
+    return minimum(clamp(wanted, 0, all) * 3 / 2 + Spare, all);
   });
-  Value columns = n.transpose(n.reshape(boxes, {batch * count, 4}), {1, 0});
-  Value corners = cornersOf(n, n.gather(columns, picks, 1));
+  Value kept =
+      buildLoop(n,
+                {.limit = MostRounds,
+                 .initial = {filled(n, {1, lines, room}, -1, i64), first}},
+                round)
+          .carried[0];
 
   Value survivors =
-      truePositions(n, suppress(n, corners, eligible, most, capped(m)),
+      truePositions(n, n.apply({kept}, [](Scalar box) { return box >= 0; }),
                     "selected", lines * capped(count));
   Value at = n.reshape(survivors, {shapeOf(survivors)[0], 1});
-  Shape layout{batch, classes, m};
+  Shape layout{batch, classes, room};
   return n.concat({coordinateOf(n, at, layout, 0),
                    coordinateOf(n, at, layout, 1),
-                   n.gather(flattened(n, order), at, 0)},
+                   n.gather(flattened(n, kept), at, 0)},
                   1);
 }
 

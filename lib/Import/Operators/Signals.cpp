@@ -1,4 +1,4 @@
-// Fourier transforms, windows and mel filters, all computed in f64. The last
+// Fourier transforms, windows and mel filters. The last
 // axis of a signal holds its real part, and any imaginary one.
 #include "Parts.h"
 
@@ -11,73 +11,26 @@ constexpr double Turn = 2 * std::numbers::pi;
 
 Scalar real(Node &n, Dim dim) { return n.extent(dim).to(n.getF64Type()); }
 
-/// Factors of `length`, each a pass of the transform, the small ones last.
-Shape radicesOf(Dim length) {
-  constexpr int64_t Largest = 16;
-  Shape radices;
-  for (int64_t radix = Largest; radix > 1 && length.isConstant(); --radix)
-    for (; length.constant() % radix == 0; length = floorDiv(length, radix))
-      radices.push_back(radix);
-  if (length != 1)
-    radices.insert(radices.begin(), length);
-  return radices;
+bool isPowerOfTwo(Dim length) {
+  return length.isConstant() && llvm::isPowerOf2_64(length.constant());
 }
 
-/// For each k below `done`, the complex matrix w^(p * (k + done * q)) as a real
-/// one, where w is a root of unity of order done * radix.
-Value twiddles(Node &n, Dim done, Dim radix, bool inverse) {
-  Shape shape = {done, radix, 2, radix, 2};
-  checkSize(shape, n.getF64Type());
-  Value matrices = n.generate(shape, [&] {
-    Scalar frequency = n.index(0) + n.extent(done) * n.index(3);
-    Scalar power = n.index(1) * frequency % n.extent(done * radix);
-    Scalar angle = power.to(n.getF64Type()) * (inverse ? Turn : -Turn) /
-                   real(n, done * radix);
-    Scalar side = (n.index(4) - n.index(2)).to(angle.type());
-    return select(equal(side, 0), cos(angle), side * sin(angle));
-  });
-  if (HostTensor known = n.constantOf(matrices))
-    matrices = n.constant(known);
-  return n.reshape(matrices, {done, 2 * radix, 2 * radix});
+/// Other lengths go through two transforms of up to four times the size, and
+/// would gather more rounding errors than other engines do.
+Type precisionFor(Node &n, Value x, Dim length) {
+  return isPowerOfTwo(length) ? widen(elementOf(x)) : n.getF64Type();
 }
 
-/// Stockham's FFT of [signals, length, 2], without the inverse's 1 / length.
-/// After each pass, x[k, s, m] is frequency k of the samples m, m + rest, ...
-Value fourier(Node &n, Value x, bool inverse) {
-  Dim signals = shapeOf(x)[0], length = shapeOf(x)[1], done = 1;
-  Shape radices = radicesOf(length);
-  for (auto [pass, radix] : llvm::enumerate(radices)) {
-    Dim rest = product(ArrayRef(radices).drop_front(pass + 1));
-    x = n.transpose(n.reshape(x, {done, signals, radix, rest, 2}),
-                    {0, 1, 3, 2, 4});
-    x = n.contract(n.reshape(x, {done, signals * rest, 2 * radix}),
-                   twiddles(n, done, radix, inverse));
-    x = n.transpose(n.reshape(x, {done, signals * rest, radix, 2}),
-                    {2, 0, 1, 3});
-    done = done * radix;
-  }
-  return n.transpose(n.reshape(x, {length, signals, 2}), {1, 0, 2});
+/// Cuts or pads the last axis but one to `length`, for a transform.
+Value fitted(Node &n, Value x, Dim length) {
+  Type precision = precisionFor(n, x, length);
+  checkSize(join({extentsOf(x, 0, rankOf(x) - 2), {length, 2}}), precision);
+  // A map, even one that changes nothing, can read the padding in place.
+  return n.apply({paddedAlong(n, x, rankOf(x) - 2, 0, length)},
+                 [&](Scalar v) { return v.to(precision); });
 }
 
-/// Transforms the last axis but one, after cutting or padding it to `length`.
-Value transform(Node &n, Value x, Dim length, bool inverse) {
-  int64_t axis = rankOf(x) - 2;
-  Shape others = extentsOf(x, 0, axis), shape = join({others, {length, 2}});
-  checkSize(shape, n.getF64Type());
-  x = paddedAlong(n, n.convert(x, n.getF64Type()), axis, 0, length);
-  x = n.reshape(paddedAlong(n, x, axis + 1, 0, 2),
-                {product(others), length, 2});
-  return n.reshape(fourier(n, x, inverse), shape);
-}
-
-/// A real signal's spectrum is symmetric, so this much of it says all.
-Value firstHalf(Node &n, Value spectrum) {
-  int64_t axis = rankOf(spectrum) - 2;
-  return sliceAlong(n, spectrum, axis, 0,
-                    floorDiv(shapeOf(spectrum)[axis], 2) + 1);
-}
-
-/// The spectrum of `x`, or its first half.
+/// The spectrum of `x`, or its first half, which for a real signal says all.
 ///
 /// A real signal's first and middle frequencies are real, so their phase is 0
 /// or pi. But the atan2 that PyTorch exports gives -pi unless the imaginary
@@ -85,31 +38,22 @@ Value firstHalf(Node &n, Value spectrum) {
 /// power of two, engines agree on exactly 0. Otherwise that part is rounding
 /// error, and here it gets the sign that gives pi.
 Value spectrumOf(Node &n, Value x, Dim length, bool isHalf) {
-  constexpr double Error = 0x1p-52;
-  Value y = transform(n, x, length, false);
-  if (isHalf)
-    y = firstHalf(n, y);
-  if (shapeOf(x).back() != 1 ||
-      (length.isConstant() && llvm::isPowerOf2_64(length.constant())))
-    return y;
-  int64_t last = rankOf(y) - 1;
-  return n.apply(
-      {y, sliceAlong(n, y, last, 0, 1)}, [&](Scalar part, Scalar re) {
-        Scalar k = n.index(last - 1);
-        Scalar isReal = equal(k, 0) | equal(k * 2, n.extent(length));
-        return select(isReal & (n.index(last) > 0), re * -Error, part);
-      });
+  Value y = n.fourier(fitted(n, x, length),
+                      isHalf ? floorDiv(length, 2) + 1 : length, 2, false);
+  y.getDefiningOp<FourierOp>().setTilts(shapeOf(x).back() == 1 &&
+                                        !isPowerOfTwo(length));
+  return y;
 }
 
 /// The real signal that has these frequencies, and their conjugates.
 Value fromFirstHalf(Node &n, Value x, Dim length) {
   int64_t axis = rankOf(x) - 2;
-  x = paddedAlong(n, x, axis, 0, floorDiv(length, 2) + 1);
-  Value doubled = n.apply({x}, [&](Scalar value) {
-    Scalar k = n.index(axis), v = value.to(n.getF64Type());
-    return select((k > 0) & (k * 2 < n.extent(length)), v * 2, v);
+  Value doubled = n.apply({fitted(n, x, length)}, [&](Scalar v) {
+    Scalar twice = n.index(axis) * 2, all = n.extent(length);
+    return select(twice > all, 0,
+                  select((twice > 0) & (twice < all), v * 2, v));
   });
-  return sliceAlong(n, transform(n, doubled, length, true), axis + 1, 0, 1);
+  return n.fourier(doubled, length, 1, true);
 }
 
 void requireParts(Node &n, Value x) {
@@ -143,9 +87,9 @@ Results dft(Node &n) {
   x = n.transpose(x, order);
   Value y = !inverse ? spectrumOf(n, x, length, isHalf)
             : isHalf ? fromFirstHalf(n, x, length)
-                     : transform(n, x, length, true);
+                     : n.fourier(fitted(n, x, length), length, 2, true);
   return n.apply({n.transpose(y, order)}, [&](Scalar v) {
-    return (inverse ? v / real(n, length) : v).to(elementOf(x));
+    return (inverse ? v / real(n, length).to(v.type()) : v).to(elementOf(x));
   });
 }
 
@@ -165,9 +109,11 @@ Results stft(Node &n) {
                   "signal {} is shorter than a frame of {}", x, length);
   int64_t step = positiveInteger(n, "frame_step");
   Value indices =
-      n.generate({floorDiv(shapeOf(x)[1] - length, step) + 1, length},
-                 [&] { return n.index(0) * double(step) + n.index(1); });
-  Value frames = n.convert(n.gather(x, indices, 1), n.getF64Type());
+      n.generate({1, floorDiv(shapeOf(x)[1] - length, step) + 1, length, 1},
+                 [&] { return n.index(1) * double(step) + n.index(2); });
+  Value frames = n.convert(
+      n.gatherAt(x, indices, {0, GatherOp::Indexed, 3}, {.inRange = true}),
+      precisionFor(n, x, length));
   if (window)
     frames = n.apply({frames, withUnitAxis(n, n.shaped("window", length), 1)},
                      [](Scalar v, Scalar w) { return v * w.to(v.type()); });
