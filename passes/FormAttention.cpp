@@ -14,7 +14,8 @@ namespace {
 /// and whatever precision it is kept in.
 Value originalOf(Value value) {
   if (auto map = value.getDefiningOp<MapOp>())
-    return originalOf(map.getYielded()[cast<OpResult>(value).getResultNumber()]);
+    return originalOf(
+        map.getYielded()[cast<OpResult>(value).getResultNumber()]);
   if (isa_and_present<arith::ExtFOp, arith::TruncFOp>(value.getDefiningOp()))
     return originalOf(value.getDefiningOp()->getOperand(0));
   auto argument = dyn_cast<BlockArgument>(value);
@@ -43,7 +44,9 @@ bool equals(Value value, double number) {
 /// The weights of a product, where they are the softmax of its rows.
 class Softmax {
 public:
-  explicit Softmax(ContractOp product) : shape(shapeOf(product.getLhs())) {
+  /// `former` may read them too, since it is about to go.
+  Softmax(ContractOp product, Operation *former)
+      : shape(shapeOf(product.getLhs())), former(former) {
     Value weights = product.getLhs();
     arith::CmpFOp test;
     if (auto choice = as<arith::SelectOp>(weights)) {
@@ -99,10 +102,10 @@ private:
   }
 
   /// Whether all that is computed from `tensor` only goes into the weights.
-  static bool isPrivate(Value tensor, ContractOp product) {
+  bool isPrivate(Value tensor, ContractOp product) const {
     return llvm::all_of(tensor.getUses(), [&](OpOperand &use) {
       Operation *user = use.getOwner();
-      if (user == product)
+      if (user == product || user == former)
         return use.getOperandNumber() == 0;
       return isa<MapOp, ReduceOp>(user) && user->getNumResults() == 1 &&
              user->isBeforeInBlock(product) &&
@@ -111,6 +114,7 @@ private:
   }
 
   Shape shape;
+  Operation *former;
 };
 
 ArrayRef<Dim> batchOf(const Shape &shape) {
@@ -161,19 +165,21 @@ bool traceToProduct(Value scores) {
   return true;
 }
 
-void form(ContractOp product) {
-  Softmax softmax(product);
+/// Returns whether `product` has been replaced.
+bool form(ContractOp product, Operation *former = nullptr) {
+  Softmax softmax(product, former);
   Value scores = softmax.scores, values = product.getRhs();
   Shape shape = shapeOf(product);
   if (!scores || !elementOf(scores).isF32() || !elementOf(product).isF32() ||
-      isConstant(originOf(values)) || batchOf(shapeOf(scores)) != batchOf(shape))
-    return;
+      isConstant(originOf(values)) ||
+      batchOf(shapeOf(scores)) != batchOf(shape))
+    return false;
   // Exporters split the batch into heads just to add a mask.
   Value inner = broadcasts(product) ? Value() : beforeRebatching(scores);
   if (!traceToProduct(inner ? inner : scores))
-    return;
+    return false;
   GraphBuilder builder(product);
-  scores = inner ? inner : Softmax(product).scores;
+  scores = inner ? inner : Softmax(product, former).scores;
   if (inner)
     values = rebatch(builder, values, batchOf(shapeOf(scores)));
   Shape own = shapeOf(scores);
@@ -187,6 +193,26 @@ void form(ContractOp product) {
       shape);
   inheritRounding(result, product);
   product.replaceAllUsesWith(result);
+  return true;
+}
+
+/// Networks for images multiply their values by the transposed weights.
+void formTransposed(ContractOp product) {
+  auto order = llvm::to_vector(llvm::seq(rankOf(product)));
+  std::swap(order.back(), order.end()[-2]);
+  auto view = product.getRhs().getDefiningOp<ViewOp>();
+  if (!view || !view.isTranspose() || view.getAxes() != ArrayRef(order) ||
+      !view->hasOneUse() || product.getZero())
+    return;
+  GraphBuilder builder(product);
+  Value weights = view.getSource();
+  auto swapped =
+      builder.contract(weights, builder.transpose(product.getLhs(), order))
+          .getDefiningOp<ContractOp>();
+  inheritRounding(swapped, product);
+  Value result = builder.transpose(swapped, order);
+  if (form(swapped, view))
+    product.replaceAllUsesWith(result);
 }
 
 struct FormAttention : impl::FormAttentionPassBase<FormAttention> {
@@ -194,7 +220,8 @@ struct FormAttention : impl::FormAttentionPassBase<FormAttention> {
     ConstantFolder folder(getOperation());
     folder.eraseDeadOps();
     for (ContractOp op : llvm::to_vector(getOperation().getOps<ContractOp>()))
-      form(op);
+      if (!form(op))
+        formTransposed(op);
     folder.eraseDeadOps();
   }
 };

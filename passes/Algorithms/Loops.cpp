@@ -11,8 +11,8 @@ static bool transposes(FusedOp kernel) {
 }
 
 template <> void propose<LoopsAttr>(CpuRanking &r) {
-  // One cache line: the lines of a wider strip would compete for cache sets.
-  constexpr int64_t TransposedStrip = Cpu::CacheLineBytes / 4;
+  // A few cache lines of each row are written together.
+  constexpr int64_t TransposedStrip = 64;
   if (!runsAsLoops(r.op, 1))
     return;
   int64_t lanes = runsAsLoops(r.op, r.lanes()) ? r.lanes() : 1;

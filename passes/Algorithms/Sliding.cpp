@@ -4,7 +4,7 @@ namespace fusec {
 
 template <> void propose<SlidingAttr>(CpuRanking &r) {
   // A tile unrolls the taps of its last axis.
-  constexpr int64_t MostTaps = 16;
+  constexpr int64_t MostTaps = 64;
   // Two tiles overlap in the processor. Each has a loop to go round.
   constexpr double TilesInFlight = 2, CyclesPerTile = 1;
   if (!keepsChannelsApart(r.anchor))
@@ -17,6 +17,11 @@ template <> void propose<SlidingAttr>(CpuRanking &r) {
   while (lanes * byteWidth(sum) < r.cpu.vectorBytes &&
          2 * lanes <= r.sizes.of(r.domain.back()))
     lanes *= 2;
+  // A lone pixel has only its vectors to keep the processor busy.
+  constexpr int64_t MostEdgeVectors = 4;
+  int64_t edgeVectors = MostEdgeVectors;
+  while (edgeVectors > 1 && !isMultiple(r.domain.back(), edgeVectors * lanes))
+    edgeVectors /= 2;
   Window window = cast<LocalOp>(r.anchor).getWindow();
   WindowAxis axis = window.back();
   if (axis.size > MostTaps || llvm::any_of(window, [](const WindowAxis &each) {
@@ -36,7 +41,7 @@ template <> void propose<SlidingAttr>(CpuRanking &r) {
                             double(loads) / LoadsPerCycle,
                             double(axis.size) * fma.latency / TilesInFlight}) +
                   CyclesPerTile;
-    r.offer({SlidingAttr::get(r.context, lanes, pixels), nullptr,
+    r.offer({SlidingAttr::get(r.context, lanes, pixels, edgeVectors), nullptr,
              [=](const Sizes &sizes) {
                return piecesOf(sizes.of(inner), pixels, inner.isConstant()) *
                       tile;

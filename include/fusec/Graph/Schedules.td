@@ -114,9 +114,9 @@ def Fc_SlidingAttr : Fc_CpuSchedule<"Sliding", "sliding"> {
   let summary = "Pools and depthwise convolutions";
   let description = [{
     A tile is `pixels` neighbouring pixels, which share their loads, by one
-    vector of channels.
+    vector of channels. At the ends of a line it is one pixel by `edge_vectors`.
   }];
-  let parameters = (ins Fc_Count:$lanes, Fc_Count:$pixels);
+  let parameters = (ins Fc_Count:$lanes, Fc_Count:$pixels, Fc_CountOr<1>:$edge_vectors);
   let suits = "keepsChannelsApart(kernel.getAnchor()) && !kernel.getPacking()";
   let rows = "getPixels()";
   let linesAtOnce = "1";

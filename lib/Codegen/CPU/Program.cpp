@@ -11,8 +11,10 @@ namespace {
 
 /// As FusecCall::after_step counts them.
 Dim operationsOf(FusedOp kernel) {
+  bool multiplies =
+      kernel.getAnchorAs<ProductOp>() || kernel.getAnchorAs<AttendOp>();
   return product(kernel.getDomain()) *
-         kernel.countOperations(kernel.getAnchorAs<ProductOp>() ? 2 : 1);
+         kernel.countOperations(multiplies ? 2 : 1);
 }
 
 Dim bytesOf(FusedOp kernel) {

@@ -50,7 +50,8 @@ private:
   void emitPixels(const Indices &line, Index x, int64_t count, bool atEdge) {
     Indices at = line;
     at.append({x, 0});
-    int64_t width = schedule.getLanes();
+    int64_t width =
+        schedule.getLanes() * (atEdge ? schedule.getEdgeVectors() : 1);
     e.coverWithVectors(source.back(), width, [&](Index channel, Lanes lanes) {
       at.back() = channel;
       Combiner combiner = pool ? pool.getCombiner() : Combiner::Add;
@@ -78,19 +79,20 @@ private:
       // Source pixel by source pixel, so that each is loaded once and dies
       // soon.
       std::map<int64_t, SmallVector<std::pair<size_t, int64_t>>> readers;
-      Values weights;
-      for (int64_t k : llvm::seq(axis.size)) {
-        inner.back() = k;
-        weights.push_back(weight(at, inner));
+      for (int64_t k : llvm::seq(axis.size))
         for (size_t pixel : llvm::seq(sums.size()))
           readers[int64_t(pixel) * axis.stride + k * axis.dilation]
               .emplace_back(pixel, k);
-      }
-      inner.back() = 0;
+      Values weights(axis.size);
       for (const auto &[offset, uses] : readers) {
+        inner.back() = 0;
         Value value = load(at, inner, offset);
-        for (auto [pixel, k] : uses)
+        for (auto [pixel, k] : uses) {
+          inner.back() = k;
+          if (!weights[k])
+            weights[k] = weight(at, inner);
           sums[pixel] = step(sums[pixel], value, weights[k]);
+        }
       }
       return sums;
     }
