@@ -2,6 +2,7 @@
 
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/Analysis/ScalarEvolution.h"
+#include "llvm/CodeGen/Passes.h"
 #include "llvm/IR/IRBuilder.h"
 #include "llvm/IR/InstIterator.h"
 #include "llvm/IR/IntrinsicInst.h"
@@ -157,10 +158,26 @@ void Backend::optimize(Module &module) {
     artifact::callMathFunctions(module, *cpu);
 }
 
+namespace {
+
+/// With AVX-512, LLVM's scheduler moves a tile's loads so far ahead that its
+/// sums no longer fit the registers. Those processors reorder by themselves.
+struct PassesInOrder : legacy::PassManager {
+  void add(Pass *pass) override {
+    if (pass->getPassID() == &MachineSchedulerID)
+      delete pass;
+    else
+      legacy::PassManager::add(pass);
+  }
+};
+
+} // namespace
+
 SmallString<0> Backend::emit(Module &module, CodeGenFileType type) {
   SmallString<0> code;
   raw_svector_ostream stream(code);
-  legacy::PassManager passes;
+  PassesInOrder inOrder;
+  legacy::PassManager all, &passes = cpu && cpu->has("avx512f") ? inOrder : all;
   machine->addPassesToEmitFile(passes, stream, nullptr, type);
   passes.run(module);
   if (cpu)

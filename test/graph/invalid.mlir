@@ -50,8 +50,8 @@ func.func @contract_depths(%a: tensor<2x?xf32, #fc.dims<K>>, %b: tensor<?x2xf32,
 func.func @two_anchors(%x: tensor<2x2xf32>) {
   %y = fc.fused(%x) : (tensor<2x2xf32>) -> tensor<2x2xf32> {
   ^bb0(%a: tensor<2x2xf32>):
-    %b = fc.contract %a, %a : (tensor<2x2xf32>, tensor<2x2xf32>) -> tensor<2x2xf32>
     // expected-error @below {{has no place in this kernel}}
+    %b = fc.contract %a, %a : (tensor<2x2xf32>, tensor<2x2xf32>) -> tensor<2x2xf32>
     %c = fc.contract %b, %a : (tensor<2x2xf32>, tensor<2x2xf32>) -> tensor<2x2xf32>
     fc.yield %c : tensor<2x2xf32>
   }
@@ -126,5 +126,37 @@ func.func @unknown_instruction(%x: tensor<2x4xf32>, %w: tensor<4x8xf32>) {
     %c = fc.contract %a, %b : (tensor<2x4xf32>, tensor<4x8xf32>) -> tensor<2x8xf32>
     fc.yield %c : tensor<2x8xf32>
   }
+  return
+}
+
+// -----
+
+func.func @gather_without_indices_for_an_axis(%x: tensor<4x2xf32>, %i: tensor<3x1xi64>) {
+  // expected-error @below {{needs an axis or indices for each axis of its source}}
+  %y = fc.gather %x, %i {axes = array<i64: -1, -1>} : (tensor<4x2xf32>, tensor<3x1xi64>) -> tensor<3x2xf32>
+  return
+}
+
+// -----
+
+func.func @gather_from_a_map(%x: tensor<4xf32>, %i: tensor<4xi64>) {
+  %y = fc.fused(%x, %i) : (tensor<4xf32>, tensor<4xi64>) -> tensor<4xf32> {
+  ^bb0(%a: tensor<4xf32>, %j: tensor<4xi64>):
+    %b = fc.map(%a) : (tensor<4xf32>) -> tensor<4xf32> {
+    ^bb0(%v: f32):
+      fc.yield %v : f32
+    }
+    // expected-error @below {{has no place in this kernel}}
+    %c = fc.gather %b, %j {axes = array<i64: -1>} : (tensor<4xf32>, tensor<4xi64>) -> tensor<4xf32>
+    fc.yield %c : tensor<4xf32>
+  }
+  return
+}
+
+// -----
+
+func.func @too_many_frequencies(%x: tensor<8x1xf32>) {
+  // expected-error @below {{no more frequencies than samples}}
+  %y = fc.fourier %x : (tensor<8x1xf32>) -> tensor<9x2xf32>
   return
 }

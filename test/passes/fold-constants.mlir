@@ -54,7 +54,7 @@ func.func @symbolic_broadcast(%x: tensor<?xf32, #fc.dims<N>>) -> (tensor<?xf32, 
 func.func @bad_index() -> (tensor<1xf32>) {
   %c = fc.constant dense<1.0> : tensor<2xf32>
   %i = fc.constant dense<2> : tensor<1xi64>
-  %y = fc.gather %c, %i {axis = 0}
+  %y = fc.gather %c, %i {axes = array<i64: -1>}
       : (tensor<2xf32>, tensor<1xi64>) -> tensor<1xf32>
   return %y : tensor<1xf32>
 }

@@ -50,15 +50,15 @@ func.func @reduce(%x: tensor<1x6x4xf32>, %w: tensor<1x4x4xf32>) -> (tensor<1x4x1
 }
 
 // CHECK-LABEL: @gather(
-// CHECK: fc.gather %{{.*}} {axis = 1
+// CHECK: fc.gather %{{.*}} {axes = array<i64: 0, -1, 2>
 // CHECK-NEXT: fc.view
-func.func @gather(%x: tensor<1x6x4xf32>, %w: tensor<1x4x4xf32>, %i: tensor<9xi64>) -> (tensor<1x4x9xf32>) {
+func.func @gather(%x: tensor<1x6x4xf32>, %w: tensor<1x4x4xf32>, %i: tensor<1x1x9xi64>) -> (tensor<1x4x9xf32>) {
   %c = fc.conv %x, %w {strides = array<i64: 1>, dilations = array<i64: 1>, spreads = array<i64: 1>, pads = #fc.dims<0, 0>, groups = 1}
       : (tensor<1x6x4xf32>, tensor<1x4x4xf32>) -> tensor<1x6x4xf32>
   %t = fc.view %c {axes = array<i64: 0, 2, 1>, starts = #fc.dims<0, 0, 0>, steps = array<i64: 1, 1, 1>}
       : (tensor<1x6x4xf32>) -> tensor<1x4x6xf32>
-  %y = fc.gather %t, %i {axis = 2}
-      : (tensor<1x4x6xf32>, tensor<9xi64>) -> tensor<1x4x9xf32>
+  %y = fc.gather %t, %i {axes = array<i64: 0, 1, -1>}
+      : (tensor<1x4x6xf32>, tensor<1x1x9xi64>) -> tensor<1x4x9xf32>
   return %y : tensor<1x4x9xf32>
 }
 

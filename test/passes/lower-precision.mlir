@@ -79,6 +79,6 @@ func.func @positions(%x: tensor<2x4xf32>, %table: tensor<9xf32>) -> tensor<8xf32
     %r = arith.fptosi %a : f32 to i64
     fc.yield %r : i64
   }
-  %y = fc.gather %table, %i {axis = 0} : (tensor<9xf32>, tensor<8xi64>) -> tensor<8xf32>
+  %y = fc.gather %table, %i {axes = array<i64: -1>} : (tensor<9xf32>, tensor<8xi64>) -> tensor<8xf32>
   return %y : tensor<8xf32>
 }

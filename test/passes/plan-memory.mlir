@@ -177,7 +177,7 @@ func.func @splits_and_merges(%x: !one) -> !one {
   %a = fc.view %link {axes = array<i64: 0>, starts = #fc.dims<0>, steps = array<i64: 0>} : (!one) -> !half
   %b = fc.scan add %a {axis = 0} : (!half) -> !half
   %i = fc.constant dense<0> : tensor<1xi64>
-  %again = fc.gather %b, %i {axis = 0} : (!half, tensor<1xi64>) -> !one
+  %again = fc.gather %b, %i {axes = array<i64: -1>} : (!half, tensor<1xi64>) -> !one
   %last = fc.view %again {axes = array<i64: 0>, starts = #fc.dims<0>, steps = array<i64: 0>} : (!one) -> !big
   %y = fc.view %last {axes = array<i64: 0>, starts = #fc.dims<0>, steps = array<i64: 0>} : (!big) -> !one
   return %y : !one

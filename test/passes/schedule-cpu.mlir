@@ -27,7 +27,7 @@ func.func @one_output(%x: tensor<1x56x56x60xf32>) -> (tensor<1x56x56x1xf32>) {
 }
 
 // CHECK-LABEL: @depthwise(
-// CHECK: #fc.sliding<lanes = 8, pixels = 6>
+// CHECK: #fc.sliding<lanes = 8, pixels = 6, edge_vectors = 4>
 // CHECK-NOT: fc.unpack
 func.func @depthwise(%x: tensor<1x56x56x32xf32>) -> (tensor<1x56x56x32xf32>) {
   %w = fc.constant dense<1.0> : tensor<3x3x1x32xf32>

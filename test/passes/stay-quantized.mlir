@@ -118,13 +118,13 @@ func.func @concat(%x: tensor<8xui8>, %other: tensor<2xf32>) -> tensor<10xui8> {
 // CHECK: fc.gather %arg0, {{.*}} -> tensor<3x8xi8>
 // CHECK: fc.gather %arg1, {{.*}} -> tensor<3x1xf32>
 // CHECK: fc.dequantize
-func.func @table(%table: tensor<100x8xi8>, %s: tensor<100x1xf32>, %i: tensor<3xi64>) -> tensor<3x8xf32> {
+func.func @table(%table: tensor<100x8xi8>, %s: tensor<100x1xf32>, %i: tensor<3x1xi64>) -> tensor<3x8xf32> {
   %z = fc.constant dense<0> : tensor<1x1xi8>
   %f = fc.map(%table, %s, %z) : (tensor<100x8xi8>, tensor<100x1xf32>, tensor<1x1xi8>) -> tensor<100x8xf32> {
   ^bb0(%a: i8, %b: f32, %c: i8):
     %r = fc.dequantize %a, %b, %c : i8
     fc.yield %r : f32
   }
-  %y = fc.gather %f, %i {axis = 0} : (tensor<100x8xf32>, tensor<3xi64>) -> tensor<3x8xf32>
+  %y = fc.gather %f, %i {axes = array<i64: -1, 1>} : (tensor<100x8xf32>, tensor<3x1xi64>) -> tensor<3x8xf32>
   return %y : tensor<3x8xf32>
 }

@@ -66,15 +66,15 @@ func.func @read_transposed(%x: !t) -> !t {
   return %y : !t
 }
 
-// CHECK-LABEL: @read_by_an_anchor(
+// CHECK-LABEL: @read_by_a_gather(
 // CHECK-NOT: updates
-func.func @read_by_an_anchor(%x: !t, %i: tensor<16xi64>) -> !t {
+func.func @read_by_a_gather(%x: !t, %i: tensor<16x1xi64>) -> !t {
   %p = fc.map(%x) : (!t) -> !t {
   ^bb0(%a: f32):
     %r = arith.negf %a : f32
     fc.yield %r : f32
   }
-  %q = fc.gather %p, %i {axis = 0} : (!t, tensor<16xi64>) -> !t
+  %q = fc.gather %p, %i {axes = array<i64: -1, 1>} : (!t, tensor<16x1xi64>) -> !t
   %y = fc.map(%q) : (!t) -> !t {
   ^bb0(%a: f32):
     %r = arith.negf %a : f32

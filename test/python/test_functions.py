@@ -79,6 +79,44 @@ def test_float_remainders_are_exact(tools, engine, dtype, fmod, exact):
     assert_same_bits([y[y == 0]], [expected[y == 0]])
 
 
+@pytest.mark.parametrize(("dtype", "error"), [(np.float32, 2e-7), (np.float64, 5e-16)])
+@pytest.mark.parametrize(("operator", "exact"), [("Sin", np.sin), ("Cos", np.cos)])
+def test_sines_of_near_and_far_angles(tools, operator, exact, dtype, error):
+    rng = np.random.default_rng(0)
+    # Each vector has lanes on both sides of where the polynomial gives up.
+    angles = np.ldexp(rng.uniform(-2, 2, 20000), rng.integers(-30, 40, 20000))
+    x = np.concatenate([angles, np.arange(-2000, 2000) * np.pi / 2, SPECIAL]).astype(dtype)
+    run = runner(tools, "compiled", node(operator, In("N", dtype=dtype)))
+    with np.errstate(all="ignore"):
+        expected = exact(x.astype(np.longdouble)).astype(dtype)
+    (y,) = run([x])
+    np.testing.assert_allclose(y, expected, rtol=error)
+    assert_same_bits([y[x == 0]], [expected[x == 0]])
+    assert_same_bits(run([x[1:-3]]), [y[1:-3]])
+
+
+def test_powers_are_the_c_library_s(tools):
+    rng = np.random.default_rng(0)
+    values = np.float32([*SPECIAL, 1, -1, 2, -3, 0.5, -2.5, 1 + 2**-20, *rng.normal(0, 9, 40)])
+    a, b = values[:, None], values[None, :]
+    (y,) = runner(tools, "compiled", node("Pow", In(*a.shape), In(*b.shape)))([a, b])
+    with np.errstate(all="ignore"):
+        expected = np.power(a.astype(np.float64), b).astype(np.float32)
+    np.testing.assert_allclose(y, expected, rtol=1.2e-7, atol=1.2e-38)
+
+
+@pytest.mark.parametrize("operator", ["Div", "Mod"])
+def test_integers_divide_exactly(tools, operator):
+    edges = [2**31 - 1, 2**31 - 2, 1 - 2**31, -(2**31), 1, -1, 3, -7, 46341, 2**24 + 1]
+    values = np.int32([*edges, *np.random.default_rng(0).integers(1, 2**31, 30)])
+    a, b = values[:, None], values[None, :]
+    shapes = In(*a.shape, dtype=np.int32), In(*b.shape, dtype=np.int32)
+    attributes = {"fmod": 1} if operator == "Mod" else {}
+    (y,) = runner(tools, "compiled", node(operator, *shapes, **attributes))([a, b])
+    rest = np.fmod(a.astype(np.int64), b)
+    np.testing.assert_array_equal(y, (rest if attributes else (a - rest) // b).astype(np.int32))
+
+
 @pytest.mark.parametrize("engine", ["compiled", "simulated"])
 def test_subnormals_count_as_zero(tools, engine):
     tiny = floats(1e-39, 1e-45, 1e-30)

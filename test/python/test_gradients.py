@@ -81,6 +81,18 @@ def gathers(g):
     return [picked, g.op("Resize", x, "", "", g.ints(1, 2, 5, 8), mode="linear")]
 
 
+def samples(g):
+    x = g.op("Exp", g.x(2, 2, 3, 4))
+    picks = g.constant([[[[0, -1, 3]], [[1, 1, 2]]]], np.int64)
+    warped = g.op("GridSample", x, g.op("Tanh", g.x(2, 2, 3, 2)))
+    return [g.op("GatherElements", x, picks, axis=3), warped]
+
+
+def spectra(g):
+    half = g.op("DFT", g.x(2, 6, 1), onesided=1)
+    return [g.op("Mul", half, half), g.op("DFT", g.x(3, 8, 2), inverse=1)]
+
+
 def normalizations(g):
     x, variances = g.x("n", 3, 4), g.constant([0.5, 1, 2], g.dtype)
     x = g.op("BatchNormalization", x, g.weights(3), g.weights(3), g.weights(3), variances)
@@ -110,6 +122,8 @@ NETWORKS = [
     matrices,
     views,
     gathers,
+    samples,
+    spectra,
     normalizations,
     scalars,
 ]

@@ -12,6 +12,7 @@ import numpy as np
 import pytest
 from onnx import TensorProto
 
+import random_operators
 from helpers import (
     ROOT,
     TIMEOUT_SECONDS,
@@ -153,9 +154,9 @@ def test_winograd_on_arm(tools, arm):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("seed", range(2))
-@pytest.mark.parametrize("family", FAMILIES)
+@pytest.mark.parametrize("family", [*FAMILIES, *random_operators.FAMILIES])
 def test_random_network_on_arm(tools, arm, family, seed):
-    case = draw_case(family, seed)
+    case = (draw_case if family in FAMILIES else random_operators.draw_case)(family, seed)
     artifact = tools.compile(case.model, "--triple", ARM)
     for inputs in case.runs:
         expected = run_onnxruntime(case.model, inputs)

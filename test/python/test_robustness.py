@@ -11,6 +11,7 @@ import pytest
 
 import fusec
 import make_cases
+import random_operators
 from helpers import ROOT, GraphBuilder, assert_close, read_tensors
 from random_models import FAMILIES, draw_case
 from test_compiler import image, network
@@ -83,11 +84,11 @@ def test_memory_does_not_grow(stress, tools, monkeypatch):
     )
 
 
-@pytest.mark.parametrize("family", FAMILIES)
+@pytest.mark.parametrize("family", [*FAMILIES, *random_operators.FAMILIES])
 def test_kernels_stay_between_guard_pages(stress, tools, family):
-    cases = []
+    cases, draw = [], draw_case if family in FAMILIES else random_operators.draw_case
     for seed in range(4):
-        case = draw_case(family, seed)
+        case = draw(family, seed)
         artifact = tools.compile(case.model)
         cases += [(artifact, inputs) for inputs in case.runs]
     assert stress("guards", cases) == f"{len(cases)} cases stayed inside\n"

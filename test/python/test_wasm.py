@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 import make_cases
+import random_operators
 import test_control_flow
 import test_operator_families
 from bench.engines.wasm import NodeModel
@@ -68,6 +69,13 @@ def test_prelu_model(tools, model):
 @pytest.mark.parametrize("seed", range(RANDOM_CASES))
 def test_random_network(tools, seed):
     case = draw_case(FAMILIES[seed % len(FAMILIES)], seed)
+    check(tools, case.model, case.runs)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("family", random_operators.FAMILIES)
+def test_random_operator(tools, family):
+    case = random_operators.draw_case(family, "wasm")
     check(tools, case.model, case.runs)
 
 

@@ -33,10 +33,7 @@ Values reduce(Emitter &e, TileAttr tile, ArrayRef<Reduction> loops,
   if (total <= tile.getStraight())
     return steps(0, loop.count.constant(), sums);
 
-  // Steps an unknown distance apart make LLVM load them all first, and spill.
-  bool unrolls =
-      loops.size() == 1 && weight == 1 && loop.sourceStep.isConstant();
-  int64_t unrolling = unrolls ? tile.getUnroll() : 1;
+  int64_t unrolling = loops.size() == 1 && weight == 1 ? tile.getUnroll() : 1;
   Index rest = loop.count % unrolling, whole = loop.count - rest;
   sums = e.loop(0, whole, unrolling, sums, [&](Index k, const Values &carried) {
     return steps(k, unrolling, carried);
