@@ -224,3 +224,15 @@ func.func @uneven_slice_stays(%x: tensor<5x48xf32>) -> tensor<80xf32> {
   %y = fc.reshape %s : (tensor<5x16xf32>) -> tensor<80xf32>
   return %y : tensor<80xf32>
 }
+
+// The axis that only the indices have stays with the one that it samples.
+// CHECK-LABEL: @gather_with_taps(
+// CHECK: fc.gather %arg0, %{{.*}} {axes = array<i64: 0, -1, 3>{{.*}} -> tensor<1x9x2x4xf32>
+// CHECK-NEXT: fc.view
+func.func @gather_with_taps(%x: tensor<1x6x4xf32>, %i: tensor<1x1x9x2xi64>) -> tensor<1x4x9x2xf32> {
+  %t = fc.view %x {axes = array<i64: 0, 2, 1>, starts = #fc.dims<0, 0, 0>, steps = array<i64: 1, 1, 1>}
+      : (tensor<1x6x4xf32>) -> tensor<1x4x6xf32>
+  %y = fc.gather %t, %i {axes = array<i64: 0, 1, -1>}
+      : (tensor<1x4x6xf32>, tensor<1x1x9x2xi64>) -> tensor<1x4x9x2xf32>
+  return %y : tensor<1x4x9x2xf32>
+}

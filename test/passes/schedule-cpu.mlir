@@ -37,7 +37,7 @@ func.func @depthwise(%x: tensor<1x56x56x32xf32>) -> (tensor<1x56x56x32xf32>) {
 }
 
 // CHECK-LABEL: @transposed_depthwise(
-// CHECK: #fc.sliding<lanes = 8, pixels = 1>
+// CHECK: #fc.sliding<lanes = 8, pixels = 1, edge_vectors = 4>
 func.func @transposed_depthwise(%x: tensor<1x28x28x32xf32>) -> (tensor<1x56x56x32xf32>) {
   %w = fc.constant dense<1.0> : tensor<3x3x1x32xf32>
   %y = fc.conv %x, %w {strides = array<i64: 1, 1>, dilations = array<i64: 1, 1>, spreads = array<i64: 2, 2>, pads = #fc.dims<1, 1, 2, 2>, groups = 32}

@@ -143,11 +143,12 @@ Results maxUnpool(Node &n) {
   return n.reshape(y, shape);
 }
 
-/// Adds each block to its place in the padded image, and crops that.
+/// Each pixel adds up the taps of the blocks that cover it. The terms are
+/// [planes, taps along each axis..., image...].
 Results col2Im(Node &n) {
   n.requireRank("input", 3, 3);
   Value x = n.widened(n["input"]);
-  Shape image = n.dims("image_shape"), padded, counts;
+  Shape image = n.dims("image_shape"), taps, counts;
   auto rank = int64_t(image.size());
   if (rank < 1 || rank > MaxRank - 2 ||
       std::ssize(n.integers("block_shape")) != rank)
@@ -156,9 +157,13 @@ Results col2Im(Node &n) {
          image, n.integers("block_shape"));
   Shape block(ArrayRef(perAxis(n, "block_shape", rank, 1)));
   Window window = declaredWindow(n, n.integers("block_shape"));
+  // Without a dilation, only one tap in each stride can meet a pixel.
+  auto stepOf = [](const WindowAxis &axis) {
+    return axis.dilation == 1 ? axis.stride : 1;
+  };
   for (auto [axis, extent] : llvm::zip(window, image)) {
     n.requireAtMost(0, extent, "image_shape {} has a negative extent", image);
-    padded.push_back(extent + axis.before + axis.after);
+    taps.push_back(ceilDiv(Dim(axis.size), stepOf(axis)));
     counts.push_back(axis.outputExtent(extent));
     n.requireAtMost(1, counts.back(), "blocks of {} don't fit in {}", block,
                     image);
@@ -166,25 +171,39 @@ Results col2Im(Node &n) {
   Dim batch = shapeOf(x)[0], channels = divideEvenly(n, x, 1, product(block));
   n.requireEqual(shapeOf(x)[2], product(counts),
                  "input {} does not hold the image's {} blocks", x, counts);
-  Shape canvas = join({{batch, channels}, padded});
-  checkSize(canvas, elementOf(x));
-
-  Value places = n.generate(join({block, counts}), [&] {
-    Scalar place = n.extent(0);
+  Dim cells = product(block) * product(counts);
+  // Where a term is in its plane, and whether it exists.
+  auto locate = [&] {
+    Scalar tap = n.extent(0), place = tap, exists = equal(tap, 0);
     for (auto [a, axis] : llvm::enumerate(window)) {
-      Scalar at = tapPosition(n, axis, n.index(rank + a), n.index(a));
-      place = place * n.extent(padded[a]) + at + n.extent(axis.before);
+      Scalar at = n.index(1 + rank + a) + n.extent(axis.before);
+      Scalar k =
+          at % double(stepOf(axis)) + n.index(1 + a) * double(stepOf(axis));
+      Scalar start = at - k * double(axis.dilation),
+             number = start / double(axis.stride);
+      exists = exists & (k < double(axis.size)) &
+               equal(number * double(axis.stride), start) & (start >= 0) &
+               (number < n.extent(counts[a]));
+      tap = tap * double(axis.size) + k;
+      place = place * n.extent(counts[a]) + number;
     }
-    return place;
-  });
-  Dim planes = batch * channels, cells = product(shapeOf(places));
-  Value sums = scatter(
-      n, Combiner::Add, filled(n, {planes, product(padded)}, 0, elementOf(x)),
-      n.reshape(places, {1, cells}), n.reshape(x, {planes, cells}), 1);
-  Value y = n.reshape(sums, canvas);
-  for (auto [a, axis] : llvm::enumerate(window))
-    y = sliceAlong(n, y, 2 + a, axis.before, image[a]);
-  return n.convert(y, elementOf(n["input"]));
+    return std::pair(tap * n.extent(product(counts)) + place, exists);
+  };
+  Shape table = join({Dim(1), taps, image});
+  Value places = n.generate(
+      table, [&] { return clamp(locate().first, 0, n.extent(cells - 1)); });
+  bool isBool = elementOf(x).isInteger(1);
+  Value terms = n.apply(
+      {n.gatherAt(n.reshape(x, {batch * channels, cells}), places,
+                  {0, GatherOp::Indexed}, {.inRange = true}),
+       n.generate(table, [&] { return locate().second; })},
+      [&](Scalar value, Scalar exists) {
+        return select(exists, isBool ? value.to(n.getI8Type()) : value, 0);
+      });
+  Value sums = n.reduce(isBool ? Combiner::Max : Combiner::Add, terms,
+                        llvm::to_vector(llvm::seq<int64_t>(1, 1 + rank)));
+  return n.reshape(n.convert(sums, elementOf(n["input"])),
+                   join({{batch, channels}, image}));
 }
 
 constexpr Operator Table[] = {
