@@ -1,7 +1,8 @@
 // Operators that pool regions of an image into bins.
 //
-// Their terms are [channels, regions, rows of bins, terms of a bin, columns of
-// bins]. With the channels first, a plane stays in cache for all the regions.
+// Their terms are [channels, regions, rows of bins, a bin's rows, its columns,
+// columns of bins]. With the channels first, a plane stays in cache for all the
+// regions.
 #include "Extents.h"
 #include "Reductions.h"
 #include "Sampling.h"
@@ -9,7 +10,8 @@
 namespace fusec::importer {
 namespace {
 
-constexpr int64_t Indexed = GatherOp::Indexed, TermAxis = 3;
+constexpr int64_t Indexed = GatherOp::Indexed, Rank = 6;
+constexpr std::array<int64_t, 2> BinAxes{2, 5}, TermAxes{3, 4};
 constexpr std::array<int64_t, 4> ImageAxes{Indexed, 0, Indexed, Indexed};
 
 /// A bin along one axis: its number, and its region's two ends in the input.
@@ -27,29 +29,25 @@ public:
     images = alongAxis(n,
                        n.gather(positions(n, shapeOf(x)[0]),
                                 n.convert(indices, n.getI64Type()), 0),
-                       1, 5);
+                       1, Rank);
   }
 
   Dim extentOf(int64_t axis) const { return shapeOf(x)[2 + axis]; }
 
   /// A map over the bins along `axis`, and their `terms`.
   Value overBins(int64_t axis, Dim terms, function_ref<Scalar(Bin)> body) {
-    Shape shape = {1, count, 1, terms, 1};
-    shape[2 + 2 * axis] = bins[axis];
+    Shape shape = {1, count, 1, 1, 1, 1};
+    shape[TermAxes[axis]] = terms;
+    shape[BinAxes[axis]] = bins[axis];
     auto corner = [&](int64_t column) {
-      return alongAxis(n, sliceAlong(n, corners, 1, column, 1), 1, 5);
+      return alongAxis(n, sliceAlong(n, corners, 1, column, 1), 1, Rank);
     };
     return n.generate(shape, {corner(1 - axis), corner(3 - axis)},
                       [&](ArrayRef<Scalar> ends) {
-                        Scalar number = n.index(2 + 2 * axis);
-                        return body({number.to(ends[0].type()), ends[0], ends[1]});
+                        Scalar number = n.index(BinAxes[axis]);
+                        return body(
+                            {number.to(ends[0].type()), ends[0], ends[1]});
                       });
-  }
-
-  /// In such a map: the term's place along `axis`, in rows of `width`.
-  Scalar stepOf(int64_t axis, Dim width) {
-    Scalar term = n.index(TermAxis);
-    return axis ? term % n.extent(width) : term / n.extent(width);
   }
 
   /// The first pixel that a bin reads along an axis, and the end of those.
@@ -82,12 +80,12 @@ public:
     SmallVector<Value> pixels{images}, weights;
     for (int64_t axis : {0, 1}) {
       auto pixelOf = [&](Bin bin) {
-        return inside(bin, axis).first + stepOf(axis, sides[1]);
+        return inside(bin, axis).first + n.index(TermAxes[axis]);
       };
-      pixels.push_back(overBins(axis, product(sides), [&](Bin bin) {
+      pixels.push_back(overBins(axis, sides[axis], [&](Bin bin) {
         return minimum(pixelOf(bin), n.extent(extentOf(axis) - 1));
       }));
-      weights.push_back(overBins(axis, product(sides), [&](Bin bin) {
+      weights.push_back(overBins(axis, sides[axis], [&](Bin bin) {
         Scalar pixel = pixelOf(bin);
         return select(pixel < inside(bin, axis).second,
                       share(bin, axis, pixel.to(bin.low.type())), 0);
@@ -97,13 +95,13 @@ public:
         {n.gatherAt(x, pixels, ImageAxes, {.inRange = true}), weights[0],
          weights[1]},
         [&](Scalar v, Scalar a, Scalar b) { return term(v.widened(), a * b); });
-    return n.reduce(combiner, terms, TermAxis);
+    return n.reduce(combiner, terms, TermAxes);
   }
 
   /// The node's result, from the total of each bin.
   Value finish(Value totals) {
     return n.reshape(
-        n.transpose(n.convert(totals, elementOf(x)), {1, 0, 2, 3, 4}),
+        n.transpose(n.convert(totals, elementOf(x)), {1, 0, 2, 3, 4, 5}),
         {count, shapeOf(x)[1], bins[0], bins[1]});
   }
 
@@ -141,8 +139,8 @@ private:
   std::pair<Scalar, Scalar> locate(Bin bin, int64_t axis) const {
     Scalar start = bin.low * scale - 0.5 * isShifted;
     Scalar length = bin.high * scale - 0.5 * isShifted - start;
-    length = (isShifted ? length : maximum(length, 1)) /
-             double(regions.bins[axis]);
+    length =
+        (isShifted ? length : maximum(length, 1)) / double(regions.bins[axis]);
     return {start + bin.number * length, length};
   }
 
@@ -157,14 +155,14 @@ private:
   Value fixed(int64_t ratio, bool averages) {
     SmallVector<Value> places{regions.images};
     for (int64_t axis : {0, 1})
-      places.push_back(regions.overBins(axis, ratio * ratio, [&](Bin bin) {
+      places.push_back(regions.overBins(axis, ratio, [&](Bin bin) {
         auto [first, length] = locate(bin, axis);
-        Scalar k = regions.stepOf(axis, ratio).to(first.type());
+        Scalar k = n.index(TermAxes[axis]).to(first.type());
         return moveInside(first + (k + 0.5) * length / double(ratio), axis);
       }));
     Value y = sample(n, regions.x, places, ImageAxes,
                      {.combiner = averages ? Combiner::Add : Combiner::Max});
-    return (averages ? meanOf : maxOf)(n, n.widened(y), TermAxis);
+    return (averages ? meanOf : maxOf)(n, n.widened(y), TermAxes);
   }
 
   /// A bin has ceil(length) samples along each axis. They lie over half a pixel
@@ -240,7 +238,8 @@ Results maxRoiPool(Node &n) {
   };
   Value peaks = regions.overPixels(
       span, [](Bin, int64_t, Scalar pixel) { return Scalar(1).like(pixel); },
-      Combiner::Max, [](Scalar value, Scalar weight) {
+      Combiner::Max,
+      [](Scalar value, Scalar weight) {
         return select(equal(weight, 0), -INFINITY, value);
       });
   // A bin without pixels gives 0.
@@ -251,9 +250,9 @@ Results maxRoiPool(Node &n) {
       Scalar extent = n.extent(regions.extentOf(axis)).to(first.type());
       return maximum(first, 0) < minimum(end, extent);
     }));
-  return regions.finish(
-      n.apply({peaks, hasPixels[0], hasPixels[1]},
-              [](Scalar v, Scalar a, Scalar b) { return select(a & b, v, 0); }));
+  return regions.finish(n.apply(
+      {peaks, hasPixels[0], hasPixels[1]},
+      [](Scalar v, Scalar a, Scalar b) { return select(a & b, v, 0); }));
 }
 
 constexpr Operator Table[] = {
