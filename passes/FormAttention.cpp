@@ -142,55 +142,70 @@ bool broadcasts(ContractOp op) {
   return batchOf(shapeOf(op.getLhs())) != batchOf(shapeOf(op.getRhs()));
 }
 
-/// Whether `scores` are maps of a product of activations. If they are so only
-/// through a reshape, that moves to the product's operands.
-bool traceToProduct(Value scores) {
-  if (auto map = scores.getDefiningOp<MapOp>())
-    return llvm::any_of(map.getInputs(), [&](Value input) {
-      return shapeOf(input) == shapeOf(scores) &&
-             llvm::all_equal(input.getUsers()) && traceToProduct(input);
-    });
+/// The product of activations that `scores` are maps of, or its reshape. Null
+/// if there is none.
+Value dotsBehind(Value scores) {
+  if (auto map = scores.getDefiningOp<MapOp>()) {
+    for (Value input : map.getInputs())
+      if (shapeOf(input) == shapeOf(scores) &&
+          llvm::all_equal(input.getUsers()))
+        if (Value dots = dotsBehind(input))
+          return dots;
+    return {};
+  }
   Value inner = beforeRebatching(scores);
   auto product = (inner ? inner : scores).getDefiningOp<ContractOp>();
-  if (!product || !elementOf(product).isF32() ||
-      isConstant(originOf(product.getRhs())) || (inner && broadcasts(product)))
-    return false;
-  if (inner) {
-    GraphBuilder builder(product);
-    Shape shape = shapeOf(scores);
-    Value queries = rebatch(builder, product.getLhs(), batchOf(shape));
-    scores.replaceAllUsesWith(builder.contract(
-        queries, rebatch(builder, product.getRhs(), batchOf(shape))));
-  }
-  return true;
+  return product && elementOf(product).isF32() &&
+                 !isConstant(originOf(product.getRhs())) &&
+                 !(inner && broadcasts(product))
+             ? scores
+             : Value();
+}
+
+/// `dots` without a reshape, which moves to the product's operands.
+Value withoutReshape(Value dots) {
+  auto product = storageOf(dots).getDefiningOp<ContractOp>();
+  if (product.getResult() == dots)
+    return dots;
+  GraphBuilder builder(product);
+  Shape shape = shapeOf(dots);
+  Value queries = rebatch(builder, product.getLhs(), batchOf(shape));
+  return builder.contract(queries,
+                          rebatch(builder, product.getRhs(), batchOf(shape)));
 }
 
 /// Returns whether `product` has been replaced.
 bool form(ContractOp product, Operation *former = nullptr) {
+  constexpr int64_t Handful = 8;
   Softmax softmax(product, former);
   Value scores = softmax.scores, values = product.getRhs();
   Shape shape = shapeOf(product);
   if (!scores || !elementOf(scores).isF32() || !elementOf(product).isF32() ||
       isConstant(originOf(values)) ||
-      batchOf(shapeOf(scores)) != batchOf(shape))
+      batchOf(shapeOf(scores)) != batchOf(shape) ||
+      provablyAtMost(shape.end()[-2], Handful) ||
+      provablyAtMost(product.getTerms(), Handful))
     return false;
   // Exporters split the batch into heads just to add a mask.
   Value inner = broadcasts(product) ? Value() : beforeRebatching(scores);
-  if (!traceToProduct(inner ? inner : scores))
+  scores = inner ? inner : scores;
+  Value dots = dotsBehind(scores);
+  if (!dots)
     return false;
+
   GraphBuilder builder(product);
-  scores = inner ? inner : Softmax(product, former).scores;
-  if (inner)
-    values = rebatch(builder, values, batchOf(shapeOf(scores)));
   Shape own = shapeOf(scores);
+  if (inner)
+    values = rebatch(builder, values, batchOf(own));
   own.back() = shape.back();
-  Value result = builder.reshape(
-      AttendOp::create(
-          builder,
-          builder.getFusedLoc({product.getLhs().getLoc(), product.getLoc()}),
-          tensorType(own, elementOf(product)), scores, values,
-          softmax.clearsHidden, softmax.clearsNan),
-      shape);
+  auto attend = AttendOp::create(
+      builder,
+      builder.getFusedLoc({product.getLhs().getLoc(), product.getLoc()}),
+      tensorType(own, elementOf(product)), scores, values, softmax.clearsHidden,
+      softmax.clearsNan);
+  if (Value direct = withoutReshape(dots); direct != dots)
+    dots.replaceAllUsesWith(direct);
+  Value result = builder.reshape(attend, shape);
   inheritRounding(result, product);
   product.replaceAllUsesWith(result);
   return true;

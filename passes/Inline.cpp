@@ -74,15 +74,15 @@ bool canInline(FusedOp producer, FusedOp reader) {
            llvm::hasSingleElement(reader.getBody().getOps<AnchorOp>()) &&
            llvm::all_of(arguments, [&](Value x) { return feeds(x, anchor); });
 
-  // Reductions have taken in the maps that suit them.
-  bool isWanted = anchor && !isa<ReduceOp>(*anchor);
-  if (!isWanted && !producer.getGather() && !reader.getGather())
+  // A reduction has already taken in the plain maps that suit it.
+  bool takesMaps = anchor && !isa<ReduceOp>(*anchor);
+  if (!takesMaps && !producer.getGather() && !reader.getGather())
     return false;
+  // Indices for [H, W] are computed 3 times for [3, H, W].
   Sizes sizes(reader);
   Shape asked = anchor ? shapeOf(anchor->getOperand(0)) : reader.getDomain();
-  int64_t repeats = reader.getGather() && !callsFunctions(producer)
-                        ? MostRepeats
-                        : 1;
+  int64_t repeats =
+      reader.getGather() && !callsFunctions(producer) ? MostRepeats : 1;
   return sizes.of(asked) <= repeats * sizes.of(producer.getDomain());
 }
 

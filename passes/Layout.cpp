@@ -83,9 +83,15 @@ private:
     ArrayRef<int64_t> order = view.getAxes();
     Axes axes =
         llvm::map_to_vector(op.getAxes(), [&](int64_t a) { return order[a]; });
-    return builder.transpose(
-        builder.reduce(op.getCombiner(), untranspose({view}, order)[0], axes),
-        order);
+    Value totals =
+        builder.reduce(op.getCombiner(), untranspose({view}, order)[0], axes);
+    auto moved = totals.getDefiningOp<ReduceOp>();
+    if (llvm::is_sorted(axes)) {
+      OpBuilder::InsertionGuard guard(builder);
+      builder.setInsertionPoint(moved);
+      moved.getLengthsMutable().assign(untranspose(op.getLengths(), order));
+    }
+    return builder.transpose(totals, order);
   }
 
   /// The result's axes take the order of the source's. One that only the

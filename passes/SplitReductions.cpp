@@ -26,6 +26,16 @@ bool followsRows(Value value, int mostMaps = 6) {
          });
 }
 
+/// Whether `op` pools a window of gathered terms, as sampling does. Its many
+/// results are enough to share, and partial ones would be a table.
+bool poolsSamples(ReduceOp op) {
+  auto map = op.getSource().getDefiningOp<MapOp>();
+  auto isGathered = [](Value x) { return x.getDefiningOp<GatherOp>(); };
+  return map && llvm::any_of(map.getInputs(), isGathered) &&
+         llvm::count_if(shapeOf(op), [](Dim extent) { return extent != 1; }) >
+             1;
+}
+
 /// The first step of `op`, if it should take several. It reads the source in
 /// the order in which that lies, and gives threads or blocks enough to share.
 Value partialOf(ReduceOp op, GraphBuilder &builder) {
@@ -34,7 +44,8 @@ Value partialOf(ReduceOp op, GraphBuilder &builder) {
   int64_t terms = Sizes(op).of(op.getTermShape()), adjacent = sizeOf(op, run);
   bool isScattered = adjacent < terms && adjacent >= LeastTerms &&
                      sizeOf(op, wideAxes(op)) >= LeastElements;
-  if (op.getBlock() || (terms <= limits.most && !isScattered))
+  if (op.getBlock() || poolsSamples(op) ||
+      (terms <= limits.most && !isScattered))
     return {};
   if (adjacent < LeastTerms)
     run = llvm::filter_to_vector(wideAxes(op), [&](int64_t axis) {

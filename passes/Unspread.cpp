@@ -77,7 +77,7 @@ struct Unspread : impl::UnspreadPassBase<Unspread> {
            provablyAtMost(matrices.columns, MostChannels) &&
            llvm::all_of(op.getWindow(), [&](const WindowAxis &axis) {
              return axis.spread == 1 ||
-                    (axis.dilation == 1 &&
+                    (axis.dilation == 1 && axis.size >= axis.spread &&
                      (padsFilters || axis.size % axis.spread == 0));
            });
   }

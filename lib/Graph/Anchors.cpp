@@ -52,7 +52,7 @@ Dim AttendOp::getTerms() { return 2 * shapeOf(getScores()).back(); }
 bool AttendOp::admits(Operation *other) {
   return isEpilogue(other, *this) ||
          (isa<ContractOp>(other) &&
-          shapeOf(other->getResult(0)) == shapeOf(getScores()));
+          other->getResult(0).getType() == getScores().getType());
 }
 
 bool ReduceOp::takesPrologue() { return true; }

@@ -233,7 +233,7 @@ Value GraphBuilder::reduce(Combiner combiner, Value source,
   for (int64_t axis : axes)
     shape[axis] = block && axis == sorted[0] ? ceilDiv(shape[axis], block) : 1;
   return ReduceOp::create(*this, tensorType(shape, elementOf(source)), combiner,
-                          source, sorted,
+                          source, /*lengths=*/ValueRange(), sorted,
                           block ? getI64IntegerAttr(block) : nullptr,
                           /*accumulator=*/nullptr);
 }

@@ -45,8 +45,9 @@ ReachAttr GatherOp::getReach(size_t axis) {
                                : sameIf(axes[axis] == int64_t(axis), *this);
 }
 
-ReachAttr ReduceOp::getReach(unsigned, size_t axis) {
-  return sameIf(!llvm::is_contained(getAxes(), int64_t(axis)), *this);
+ReachAttr ReduceOp::getReach(unsigned operand, size_t axis) {
+  return sameIf(!operand && !llvm::is_contained(getAxes(), int64_t(axis)),
+                *this);
 }
 
 ReachAttr ContractOp::getReach(unsigned operand, size_t axis) {

@@ -242,6 +242,13 @@ LogicalResult ReduceOp::verify() {
                       : 1;
     previous = axis;
   }
+  if (!getLengths().empty() &&
+      (getLengths().size() != getAxes().size() || getBlock() ||
+       !llvm::all_of(getLengths(), [&](Value length) {
+         return broadcastsTo(shapeOf(length), shape);
+       })))
+    return emitOpError(
+        "needs no block, and a length for each axis of a result");
   return expectResult(*this, shape);
 }
 

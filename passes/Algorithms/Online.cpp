@@ -10,10 +10,10 @@ template <> void propose<OnlineAttr>(CpuRanking &r) {
   // So few would fill less than a quarter of a vector.
   int64_t few = std::max<int64_t>(r.lanes() / 4 - 1, 1);
   if (r.op.getAnchorAs<AttendOp>())
-    r.offer({OnlineAttr::get(
-                 r.context, r.lanes(), Rows,
-                 std::max<int64_t>(r.cpu.vectorRegisters / RegistersPerColumn, 1),
-                 Keys, few),
+    r.offer({OnlineAttr::get(r.context, r.lanes(), Rows,
+                             std::max<int64_t>(
+                                 r.cpu.vectorRegisters / RegistersPerColumn, 1),
+                             Keys, few),
              nullptr, byRule});
 }
 

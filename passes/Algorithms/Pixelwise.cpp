@@ -4,9 +4,11 @@ namespace fusec {
 
 /// To load or store one element, in vectors whose lanes lie `stride` apart.
 static double cyclesToMove(Dim stride, int64_t lanes) {
+  // A load or a store, and moving it into or out of its lane.
+  constexpr double CyclesPerLoneElement = 1.5;
   return provablyAtMost(stride, FewChannels) && stride.isConstant()
              ? double(1 + std::abs(stride.constant())) / double(lanes)
-             : 1.5;
+             : CyclesPerLoneElement;
 }
 
 template <> void propose<PixelwiseAttr>(CpuRanking &r) {
@@ -42,29 +44,40 @@ template <> void propose<PixelwiseAttr>(CpuRanking &r) {
       double(moved) *
           cyclesToMove(r.layoutOf(0).strides[axis] * along.stride, lanes) +
       double(outputs) * cyclesToMove(r.writes[0].second.strides[axis], lanes);
+  // For each pixel of a line, the planes hold this much of one line's window.
+  int64_t columnBytes =
+      channels * std::min(along.stride, along.span()) * int64_t(sizeof(float));
+  for (const WindowAxis &each : llvm::drop_end(window))
+    columnBytes *= each.span();
+  int64_t longest = r.cpu.cacheBytes / columnBytes;
+
   const Instruction &fma = *Instruction::named("fma");
-  int64_t most =
-      std::min({MostVectors, llvm::divideCeilSigned(length, lanes),
-                (r.cpu.vectorRegisters - outputs - 1) / outputs});
-  for (int64_t vectors = isApart ? most : 1; vectors <= most; ++vectors) {
+  int64_t most = std::min({MostVectors, llvm::divideCeilSigned(length, lanes),
+                           (r.cpu.vectorRegisters - outputs - 1) / outputs,
+                           longest / lanes});
+  for (int64_t vectors = isApart ? std::max<int64_t>(most, 1) : 1;
+       vectors <= most; ++vectors) {
     int64_t width = vectors * lanes;
-    int64_t strip =
-        roundUp(std::max(LeastStrip, along.span()), width).constant();
+    int64_t strip = std::max(LeastStrip, along.span());
     if (r.domain[axis].isConstant())
-      strip = std::min(strip, roundUp(length, width).constant());
-    int64_t lines = std::clamp<int64_t>(r.cpu.cacheBytes / CacheShare /
-                                            (strip * moved * 4),
-                                        1, axis > 1 ? MostLines : 1);
-    double step = std::max({double(vectors * outputs) * fma.interval,
-                            double(vectors) * CyclesPerLoad +
-                                double(outputs) / LoadsPerCycle,
-                            fma.latency});
-    double tile = double(steps) * step + double(width) * perPixel + CyclesPerTile;
+      strip = std::min(strip, length);
+    strip = std::min(roundUp(strip, width).constant(), longest / width * width);
+    int64_t lines =
+        std::clamp<int64_t>(r.cpu.cacheBytes / CacheShare /
+                                (strip * moved * int64_t(sizeof(float))),
+                            1, axis > 1 ? MostLines : 1);
+    double step = std::max(
+        {double(vectors * outputs) * fma.interval,
+         double(vectors) * CyclesPerLoad + double(outputs) / LoadsPerCycle,
+         fma.latency});
+    double tile =
+        double(steps) * step + double(width) * perPixel + CyclesPerTile;
     auto cycles = [=, &r](const Sizes &sizes) {
       int64_t pixels = sizes.of(r.domain[axis]);
-      return isApart ? byRule(sizes)
-                     : double(sizes.rowsOf(r.matrices)) / double(pixels) * tile *
-                           piecesOf(pixels, width, r.domain[axis].isConstant());
+      return isApart
+                 ? byRule(sizes)
+                 : double(sizes.rowsOf(r.matrices)) / double(pixels) * tile *
+                       piecesOf(pixels, width, r.domain[axis].isConstant());
     };
     r.offer({PixelwiseAttr::get(r.context, lanes, vectors, lines, strip),
              nullptr, cycles});

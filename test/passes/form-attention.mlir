@@ -1,9 +1,9 @@
 // RUN: fusec-opt %s --fc-form-attention | FileCheck %s
 
-!rows = tensor<6x8x4xf32>
-!keys = tensor<6x4x8xf32>
-!scores = tensor<6x8x8xf32>
-!totals = tensor<6x8x1xf32>
+!rows = tensor<6x9x4xf32>
+!keys = tensor<6x4x9xf32>
+!scores = tensor<6x9x9xf32>
+!totals = tensor<6x9x1xf32>
 
 // CHECK-LABEL: @plain(
 // CHECK-NEXT: %[[DOTS:.*]] = fc.contract
@@ -57,8 +57,8 @@ func.func @cleared(%q: !rows, %k: !keys, %v: !rows) -> !rows {
 }
 
 // CHECK-LABEL: @transposed(
-// CHECK: fc.attend {{.*}} -> tensor<6x8x4xf32>
-// CHECK-NEXT: fc.view {{.*}} -> tensor<6x4x8xf32>
+// CHECK: fc.attend {{.*}} -> tensor<6x9x4xf32>
+// CHECK-NEXT: fc.view {{.*}} -> tensor<6x4x9xf32>
 func.func @transposed(%q: !rows, %k: !keys, %v: !rows) -> !keys {
   %dots = fc.contract %q, %k : (!rows, !keys) -> !scores
   %peak = fc.reduce max %dots {axes = array<i64: 2>} : (!scores) -> !totals
@@ -80,17 +80,17 @@ func.func @transposed(%q: !rows, %k: !keys, %v: !rows) -> !keys {
 }
 
 // CHECK-LABEL: @split_into_heads(
-// CHECK: fc.contract {{.*}} -> tensor<2x3x8x8xf32>
-// CHECK: fc.attend {{.*}} -> tensor<2x3x8x4xf32>
+// CHECK: fc.contract {{.*}} -> tensor<2x3x9x9xf32>
+// CHECK: fc.attend {{.*}} -> tensor<2x3x9x4xf32>
 func.func @split_into_heads(%q: !rows, %k: !keys, %v: !rows) -> !rows {
   %dots = fc.contract %q, %k : (!rows, !keys) -> !scores
-  %heads = fc.reshape %dots : (!scores) -> tensor<2x3x8x8xf32>
-  %masked = fc.map(%heads) : (tensor<2x3x8x8xf32>) -> tensor<2x3x8x8xf32> {
+  %heads = fc.reshape %dots : (!scores) -> tensor<2x3x9x9xf32>
+  %masked = fc.map(%heads) : (tensor<2x3x9x9xf32>) -> tensor<2x3x9x9xf32> {
   ^bb0(%a: f32):
     %r = arith.negf %a : f32
     fc.yield %r : f32
   }
-  %joined = fc.reshape %masked : (tensor<2x3x8x8xf32>) -> !scores
+  %joined = fc.reshape %masked : (tensor<2x3x9x9xf32>) -> !scores
   %peak = fc.reduce max %joined {axes = array<i64: 2>} : (!scores) -> !totals
   %powers = fc.map(%joined, %peak) : (!scores, !totals) -> !scores {
   ^bb0(%a: f32, %m: f32):
@@ -135,15 +135,15 @@ func.func @weights_are_an_output(%q: !rows, %k: !keys, %v: !rows) -> (!rows, !sc
 // CHECK: return
 func.func @along_the_queries(%q: !rows, %k: !keys, %v: !rows) -> !rows {
   %dots = fc.contract %q, %k : (!rows, !keys) -> !scores
-  %peak = fc.reduce max %dots {axes = array<i64: 1>} : (!scores) -> tensor<6x1x8xf32>
-  %powers = fc.map(%dots, %peak) : (!scores, tensor<6x1x8xf32>) -> !scores {
+  %peak = fc.reduce max %dots {axes = array<i64: 1>} : (!scores) -> tensor<6x1x9xf32>
+  %powers = fc.map(%dots, %peak) : (!scores, tensor<6x1x9xf32>) -> !scores {
   ^bb0(%a: f32, %m: f32):
     %d = arith.subf %a, %m : f32
     %r = math.exp %d : f32
     fc.yield %r : f32
   }
-  %sum = fc.reduce add %powers {axes = array<i64: 1>} : (!scores) -> tensor<6x1x8xf32>
-  %weights = fc.map(%powers, %sum) : (!scores, tensor<6x1x8xf32>) -> !scores {
+  %sum = fc.reduce add %powers {axes = array<i64: 1>} : (!scores) -> tensor<6x1x9xf32>
+  %weights = fc.map(%powers, %sum) : (!scores, tensor<6x1x9xf32>) -> !scores {
   ^bb0(%a: f32, %t: f32):
     %r = arith.divf %a, %t : f32
     fc.yield %r : f32
@@ -172,4 +172,26 @@ func.func @no_softmax(%q: !rows, %k: !keys, %v: !rows) -> !rows {
   }
   %y = fc.contract %weights, %v : (!scores, !rows) -> !rows
   return %y : !rows
+}
+
+// CHECK-LABEL: @few_queries(
+// CHECK-NOT: fc.attend
+// CHECK: return
+func.func @few_queries(%q: tensor<6x4x4xf32>, %k: !keys, %v: !rows) -> tensor<6x4x4xf32> {
+  %dots = fc.contract %q, %k : (tensor<6x4x4xf32>, !keys) -> tensor<6x4x9xf32>
+  %peak = fc.reduce max %dots {axes = array<i64: 2>} : (tensor<6x4x9xf32>) -> tensor<6x4x1xf32>
+  %powers = fc.map(%dots, %peak) : (tensor<6x4x9xf32>, tensor<6x4x1xf32>) -> tensor<6x4x9xf32> {
+  ^bb0(%a: f32, %m: f32):
+    %d = arith.subf %a, %m : f32
+    %r = math.exp %d : f32
+    fc.yield %r : f32
+  }
+  %sum = fc.reduce add %powers {axes = array<i64: 2>} : (tensor<6x4x9xf32>) -> tensor<6x4x1xf32>
+  %weights = fc.map(%powers, %sum) : (tensor<6x4x9xf32>, tensor<6x4x1xf32>) -> tensor<6x4x9xf32> {
+  ^bb0(%a: f32, %t: f32):
+    %r = arith.divf %a, %t : f32
+    fc.yield %r : f32
+  }
+  %y = fc.contract %weights, %v : (tensor<6x4x9xf32>, !rows) -> tensor<6x4x4xf32>
+  return %y : tensor<6x4x4xf32>
 }

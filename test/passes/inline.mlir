@@ -99,3 +99,16 @@ func.func @scores(%q: tensor<5x4xf32>, %k: tensor<4x7xf32>, %v: tensor<7x3xf32>)
   %y = fc.attend %s, %v : (tensor<5x7xf32>, tensor<7x3xf32>) -> tensor<5x3xf32>
   return %y : tensor<5x3xf32>
 }
+
+// CHECK-LABEL: @scores_from_integers(
+// CHECK-COUNT-2: fc.fused
+func.func @scores_from_integers(%q: tensor<5x4xi8>, %k: tensor<4x7xi8>, %v: tensor<7x3xf32>) -> tensor<5x3xf32> {
+  %dots = fc.contract %q, %k : (tensor<5x4xi8>, tensor<4x7xi8>) -> tensor<5x7xi32>
+  %s = fc.map(%dots) : (tensor<5x7xi32>) -> tensor<5x7xf32> {
+  ^bb0(%a: i32):
+    %r = arith.sitofp %a : i32 to f32
+    fc.yield %r : f32
+  }
+  %y = fc.attend %s, %v : (tensor<5x7xf32>, tensor<7x3xf32>) -> tensor<5x3xf32>
+  return %y : tensor<5x3xf32>
+}

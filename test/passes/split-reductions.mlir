@@ -56,3 +56,17 @@ func.func @extreme_of_normalized_rows(%x: tensor<6x40xf32>) -> tensor<1x1xf32> {
   %y = fc.reduce max %rows {axes = array<i64: 0, 1>} : (tensor<6x40xf32>) -> tensor<1x1xf32>
   return %y : tensor<1x1xf32>
 }
+
+// CHECK-LABEL: @gathered_terms(
+// CHECK: fc.reduce
+// CHECK-NEXT: return
+func.func @gathered_terms(%x: tensor<9x8xf32>, %i: tensor<50x4096x1xi64>) -> tensor<50x1x8xf32> {
+  %rows = fc.gather %x, %i {axes = array<i64: -1, 2>} : (tensor<9x8xf32>, tensor<50x4096x1xi64>) -> tensor<50x4096x8xf32>
+  %terms = fc.map(%rows) : (tensor<50x4096x8xf32>) -> tensor<50x4096x8xf32> {
+  ^bb0(%a: f32):
+    %r = arith.negf %a : f32
+    fc.yield %r : f32
+  }
+  %y = fc.reduce add %terms {axes = array<i64: 1>} : (tensor<50x4096x8xf32>) -> tensor<50x1x8xf32>
+  return %y : tensor<50x1x8xf32>
+}

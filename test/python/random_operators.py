@@ -71,7 +71,9 @@ def heads(net, batch, count, length, depth):
 
 def attention_sizes(net):
     depths = net.rng.choices([1, 4, 16, 24, 64, 70], k=2)
-    return sizes(net, (1, 2)), sizes(net, LENGTHS), sizes(net, LENGTHS), *depths
+    # Only a length that is fixed at a handful keeps attention from being one kernel.
+    queries, keys = ([net.rng.choice(LENGTHS[4:]), *sizes(net, LENGTHS)[1:]] for _ in range(2))
+    return sizes(net, (1, 2)), queries, keys, *depths
 
 
 def exported_attention(rng):

@@ -112,6 +112,13 @@ def test_case(tools, engine, name):
 
 
 @pytest.mark.parametrize("engine", ENGINES)
+def test_suppression_of_nothing(tools, engine):
+    run = runner(tools, engine, CASES["nms"][0])
+    for sizes in (0, 2, 5), (2, 0, 5), (2, 2, 0):
+        assert_close(run(detections(*sizes)), [np.zeros((0, 3), np.int64)])
+
+
+@pytest.mark.parametrize("engine", ENGINES)
 def test_a_count_that_does_not_fit_fails_the_run(tools, engine):
     model = parse("""g (float[N] x, bool[N] mask) => (y) <int64[2] pairs = {-1, 2}> {
         kept = Compress(x, mask)

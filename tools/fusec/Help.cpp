@@ -65,7 +65,7 @@ What runs the model (the library picks the best of each list when it is loaded):
                        and sum in f32; tf32, for a GPU's tensor cores on f32
 
 Speed on a CPU:
-  --no-winograd        compute 3x3 convolutions directly: slower, but closer
+  --no-winograd        compute all convolutions directly: slower, but closer
   --tune               time each kernel's likeliest schedules on this machine,
                        and keep the winners in the tuning file
   --tune-dim SYMBOL=N  a typical size to time at (default: for a batch, 1 or

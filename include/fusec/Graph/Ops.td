@@ -200,10 +200,14 @@ def Fc_ReduceOp : Fc_TensorOp<"reduce",
     keeps one position for each run of that many. With an `accumulator`, the
     terms are converted to that type, and only the total is converted back.
 
+    There may be `lengths` for the axes, which broadcast to the result. They
+    promise that the terms beyond them change nothing, so a kernel may skip those.
+
     Its kernel admits reductions of the same shape along the same axes, and maps
     of that shape or of the reduced one.
   }];
   let arguments = (ins Fc_Combiner:$combiner, AnyRankedTensor:$source,
+                       Variadic<RankedTensorOf<[I64]>>:$lengths,
                        DenseI64ArrayAttr:$axes, OptionalAttr<I64Attr>:$block,
                        OptionalAttr<TypeAttrOf<F64>>:$accumulator);
   let extraClassDeclaration = [{
@@ -346,7 +350,7 @@ def Fc_AttendOp : Fc_TensorOp<"attend",
     scores is NaN or infinite, or if all are minus infinity. `clears_nan` turns
     those weights into zeros, and `clears_hidden` does so only in the last case.
 
-    Its kernel admits the product from which the scores are computed.
+    Its kernel admits an `f32` product from which the scores are computed.
   }];
   let arguments = (ins RankedTensorOf<[F32]>:$scores, RankedTensorOf<[AnyFloat]>:$values,
                        UnitAttr:$clears_hidden, UnitAttr:$clears_nan);

@@ -117,7 +117,8 @@ def SplitReductionsPass : ModelPass<"fc-split-reductions"> {
     That keeps sums accurate, and gives threads something to share. A large
     reduction whose axes are not neighbours first takes the innermost of them, so
     that it reads its source in order. The extremes of a normalization's result
-    first take its rows, which its own kernel can do.
+    first take its rows, which its own kernel can do. Windows of gathered samples
+    stay whole.
   }];
 }
 
@@ -169,7 +170,8 @@ def FormAttentionPass : ModelPass<"fc-form-attention"> {
   let summary = "Turn a softmax between two matrix products into `fc.attend`";
   let description = [{
     Between the first product and the softmax there may be any maps, such as a
-    scale and masks. Nothing else may read the scores or the weights.
+    scale and masks. Nothing else may read the scores or the weights. A handful
+    of queries or keys would leave lanes idle, and keep their three kernels.
   }];
 }
 

@@ -22,10 +22,9 @@ Dim emit(ButterfliesAttr schedule, const Kernel &kernel, const Task &task) {
   pieces[axis] = select(takesLanes, ceilDiv(count, lanes), count);
   auto [begin, end] = task.share(product(pieces));
   e.when(begin < end, [&] {
-    FourierEmitter fourier(kernel, task.scratch,
-                           [&](Index steps, Emitter::Body body) {
-                             e.loop(0, steps, body);
-                           });
+    FourierEmitter fourier(
+        kernel, task.scratch,
+        [&](Index steps, Emitter::Body body) { e.loop(0, steps, body); });
     e.loop(begin, end, [&](Index number) {
       Position at{delinearize(number, pieces), {}, signals.size() - 1 - axis};
       auto together = [&] {

@@ -23,9 +23,9 @@ public:
         op(cast<AttendOp>(kernel.anchor)), real(e.getF32Type()),
         lanes(schedule.getLanes()), width(lanes * schedule.getColumns()),
         keys(shapeOf(op.getScores()).back()), channels(kernel.domain.back()) {
-    for (ContractOp each : op->getBlock()->getOps<ContractOp>()) {
-      product = each;
-      depth = each.getTerms();
+    if (auto all = op->getBlock()->getOps<ContractOp>(); !all.empty()) {
+      product = *all.begin();
+      depth = product.getTerms();
     }
   }
 
@@ -50,9 +50,8 @@ public:
       Index piece = batch.pop_back_val();
       Index first = blocks * width + (piece - blocks) * lanes;
       auto emitRest = [&] {
-        e.when((rows % width).is(0) ? 0 : 1, [&] {
+        if (!(rows % width).is(0))
           emitBlock(first, 1, {lanes, min(rows - first, lanes)});
-        });
       };
       e.when(
           areFew, [&] { emitRow(piece); },
@@ -134,7 +133,8 @@ private:
           rows.push_back(some.from(min(top + row, count - 1), 0).first);
         Values sums =
             multiply(rows, some.columnStride, queries, e.index(depth), columns);
-        for (auto [place, sum] : llvm::zip(placesOf(scores, top, sums, columns), sums))
+        for (auto [place, sum] :
+             llvm::zip(placesOf(scores, top, sums, columns), sums))
           e.store(sum, place, lanes);
       });
     }
@@ -168,7 +168,8 @@ private:
     Index all = e.index(channels), rest = all % schedule.getRows();
     e.loop(0, all - rest, schedule.getRows(),
            [&](Index top) { addRows(top, schedule.getRows()); });
-    int64_t last = rest.isConstant() ? std::max<int64_t>(rest.constant(), 1) : 1;
+    int64_t last =
+        rest.isConstant() ? std::max<int64_t>(rest.constant(), 1) : 1;
     e.loop(all - rest, all, last, [&](Index top) { addRows(top, last); });
   }
 
@@ -210,10 +211,10 @@ private:
       auto join = [&](Value a, Value b) {
         return combine(e, combiner, real, a, b);
       };
-      Value all = e.foldVectors(
-          length, lanes, start, [&](Index key, Lanes active, Value sum) {
-            return join(sum, term(key, active));
-          });
+      Value all = e.foldVectors(length, lanes, start,
+                                [&](Index key, Lanes active, Value sum) {
+                                  return join(sum, term(key, active));
+                                });
       return e.foldLanes(all, join);
     };
     Value peak = total(
@@ -262,11 +263,10 @@ private:
     e.forEachVector(0, e.index(columns), width, [&](Index at, Lanes active) {
       auto add = [&](Index k, const Values &sums) {
         Value x = e.loadAs(real, factors.from(0, k).first, width, 0);
-        return Values{e.multiplyAdd(
-            x,
-            e.loadAs(real, matrix.from(k, at).first, active,
-                     matrix.columnStride),
-            sums[0])};
+        return Values{e.multiplyAdd(x,
+                                    e.loadAs(real, matrix.from(k, at).first,
+                                             active, matrix.columnStride),
+                                    sums[0])};
       };
       take(at, active, e.loop(0, count, 1, {e.zero(real, width)}, add)[0]);
     });
@@ -286,8 +286,8 @@ private:
   Value average(Value total, Value sum) {
     using Test = arith::CmpFPredicate;
     Value zero = e.zero(real, widthOf(sum)),
-          mean = times(total, arith::DivFOp::create(
-                                  e, number(1, widthOf(sum)), sum));
+          mean = times(total,
+                       arith::DivFOp::create(e, number(1, widthOf(sum)), sum));
     if (op.getClearsNan() || op.getClearsHidden())
       mean = arith::SelectOp::create(
           e,

@@ -1,8 +1,8 @@
 // Pools and convolutions of few channels, with the lanes along a line.
 //
 // A task copies what a band of lines needs of one group into scratch, with its
-// padding: [phase, other spatial axes..., channel, pixel]. A phase is a position
-// within the line's stride, so every tap reads neighbouring pixels.
+// padding: [phase, other spatial axes..., channel, pixel]. A phase is a
+// position within the line's stride, so every tap reads neighbouring pixels.
 #include "Emitters.h"
 #include "Staging.h"
 
@@ -19,12 +19,13 @@ public:
         source(shapeOf(kernel.anchor->getOperand(0))),
         channels(pool ? 1 : kernel.matrices().channels().constant()),
         outputs(pool ? 1 : kernel.matrices().columns.constant()),
-        lanes(schedule.getLanes()), combiner(pool ? pool.getCombiner()
-                                                  : Combiner::Add),
+        lanes(schedule.getLanes()),
+        combiner(pool ? pool.getCombiner() : Combiner::Add),
         planes(task.scratch.as(e.getF32Type())), pieces(window.size() + 1, 1) {
     pieces.end()[-2] = window.size() > 1 ? schedule.getLines() : 1;
     pieces.back() = schedule.getStrip();
-    pitch = roundUp(lengthFor(schedule.getStrip()).constant(), lanes).constant();
+    pitch =
+        roundUp(lengthFor(schedule.getStrip()).constant(), lanes).constant();
     phaseStride = pitch * channels;
     for (size_t a = window.size() - 1; a-- > 0;) {
       strides.insert(strides.begin(), phaseStride);
@@ -107,7 +108,8 @@ private:
   /// The first of `count` pixels from `at` on, whose first tap is at `first`.
   void emitTile(Pointer first, Indices at, Index count, Index group) {
     int64_t vectors = schedule.getVectors();
-    Values sums(vectors * outputs, identity(e, combiner, planes.element, lanes));
+    Values sums(vectors * outputs,
+                identity(e, combiner, planes.element, lanes));
     sums = accumulate(first, {}, group, sums);
     // One copy of the epilogue serves all whole vectors.
     Pointer kept = e.allocate(planes.element, std::ssize(sums) * lanes);
@@ -139,7 +141,8 @@ private:
     return e.loop(0, channels, 1, sums, [&](Index channel, const Values &t) {
       auto step = [&](Index k, const Values &carried) {
         Index reach = k * along.dilation;
-        Index offset = reach % along.stride * phaseStride + reach / along.stride;
+        Index offset =
+            reach % along.stride * phaseStride + reach / along.stride;
         Indices weight = tap;
         weight.back() = k;
         weight.append({channel, group * outputs});
@@ -158,7 +161,8 @@ private:
     Values weights;
     for (int64_t output : llvm::seq(pool ? 0 : outputs)) {
       const Access &filter = kernel.operand(1);
-      Pointer from = filter.at(weight) + e.index(filter.strides.back() * output);
+      Pointer from =
+          filter.at(weight) + e.index(filter.strides.back() * output);
       weights.push_back(e.loadAs(planes.element, from, lanes, 0));
     }
     for (int64_t vector : llvm::seq(schedule.getVectors())) {

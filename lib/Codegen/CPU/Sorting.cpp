@@ -75,15 +75,14 @@ Dim emit(SortingAttr schedule, const Kernel &kernel, const Task &task) {
   Dim length = shapeOf(op.getSource())[op.getAxis()];
   Index byDigits = !elementOf(op.getSource()).isInteger(1);
   byDigits = byDigits & (schedule.getLeastCount() <= e.index(count));
-  byDigits = byDigits &
-             (e.index(length) <= e.index(count * schedule.getMostRatio()));
-  sweepShare(kernel, task, lines, /*width=*/1,
-             [&](const Position &line) {
-               LineSorter sorter(kernel, line, schedule.getLanes());
-               e.when(
-                   byDigits, [&] { sortByDigits(e, sorter, task.scratch); },
-                   [&] { sorter.sortInPlace(); });
-             });
+  byDigits =
+      byDigits & (e.index(length) <= e.index(count * schedule.getMostRatio()));
+  sweepShare(kernel, task, lines, /*width=*/1, [&](const Position &line) {
+    LineSorter sorter(kernel, line, schedule.getLanes());
+    e.when(
+        byDigits, [&] { sortByDigits(e, sorter, task.scratch); },
+        [&] { sorter.sortInPlace(); });
+  });
   Dim longest = min(length, count * schedule.getMostRatio());
   return byDigits.is(0) ? 0 : (Digits + 2 * longest) * int64_t(sizeof(int64_t));
 }

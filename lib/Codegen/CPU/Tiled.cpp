@@ -275,9 +275,10 @@ private:
       loops.pop_back();
     loops.push_back(
         {channels * joined, step > 1 ? 1 : e.index(strides.back()), 1});
-    // A few planes that lie an unknown distance apart would each take registers.
-    if (!loops.back().sourceStep.isConstant() &&
-        axes.back().spread() == 1 && weights.end()[-3].constant() > channels)
+    // A few planes that lie an unknown distance apart would each take
+    // registers.
+    if (!loops.back().sourceStep.isConstant() && axes.back().spread() == 1 &&
+        weights.end()[-3].constant() > channels)
       std::swap(loops.back(), loops.end()[-2]);
 
     Index share = tiler.prefetchShare(ceilDiv(count, height));

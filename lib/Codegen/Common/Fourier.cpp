@@ -53,9 +53,9 @@ Complex tilt(Emitter &e, FourierOp op, Index k, Complex z) {
   Value factor = e.constant(e.getFloatAttr(elementOf(op), FourierOp::Tilt),
                             widthOf(z.real));
   Index isReal = min(k, 2 * k ^ e.index(op.getLength())) < 1;
-  return {z.real, e.choose(
-                      isReal, [&] { return times(e, z.real, factor); },
-                      z.imaginary)};
+  return {
+      z.real,
+      e.choose(isReal, [&] { return times(e, z.real, factor); }, z.imaginary)};
 }
 
 Complex loadSample(const Kernel &kernel, Position at) {
@@ -67,9 +67,10 @@ Complex loadSample(const Kernel &kernel, Position at) {
     return kernel.fetch(source, at, values);
   };
   Value real = part(0);
-  return {real, e.choose(
-                    1 < e.index(shapeOf(source).back()), [&] { return part(1); },
-                    e.zero(elementOf(source), at.lanes.width))};
+  return {real,
+          e.choose(
+              1 < e.index(shapeOf(source).back()), [&] { return part(1); },
+              e.zero(elementOf(source), at.lanes.width))};
 }
 
 /// At least the size of the butterflies.
@@ -126,9 +127,9 @@ FourierEmitter::FourierEmitter(const Kernel &kernel, Pointer scratch,
   e.when(isChirped, [&] {
     Value zero = e.zero(type, 1);
     forEach(size, [&](Index j) { store({zero, zero}, response, j); });
-    Value share = arith::DivFOp::create(
-        e, e.constant(e.getOneAttr(type)),
-        arith::SIToFPOp::create(e, type, e.value(size)));
+    Value share =
+        arith::DivFOp::create(e, e.constant(e.getOneAttr(type)),
+                              arith::SIToFPOp::create(e, type, e.value(size)));
     forEach(length, [&](Index j) {
       Value order = wide(2 * length),
             square = arith::MulIOp::create(e, wide(j), wide(j));

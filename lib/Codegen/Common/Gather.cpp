@@ -64,7 +64,8 @@ private:
       }
     }
     Value value = e.choose(
-        valid, [&] { return isPacked() ? loadPacked(from) : source.load(from); },
+        valid,
+        [&] { return isPacked() ? loadPacked(from) : source.load(from); },
         e.zero(element, from.lanes.width));
     return from.lanes.width == 1 ? e.splat(value, at.lanes.width) : value;
   }
@@ -112,14 +113,16 @@ private:
           areApart < 1, [&] { return e.load(from + e.index(first), width); },
           e.zero(from.element, width));
       return e.convert(
-          e.choose(areApart, [&] { return e.gather(from, offsets); }, together),
+          e.choose(
+              areApart, [&] { return e.gather(from, offsets); }, together),
           element);
     };
     return e.choose(hasElements, load, e.zero(element, width));
   }
 
   Index any(Value mask) {
-    Value found = vector::ReductionOp::create(e, vector::CombiningKind::OR, mask);
+    Value found =
+        vector::ReductionOp::create(e, vector::CombiningKind::OR, mask);
     return e.index(e.extend(found, e.indexType(), /*isUnsigned=*/true));
   }
 

@@ -22,10 +22,29 @@ Row::Row(const Kernel &kernel, const Position &position)
     span.end = min(span.end, span.begin + length);
   }
 
+  shorten(first);
+
   // A result of the source's shape is stored in a sweep of its own.
   for (auto [tensor, before] : needs)
     sweeps = std::max(sweeps, before + !isReduced(tensor));
   beginSweep();
+}
+
+void Row::shorten(ReduceOp reduce) {
+  // Without a gather, axes may run on into each other.
+  if (!kernel.op.getGather() ||
+      !llvm::hasSingleElement(reduce->getBlock()->getOps<ReduceOp>()) ||
+      !llvm::all_of(kernel.results(), [&](Value x) { return isReduced(x); }))
+    return;
+  // Neighbouring rows go through the same loops.
+  SmallVector<Loop> outer = kernel.loopsOver(kernel.domain);
+  for (auto [axis, length] : llvm::zip(reduce.getAxes(), reduce.getLengths()))
+    for (Span &span : loops)
+      if (int64_t(span.axis) == axis &&
+          (outer.empty() || shapeOf(length)[outer.back().axis] == 1))
+        span.end = clamp(
+            e.index(kernel.input(length).load({position.coordinates, {}})), 0,
+            span.end);
 }
 
 Dim Row::keepTerms(int64_t number, Pointer memory, int64_t width) {

@@ -56,6 +56,8 @@ private:
   bool isReduced(Value tensor) const {
     return shapeOf(tensor) == kernel.domain;
   }
+  /// Ends the spans at the `lengths` of `reduce`, where nothing needs the rest.
+  void shorten(ReduceOp reduce);
   void beginSweep();
   /// What earlier sweeps have left for the term at `at`.
   IRMapping recall(const Position &at) const;

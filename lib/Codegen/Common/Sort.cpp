@@ -63,7 +63,8 @@ void LineSorter::listFlags() {
   });
 }
 
-/// The heap holds the best positions so far, with the worst of them at its root.
+/// The heap holds the best positions so far, with the worst of them at its
+/// root.
 void LineSorter::sortByHeap() {
   e.loop(0, count, [&](Index i) {
     Index slot = count - 1 - i;
@@ -93,12 +94,14 @@ Index LineSorter::forEachPassing(Index first, Index state,
       Value mask = LLVM::BitcastOp::create(e, e.getIntegerType(width),
                                            test(keyAt(start, width)));
       mask = e.extend(mask, word, /*isUnsigned=*/true);
-      Index passing = e.index(width > 1 ? math::CtPopOp::create(e, mask) : mask);
+      Index passing =
+          e.index(width > 1 ? math::CtPopOp::create(e, mask) : mask);
       return Values{e.loop(
           0, passing, 1, {before[0], mask}, [&](Index, const Values &now) {
             Index lane =
-                width > 1 ? e.index(math::CountTrailingZerosOp::create(e, now[1]))
-                          : 0;
+                width > 1
+                    ? e.index(math::CountTrailingZerosOp::create(e, now[1]))
+                    : 0;
             Value below = e.subtract(now[1], e.constant(e.getOneAttr(word)));
             return Values{e.value(visit(start + lane, e.index(now[0]))),
                           arith::AndIOp::create(e, now[1], below)};

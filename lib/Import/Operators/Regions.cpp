@@ -56,7 +56,8 @@ public:
   using Share = function_ref<Scalar(Bin, int64_t axis, Scalar pixel)>;
 
   /// Combines `term(pixel, its weight)` over the pixels of each bin. All bins
-  /// have as many terms as the largest needs, with a weight of 0 for the rest.
+  /// have as many terms as the largest needs, with a weight of 0 for the rest,
+  /// and kernels skip those that a whole region has no use for.
   Value overPixels(Span span, Share share, Combiner combiner,
                    function_ref<Scalar(Scalar, Scalar)> term) {
     auto inside = [&](Bin bin, int64_t axis) {
@@ -67,12 +68,14 @@ public:
       return std::pair(cut(first), cut(end));
     };
     Shape sides;
+    SmallVector<Value> needed;
     for (int64_t axis : {0, 1}) {
       Value lengths = overBins(axis, 1, [&](Bin bin) {
         auto [first, end] = inside(bin, axis);
         return end - first;
       });
-      Value longest = n.apply({maxOf(n, lengths, axesFrom(0, lengths))},
+      needed.push_back(maxOf(n, lengths, BinAxes[axis]));
+      Value longest = n.apply({maxOf(n, needed.back(), 1)},
                               [](Scalar most) { return maximum(most, 0); });
       sides.push_back(toExtent(n, longest, "pixels", extentOf(axis)));
     }
@@ -95,7 +98,9 @@ public:
         {n.gatherAt(x, pixels, ImageAxes, {.inRange = true}), weights[0],
          weights[1]},
         [&](Scalar v, Scalar a, Scalar b) { return term(v.widened(), a * b); });
-    return n.reduce(combiner, terms, TermAxes);
+    Value totals = n.reduce(combiner, terms, TermAxes);
+    totals.getDefiningOp<ReduceOp>().getLengthsMutable().assign(needed);
+    return totals;
   }
 
   /// The node's result, from the total of each bin.
@@ -166,7 +171,7 @@ private:
   }
 
   /// A bin has ceil(length) samples along each axis. They lie over half a pixel
-  /// apart if there are several, so only a few reach any one pixel.
+  /// apart if there are several, so at most four reach any one pixel.
   Value adaptive() {
     auto span = [&](Bin bin, int64_t axis) {
       auto [first, length] = locate(bin, axis);
@@ -176,6 +181,7 @@ private:
                        maximum(floor(first + length - margin) + 2, 1));
     };
     auto share = [&](Bin bin, int64_t axis, Scalar pixel) {
+      // Those four, and one to either side for the rounding of the first.
       constexpr int MostSamples = 6;
       auto [first, length] = locate(bin, axis);
       Scalar samples = ceil(length), sum = 0;

@@ -150,7 +150,8 @@ Value sample(Node &n, Value x, ArrayRef<Value> places, ArrayRef<int64_t> axes,
   for (auto [axis, extent] : llvm::zip(axes, shapeOf(x)))
     if (axis == GatherOp::Indexed) {
       Value own = places[choices.size()];
-      n.requireAtMost(elementOf(own).isFloat() ? 1 : min(shapeOf(own)[0], 1),
+      n.requireAtMost(elementOf(own).isFloat() ? 1
+                                               : min(product(shapeOf(own)), 1),
                       extent, "input {} has no pixels", x);
       count *=
           std::ssize(choices.emplace_back(tapsAlong(n, own, extent, sampler)));

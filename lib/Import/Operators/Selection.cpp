@@ -91,6 +91,7 @@ Value startsRun(Node &n, Value rows, Value order) {
   auto rowsAt = [&](Value places) {
     return n.gatherAt(rows, places, {GatherOp::Indexed, 1}, {.inRange = true});
   };
+  // A map can read the padding in place.
   Value previous = n.apply({paddedAlong(n, order, 0, -1, shapeOf(order)[0])},
                            std::identity());
   Value differs =
@@ -266,7 +267,10 @@ Results nonMaxSuppression(Node &n) {
     passing = countTrue(n, n.apply({scores, threshold}, [](Scalar s, Scalar t) {
       return !(s <= t);
     }));
-    m = toExtent(n, n.reduce(Combiner::Max, passing, {1}), "candidates", count);
+    // There may be no lines.
+    Value longest = n.apply({n.reduce(Combiner::Max, passing, {1})},
+                            [](Scalar most) { return maximum(most, 0); });
+    m = toExtent(n, longest, "candidates", count);
   }
   Value columns = n.transpose(boxes, {2, 0, 1});
   Value images =
@@ -307,7 +311,8 @@ Results nonMaxSuppression(Node &n) {
         });
     Value goesOn = n.reshape(n.reduce(Combiner::Max, isShort, {1}), {});
     return Iteration{.carried = {kept, toScalar(n, min(some * Growth, m))},
-                     .goesOn = n.convert(goesOn, n.getI1Type())};
+                     .goesOn =
+                         n.apply({goesOn}, [](Scalar any) { return any > 0; })};
   };
   Value first = n.apply({most}, [&](Scalar wanted) {
     Scalar all = n.extent(m);
