@@ -19,6 +19,17 @@ ViewOp reordering(Value value) {
   return view && !llvm::is_sorted(view.getAxes()) ? view : nullptr;
 }
 
+/// The view behind `value`, if it only slices a reshape of another view. That
+/// reshape is a copy, which has no layout of its own yet.
+ViewOp sliceOfCopy(Value value) {
+  auto view = value.getDefiningOp<ViewOp>();
+  auto merge = view ? view.getSource().getDefiningOp<ReshapeOp>() : nullptr;
+  return merge && merge.getSource().getDefiningOp<ViewOp>() &&
+                 !reordering(value) && !view.getFill()
+             ? view
+             : nullptr;
+}
+
 class Sinker {
 public:
   explicit Sinker(MLIRContext *context)
@@ -217,7 +228,9 @@ private:
       Value origin = originOf(input);
       if (shapeOf(input) != shape || isConstant(origin))
         continue;
-      int64_t rank = recency.lookup(origin) + !isa<BlockArgument>(origin);
+      int64_t rank = sliceOfCopy(input)
+                         ? 0
+                         : recency.lookup(origin) + !isa<BlockArgument>(origin);
       if (rank > best)
         std::tie(best, leader) = std::pair(rank, input);
     }
@@ -243,6 +256,12 @@ private:
   /// Merging the axes of a view, as upsampling does, takes a copy. That copy
   /// can just as well be made in the order wanted here.
   Value transpose(Value value, ArrayRef<int64_t> order) {
+    if (ViewOp slice = sliceOfCopy(value)) {
+      auto axes = applyPermutation(GraphBuilder::axesOf(slice), order);
+      for (auto [position, axis] : llvm::enumerate(axes))
+        axis.axis = int64_t(position);
+      return builder.view(transpose(slice.getSource(), order), axes);
+    }
     auto merge = value.getDefiningOp<ReshapeOp>();
     SmallVector<AxisGroup> groups;
     if (merge && merge.getSource().getDefiningOp<ViewOp>() &&

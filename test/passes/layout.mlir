@@ -236,3 +236,28 @@ func.func @gather_with_taps(%x: tensor<1x6x4xf32>, %i: tensor<1x1x9x2xi64>) -> t
       : (tensor<1x4x6xf32>, tensor<1x1x9x2xi64>) -> tensor<1x4x9x2xf32>
   return %y : tensor<1x4x9x2xf32>
 }
+
+// An upsampled map that is cropped to its skip's size is made channels-last too.
+// CHECK-LABEL: @cropped_upsampling(
+// CHECK: fc.reshape {{.*}} -> tensor<1x6x4xf32>
+// CHECK: fc.map({{.*}} -> tensor<1x5x4xf32>
+func.func @cropped_upsampling(%skip: tensor<1x5x4xf32>, %x: tensor<1x3x4xf32>, %w: tensor<1x4x4xf32>) -> tensor<1x4x5xf32> {
+  %a = fc.conv %skip, %w {strides = array<i64: 1>, dilations = array<i64: 1>, spreads = array<i64: 1>, pads = #fc.dims<0, 0>, groups = 1}
+      : (tensor<1x5x4xf32>, tensor<1x4x4xf32>) -> tensor<1x5x4xf32>
+  %near = fc.view %a {axes = array<i64: 0, 2, 1>, starts = #fc.dims<0, 0, 0>, steps = array<i64: 1, 1, 1>}
+      : (tensor<1x5x4xf32>) -> tensor<1x4x5xf32>
+  %b = fc.conv %x, %w {strides = array<i64: 1>, dilations = array<i64: 1>, spreads = array<i64: 1>, pads = #fc.dims<0, 0>, groups = 1}
+      : (tensor<1x3x4xf32>, tensor<1x4x4xf32>) -> tensor<1x3x4xf32>
+  %split = fc.reshape %b : (tensor<1x3x4xf32>) -> tensor<1x3x1x4xf32>
+  %twice = fc.view %split {axes = array<i64: 0, 3, 1, 2>, starts = #fc.dims<0, 0, 0, 0>, steps = array<i64: 1, 1, 1, 0>}
+      : (tensor<1x3x1x4xf32>) -> tensor<1x4x3x2xf32>
+  %large = fc.reshape %twice : (tensor<1x4x3x2xf32>) -> tensor<1x4x6xf32>
+  %far = fc.view %large {axes = array<i64: 0, 1, 2>, starts = #fc.dims<0, 0, 0>, steps = array<i64: 1, 1, 1>}
+      : (tensor<1x4x6xf32>) -> tensor<1x4x5xf32>
+  %y = fc.map(%near, %far) : (tensor<1x4x5xf32>, tensor<1x4x5xf32>) -> tensor<1x4x5xf32> {
+  ^bb0(%p: f32, %q: f32):
+    %r = arith.addf %p, %q : f32
+    fc.yield %r : f32
+  }
+  return %y : tensor<1x4x5xf32>
+}
