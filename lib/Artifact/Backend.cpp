@@ -1,12 +1,13 @@
 #include "Parts.h"
 
 #include "llvm/ADT/StringExtras.h"
+#include "llvm/ADT/StringSet.h"
 #include "llvm/Analysis/ScalarEvolution.h"
-#include "llvm/CodeGen/Passes.h"
 #include "llvm/IR/IRBuilder.h"
 #include "llvm/IR/InstIterator.h"
 #include "llvm/IR/IntrinsicInst.h"
 #include "llvm/IR/LegacyPassManager.h"
+#include "llvm/IR/OptBisect.h"
 #include "llvm/MC/TargetRegistry.h"
 #include "llvm/Passes/PassBuilder.h"
 #include "llvm/Passes/StandardInstrumentations.h"
@@ -162,13 +163,25 @@ namespace {
 
 /// With AVX-512, LLVM's scheduler moves a tile's loads so far ahead that its
 /// sums no longer fit the registers. Those processors reorder by themselves.
-struct PassesInOrder : legacy::PassManager {
-  void add(Pass *pass) override {
-    if (pass->getPassID() == &MachineSchedulerID)
-      delete pass;
-    else
-      legacy::PassManager::add(pass);
+/// One module may hold code for several levels, so this decides by function.
+struct SchedulerGate : OptPassGate {
+  explicit SchedulerGate(Module &module) : context(module.getContext()) {
+    for (Function &function : module)
+      if (function.getFnAttribute("target-features")
+              .getValueAsString()
+              .contains("+avx512f"))
+        inOrder.insert(("function (" + function.getName() + ")").str());
+    context.setOptPassGate(*this);
   }
+  ~SchedulerGate() override { context.setOptPassGate(getGlobalPassGate()); }
+
+  bool isEnabled() const override { return true; }
+  bool shouldRunPass(StringRef pass, StringRef function) const override {
+    return pass != "machine-scheduler" || !inOrder.contains(function);
+  }
+
+  LLVMContext &context;
+  StringSet<> inOrder;
 };
 
 } // namespace
@@ -176,8 +189,8 @@ struct PassesInOrder : legacy::PassManager {
 SmallString<0> Backend::emit(Module &module, CodeGenFileType type) {
   SmallString<0> code;
   raw_svector_ostream stream(code);
-  PassesInOrder inOrder;
-  legacy::PassManager all, &passes = cpu && cpu->has("avx512f") ? inOrder : all;
+  SchedulerGate gate(module);
+  legacy::PassManager passes;
   machine->addPassesToEmitFile(passes, stream, nullptr, type);
   passes.run(module);
   if (cpu)

@@ -83,6 +83,18 @@ def test_files_and_symbols(tools, model, triple, static):
     assert f"{names[-1]} exists and was not written by fusec" in refusal
 
 
+@pytest.mark.parametrize("levels", ["x86-64-v4", "x86-64,x86-64-v4"])
+def test_a_tiles_sums_stay_in_registers(tools, levels):
+    g = GraphBuilder()
+    x, w = g.input([1, 128, "H", "W"]), g.constant(np.ones((128, 64, 4, 4)))
+    model = g.model(g.op("ConvTranspose", x, w, strides=[2, 2], pads=[1] * 4))
+    out = tools.compile(model, "--triple", "x86_64-linux-gnu", "--cpu", levels)
+    blocks = re.split(r"\tj\w+\t", llvm("objdump", "-d", out / "libmodel.so"))
+    products = [block for block in blocks if len(re.findall(r"vfmadd.*zmm", block)) > 16]
+    assert products
+    assert not any(re.search(r"zmm\d+, \w*\(%rsp\)", block) for block in products)
+
+
 @pytest.mark.parametrize("triple", ["aarch64-linux-android", "x86_64-linux-android"])
 def test_android_has_16_kb_pages(tools, model, triple):
     listing = llvm("readelf", "-ldW", tools.compile(model, "--triple", triple) / "libmodel.so")
