@@ -129,7 +129,8 @@ private:
   }
 
   /// Adds to `sums` the taps that start with the coordinates `tap`.
-  Values accumulate(Pointer first, Indices tap, Index group, Values sums) {
+  Values accumulate(Pointer first, Indices tap, Index group,
+                    const Values &sums) {
     size_t a = tap.size();
     tap.push_back(0);
     if (a + 1 < window.size())

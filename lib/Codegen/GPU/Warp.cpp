@@ -41,7 +41,8 @@ Values sweepWarp(const Kernel &kernel, const Row &row, Index lane,
   Indices extents;
   Index vectors = 1;
   for (const Row::Span &span : spans) {
-    extents.push_back(ceilDiv(span.end - span.begin, &span == &spans.back() ? width : 1));
+    extents.push_back(
+        ceilDiv(span.end - span.begin, &span == &spans.back() ? width : 1));
     vectors = vectors * extents.back();
   }
   Values sums = row.collapse(
