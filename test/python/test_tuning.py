@@ -23,7 +23,7 @@ def test_later_compiles_use_the_winners(tools):
     tuning["schedules"][key] = {"algorithm": "tiled", "rows": 3, "columns": 1, "band": 7}
     path.write_text(json.dumps(tuning))
     assert "tiled 3x" in tools.call("fusec", model, "-o", artifact, "--explain").stdout
-    elsewhere, (kernel,) = tools.explain(model, f"--tuning={path}")
+    elsewhere, (kernel, *_) = tools.explain(model, f"--tuning={path}")
     assert "tiled 3x" in kernel.line
     assert_close(tools.run(elsewhere, inputs), run_onnxruntime(model, inputs))
 
@@ -43,7 +43,8 @@ def test_a_winner_serves_only_its_element_type(tools, tmp_path):
 
     def line(precision, *flags):
         flags = ["--tiles-for=x86-64-v3", f"--precision={precision}", *flags]
-        return tools.explain(network(), *flags)[1][-1].line
+        (line,) = (k.line for k in tools.explain(network(), *flags)[1] if k.anchor == "conv")
+        return line
 
     assert "tiled 3x8" in line("f32", f"--tuning={path}")
     assert "tiled 2x8" in line("bf16", f"--tuning={path}")

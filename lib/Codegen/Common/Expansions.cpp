@@ -201,15 +201,21 @@ public:
     constexpr std::array Parts{0x1.921fb544p0, 0x1.0b4611a6p-34,
                                0x1.3198a2e037073p-69};
     constexpr double Magic = 0x1.8p52, Far = 0x1p20;
-    Value k, r = inDoubles({x}, [&](ValueRange wide) {
-               Value rounded = make<math::FmaOp>(
-                   wide[0], number(2 / std::numbers::pi), number(Magic));
-               Value rest = wide[0], whole = plus(rounded, number(-Magic));
-               k = arith::BitcastOp::create(b, integerType(), rounded);
-               for (double part : Parts)
-                 rest = make<math::FmaOp>(whole, number(-part), rest);
-               return rest;
-             });
+    Value k, lost;
+    Value r = inDoubles({x}, [&](ValueRange wide) {
+      Value rounded = make<math::FmaOp>(wide[0], number(2 / std::numbers::pi),
+                                        number(Magic));
+      Value whole = plus(rounded, number(-Magic));
+      k = arith::BitcastOp::create(b, integerType(), rounded);
+      auto less = [&](Value from, int part) {
+        return make<math::FmaOp>(whole, number(-Parts[part]), from);
+      };
+      Value exact = less(wide[0], 0), near = less(exact, 1);
+      Value rest = less(near, 2);
+      lost = plus(less(make<arith::SubFOp>(exact, near), 1),
+                  less(make<arith::SubFOp>(near, rest), 2));
+      return rest;
+    });
     k = arith::TruncIOp::create(b, like(b.getI32Type()), k);
     k = make<arith::AddIOp>(k, constant(b.getI32IntegerAttr(quarters)));
     auto ifSet = [&](int32_t bit, Value yes, Value no) {
@@ -219,7 +225,7 @@ public:
                                 make<arith::AndIOp>(k, mask), mask),
           yes, no);
     };
-    auto [sine, cosine] = sineAndCosine(r);
+    auto [sine, cosine] = sineAndCosine(r, isDouble() ? lost : Value());
     Value y = ifSet(1, cosine, sine);
     return unlessFar(
         make<math::AbsFOp>(x), number(Far), ifSet(2, make<arith::NegFOp>(y), y),
@@ -342,16 +348,24 @@ private:
     return ifWhole(y, whole, select(Test::OEQ, x, one, one, broken));
   }
 
-  /// From their series, for an `r` within pi/4 of 0.
-  std::pair<Value, Value> sineAndCosine(Value r) {
+  /// From their series, for an `r` within pi/4 of 0. Given what `r` has `lost`
+  /// by rounding, they are right to the last place.
+  std::pair<Value, Value> sineAndCosine(Value r, Value lost = {}) {
     SmallVector<double> odd{1}, even{1};
     for (int last = 2; last <= (isDouble() ? 18 : 10); last += 2) {
       even.push_back(-odd.back() / last);
       odd.push_back(even.back() / (last + 1));
     }
     odd.pop_back();
-    Value square = times(r, r), sine = times(r, polynomial(square, odd));
-    return {sine, polynomial(square, even)};
+    Value square = times(r, r);
+    if (!lost)
+      return {times(r, polynomial(square, odd)), polynomial(square, even)};
+    auto tail = [&](ArrayRef<double> series) {
+      return times(square, polynomial(square, series.drop_front()));
+    };
+    Value sine = plus(r, make<math::FmaOp>(r, tail(odd), lost));
+    Value drop = make<arith::SubFOp>(tail(even), times(r, lost));
+    return {make<math::CopySignOp>(sine, r), plus(drop, number(1))};
   }
 
   /// What `body` makes of `operands` in double precision.
