@@ -35,20 +35,31 @@ def without_weights(model):
     return outline
 
 
-def parameters(seed):
-    family = FAMILIES[seed % len(FAMILIES)]
-    marks = [pytest.mark.slow] if seed >= QUICK_COUNT else []
-    return pytest.param(family, seed, id=f"{family}-{seed}", marks=marks)
+def each_seed(families, quick_count):
+    """The families take turns. Seeds from `quick_count` on are slow."""
+
+    def parameters(seed):
+        family = families[seed % len(families)]
+        marks = [pytest.mark.slow] if seed >= quick_count else []
+        return pytest.param(family, seed, id=f"{family}-{seed}", marks=marks)
+
+    return pytest.mark.parametrize(("family", "seed"), [parameters(seed) for seed in range(COUNT)])
 
 
-@pytest.mark.parametrize(("family", "seed"), [parameters(seed) for seed in range(COUNT)])
-def test_random_network(tools, family, seed):
-    case = draw_case(family, seed)
+def save_case(tools, case, seed):
+    """The model's path, and the flags that its seed chooses."""
     model = tools.save(case.model)
     tiling = TILINGS[seed % len(TILINGS)]
     flags = [f"--tiles-for={tiling}"] if tiling else []
     print("fusec", model, *flags)  # Shown on failure.
     print(onnx.printer.to_text(without_weights(case.model)))
+    return model, flags
+
+
+@each_seed(FAMILIES, QUICK_COUNT)
+def test_random_network(tools, family, seed):
+    case = draw_case(family, seed)
+    model, flags = save_case(tools, case, seed)
     artifact = tools.compile(model, *flags)
     arch, precision = GPUS[seed % len(GPUS)]
     print("on a GPU:", arch, "in f32, and in", precision)

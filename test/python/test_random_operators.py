@@ -3,31 +3,18 @@
 A test's name, such as warp-13, fixes its model. FUSEC_RANDOM_CASES sets how many there are.
 """
 
-import onnx
 import pytest
 
 from helpers import ROUNDING, assert_close, assert_same_bits, run_onnxruntime
 from random_models import MOST_ROUNDINGS
 from random_operators import FAMILIES, draw_case
-from test_random import COUNT, TILINGS, without_weights
-
-NAMES = list(FAMILIES)
+from test_random import each_seed, save_case
 
 
-def parameters(seed):
-    family = NAMES[seed % len(NAMES)]
-    marks = [pytest.mark.slow] if seed >= 2 * len(NAMES) else []
-    return pytest.param(family, seed, id=f"{family}-{seed}", marks=marks)
-
-
-@pytest.mark.parametrize(("family", "seed"), [parameters(seed) for seed in range(COUNT)])
+@each_seed(list(FAMILIES), 2 * len(FAMILIES))
 def test_random_operator(tools, family, seed):
     case = draw_case(family, seed)
-    model = tools.save(case.model)
-    tiling = TILINGS[seed % len(TILINGS)]
-    flags = [f"--tiles-for={tiling}"] if tiling else []
-    print("fusec", model, *flags)  # Shown on failure.
-    print(onnx.printer.to_text(without_weights(case.model)))
+    model, flags = save_case(tools, case, seed)
     artifact, kernels = tools.explain(model, *flags)
     if "attention" in family:
         assert [k.anchor for k in kernels if k.anchor != "map"] == ["attention"]
