@@ -134,7 +134,8 @@ def test_winograd_can_be_turned_off_and_its_error_is_small(tools, model):
     inputs = [image(1, 16, 40, 40)]
     expected = tools.interpret(model, inputs)
     for flags, algorithm, tolerance in ([], "winograd4", 5e-6), (["--no-winograd"], "tiled", 1e-6):
-        artifact, (kernel, *_) = tools.explain(model, *flags)
+        artifact, (kernel, *copies) = tools.explain(model, *flags)
+        assert [k.anchor for k in copies] in ([], ["map"])
         assert algorithm in kernel.line
         assert_close(tools.run(artifact, inputs), expected, tolerance)
 

@@ -44,8 +44,9 @@ def test_prelu_fuses_across_a_rearrangement(tools, block):
     g = Net()
     model = g.model(g.conv(block(g, g.input(["N", 8, "H", "W"])), 8, 3))
     artifact, kernels = tools.explain(model)
-    # A later copy that rearranges its result may bear its name too.
-    assert next(k.anchor for k in kernels if "PRelu" in k.line) in ("conv", "matmul")
+    # The copy that interleaves a transposed convolution's phases bears its name too.
+    expected = [True, False] if block is cropped else [True]
+    assert [k.anchor in ("conv", "matmul") for k in kernels if "PRelu" in k.line] == expected
     inputs = [g.draw(2, 8, 9, 14)]
     assert_close(tools.run(artifact, inputs), run_onnxruntime(model, inputs))
 

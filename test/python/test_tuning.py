@@ -23,7 +23,8 @@ def test_later_compiles_use_the_winners(tools):
     tuning["schedules"][key] = {"algorithm": "tiled", "rows": 3, "columns": 1, "band": 7}
     path.write_text(json.dumps(tuning))
     assert "tiled 3x" in tools.call("fusec", model, "-o", artifact, "--explain").stdout
-    elsewhere, (kernel, *_) = tools.explain(model, f"--tuning={path}")
+    elsewhere, (kernel, *copies) = tools.explain(model, f"--tuning={path}")
+    assert [k.anchor for k in copies] in ([], ["map"])
     assert "tiled 3x" in kernel.line
     assert_close(tools.run(elsewhere, inputs), run_onnxruntime(model, inputs))
 
