@@ -1,5 +1,6 @@
 #include "Support/ConstantFolder.h"
 #include "Support/KernelBuilder.h"
+#include "Support/Reductions.h"
 #include "fusec/Passes/Passes.h"
 
 #include <deque>
@@ -54,7 +55,7 @@ bool widensTerms(MapOp map) {
 
 class Grouper {
 public:
-  explicit Grouper(int64_t maxOps) : maxOps(maxOps) {}
+  Grouper(int64_t maxOps, bool longRows) : maxOps(maxOps), longRows(longRows) {}
 
   void add(Operation *op) {
     StringRef refusal;
@@ -110,7 +111,7 @@ private:
   bool readsInStep(Operation *map, const Group &group) const {
     Shape shape = shapeOf(map->getResult(0));
     ReduceOp reduce = group.reduction();
-    bool readsRows = reduce && shape == shapeOf(reduce.getSource());
+    bool readsRows = reduce && shape == shapeOf(reduce.getSource()) && (longRows || !hasFewLongRows(reduce));
     return llvm::all_of(map->getOperands(), [&](Value operand) {
       return sourceOf(operand) != &group ||
              (groupOf.contains(operand.getDefiningOp()) &&
@@ -174,6 +175,7 @@ private:
   }
 
   int64_t maxOps, last = 0;
+  bool longRows;
   std::deque<Group> groups;
   DenseMap<Operation *, Group *> groupOf;
 };
@@ -198,13 +200,13 @@ struct Fuse : impl::FusePassBase<Fuse> {
     Block &model = getOperation().front();
     ConstantFolder folder(getOperation());
     folder.eraseDeadOps();
-    Grouper grouper(maxOps);
+    Grouper grouper(maxOps, longRows);
     DenseSet<Operation *> placed;
     for (Operation &op : model) {
       if (isComputation(&op))
         grouper.add(&op);
       else if (isBarrier(&op))
-        build(std::exchange(grouper, Grouper(maxOps)), &op, placed);
+        build(std::exchange(grouper, Grouper(maxOps, longRows)), &op, placed);
     }
     folder.eraseDeadOps();
   }

@@ -1,7 +1,6 @@
+#include "Support/KernelBuilder.h"
 #include "Support/Sizes.h"
 #include "fusec/Passes/Passes.h"
-
-#include "mlir/IR/IRMapping.h"
 
 namespace fusec {
 
@@ -84,34 +83,6 @@ bool canInline(FusedOp producer, FusedOp reader) {
   int64_t repeats =
       reader.getGather() && !callsFunctions(producer) ? MostRepeats : 1;
   return sizes.of(asked) <= repeats * sizes.of(producer.getDomain());
-}
-
-void moveInto(FusedOp producer, FusedOp reader) {
-  Block &body = reader.getBody();
-  IRMapping inside;
-  for (auto [input, argument] :
-       llvm::zip(producer.getInputs(), producer.getBody().getArguments())) {
-    size_t number =
-        llvm::find(reader.getInputs(), input) - reader.getInputs().begin();
-    if (number == body.getNumArguments()) {
-      reader.getInputsMutable().append(input);
-      body.addArgument(input.getType(), input.getLoc());
-    }
-    inside.map(argument, body.getArgument(number));
-  }
-  auto builder = OpBuilder::atBlockBegin(&body);
-  for (Operation &op : producer.getBody().without_terminator())
-    builder.clone(op, inside);
-  for (auto [result, yielded] :
-       llvm::zip(producer.getOutputs(), producer.getYielded()))
-    while (!result.use_empty()) {
-      unsigned number = result.use_begin()->getOperandNumber();
-      body.getArgument(number).replaceAllUsesWith(inside.lookup(yielded));
-      body.eraseArgument(number);
-      reader.getInputsMutable().erase(number);
-    }
-  reader->setLoc(builder.getFusedLoc({producer.getLoc(), reader.getLoc()}));
-  producer.erase();
 }
 
 struct Inline : impl::InlinePassBase<Inline> {

@@ -33,13 +33,14 @@ static void formKernels(OpPassManager &passes, const PipelineOptions &options,
   }
   if (options.precision == Precision::F16)
     passes.addPass(createLiftWeightsPass());
-  if (level == Optimization::Full && !isForGpu)
+  if (level == Optimization::Full)
     passes.addPass(createFormAttentionPass());
-  if (level != Optimization::Reference)
+  // A GPU's teams cut up their own sums.
+  if (level != Optimization::Reference && !isForGpu)
     passes.addPass(createSplitReductionsPass());
-  passes.addPass(
-      createWidenSumsPass({.always = level == Optimization::Reference}));
-  FusePassOptions fusion{.scatters = isForGpu};
+  if (level == Optimization::Reference || !isForGpu)
+    passes.addPass(createWidenSumsPass({.always = level == Optimization::Reference}));
+  FusePassOptions fusion{.scatters = isForGpu, .longRows = !isForGpu};
   if (level == Optimization::Unfused)
     fusion.maxOps = 0;
   if (level != Optimization::Reference)
@@ -57,17 +58,22 @@ static void formKernels(OpPassManager &passes, const PipelineOptions &options,
   passes.addPass(createExpandQuantizationPass());
   if (level == Optimization::Full)
     passes.addPass(createPlaceConcatsPass());
+  if (level == Optimization::Full && isForGpu) {
+    passes.addPass(createPadChannelsPass());
+    passes.addPass(createFuseDepthwisePass());
+  }
 }
 
 static void schedule(OpPassManager &passes, const PipelineOptions &options,
                      const Cpu *cpu, const Gpu *gpu) {
+  StringRef processor = gpu ? gpu->name : cpu->name;
   ScheduleChooser choose;
-  if (!gpu && options.choose)
-    choose = std::bind_front(options.choose, std::cref(*cpu));
+  if (options.choose)
+    choose = std::bind_front(options.choose, processor);
   if (!gpu && !cpu->flushes())
     passes.addPass(createFlushWeightsPass());
   passes.addPass(
-      createSchedulePass({.processor = (gpu ? gpu->name : cpu->name).str(),
+      createSchedulePass({.processor = processor.str(),
                           .plain = options.level == Optimization::Reference,
                           .winograd = options.winograd,
                           .tf32 = options.precision == Precision::Tf32},

@@ -58,8 +58,10 @@ bool canUpdate(FusedOp kernel, unsigned number) {
     return false;
   // A scatter starts from its source. Other anchors read theirs more than once.
   Addressing addressing(kernel);
-  auto readsInStep = [](OpOperand &use) {
+  auto readsInStep = [&](OpOperand &use) {
     Operation *user = use.getOwner();
+    if (innerAnchorOf(kernel) && user->isBeforeInBlock(addressing.anchor) && isa<MapOp>(user))
+      return false;
     return !isa<AnchorOp>(user) ||
            (isa<ScatterOp>(user) && use.getOperandNumber() == 0);
   };

@@ -94,9 +94,9 @@ struct Schedule : impl::SchedulePassBase<Schedule> {
       chosen.schedule = chosen.schedule.withBand(*choice.band);
     if (weights)
       earlier = chosen.packing;
-    return {.schedule = ranking.serveFewRows(chosen),
-            .packing = chosen.packing,
-            .needsTotals = chosen.needsTotals};
+    if constexpr (std::same_as<Processor, Cpu>)
+      chosen.schedule = ranking.serveFewRows(chosen);
+    return chosen;
   }
 
   /// Passes the weights packed: at compile time if they are constant, or else

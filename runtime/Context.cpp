@@ -31,7 +31,7 @@ struct FusecContext {
       return status;
     }
     card.reset(create<cuda::Engine>());
-    return gpu() ? gpu()->init(*artifact, *placement.program, error)
+    return gpu() ? gpu()->init(*artifact, *placement.program, options, error)
                  : outOfMemory(error);
   }
 
@@ -222,11 +222,7 @@ struct FusecContext {
   }
 
   FusecStatus observe(FusecObserver observer, void *user, FusecError *error) {
-    if (gpu() && observer)
-      return Failure(error, FUSEC_BAD_ARGUMENT)
-             << "only runs on the CPU can be observed, but the context is on "
-             << placement.summary().device;
-    return cpu.observe(observer, user, error);
+    return gpu() ? gpu()->observe(observer, user, error) : cpu.observe(observer, user, error);
   }
 
   CpuEngine cpu; ///< Idle if there is a `card`.

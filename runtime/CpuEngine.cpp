@@ -77,15 +77,9 @@ FusecStatus CpuEngine::observe(FusecObserver callback, void *user,
 void CpuEngine::afterStep(void *engine, int64_t index, int64_t operations,
                           int64_t bytes) {
   auto &self = *static_cast<CpuEngine *>(engine);
-  const int64_t *shape = self.stepShape;
-  const FusecStep step = {.index = index,
-                          .info = self.variant->steps[index],
-                          .start_ns = self.stepStartNs,
-                          .end_ns = os::nowNs(),
-                          .operations = operations,
-                          .bytes = bytes,
-                          .rank = shape ? shape[0] : 0,
-                          .dims = shape ? shape + 1 : nullptr};
+  FusecStep step = describeStep(*self.variant, index, operations, bytes, self.stepShape);
+  step.start_ns = self.stepStartNs;
+  step.end_ns = os::nowNs();
   self.observer(self.observerData, &step);
   self.stepStartNs = os::nowNs();
 }

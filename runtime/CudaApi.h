@@ -24,13 +24,30 @@ constexpr Result JitDisabled = 223;
 constexpr int CapabilityMajor = 75, CapabilityMinor = 76;
 constexpr int JitErrorLog = 5, JitErrorLogSize = 6;
 constexpr int PointerMemoryType = 2, PointerDevice = 9;
-constexpr unsigned DeviceMemory = 2;
+constexpr unsigned HostMemory = 1, DeviceMemory = 2;
 constexpr unsigned StreamNonBlocking = 1;
 constexpr unsigned EventWithoutTiming = 2;
+constexpr unsigned EventRecordExternal = 1;
 constexpr int CaptureRelaxed = 2;
+constexpr int MaxDynamicSharedBytes = 8;
+constexpr int MayStartEarly = 6; ///< Programmatic stream serialization.
+
+struct LaunchAttribute {
+  int id;
+  alignas(8) int value[16];
+};
+
+struct LaunchConfig {
+  unsigned blocks[3], threads[3], sharedBytes;
+  Handle stream;
+  LaunchAttribute *attributes;
+  unsigned attributeCount;
+};
 
 /// CUDA 11.4, which brought cuGraphInstantiateWithFlags.
 constexpr int OldestDriver = 11040;
+/// CUDA 12.3, from which on a graph can hold kernels that start early.
+constexpr int OverlappingDriver = 12030;
 
 // X(name, the suffix of its symbol, parameters...). Each returns a Result.
 // clang-format off
@@ -49,6 +66,7 @@ constexpr int OldestDriver = 11040;
   X(cuCtxSetCurrent, "", Handle)                                               \
   X(cuModuleLoadDataEx, "", Handle *, const void *, unsigned, int *, void **)  \
   X(cuModuleGetFunction, "", Handle *, Handle, const char *)                   \
+  X(cuFuncSetAttribute, "", Handle, int, int)                                  \
   X(cuModuleUnload, "", Handle)                                                \
   X(cuMemAlloc, "_v2", void **, size_t)                                        \
   X(cuMemFree, "_v2", void *)                                                  \
@@ -70,6 +88,7 @@ constexpr int OldestDriver = 11040;
   X(cuEventCreate, "", Handle *, unsigned)                                     \
   X(cuEventDestroy, "_v2", Handle)                                             \
   X(cuEventRecord, "", Handle, Handle)                                         \
+  X(cuEventRecordWithFlags, "", Handle, Handle, unsigned)                      \
   X(cuEventSynchronize, "", Handle)                                            \
   X(cuLaunchKernel, "", Handle, unsigned, unsigned, unsigned, unsigned,        \
     unsigned, unsigned, unsigned, Handle, void **, void **)                    \
@@ -77,6 +96,14 @@ constexpr int OldestDriver = 11040;
   X(cuGraphLaunch, "", Handle, Handle)                                         \
   X(cuGraphDestroy, "", Handle)                                                \
   X(cuGraphExecDestroy, "", Handle)
+
+// One that the oldest driver lacks.
+#define FUSEC_CUDA_LATER_FUNCTIONS(X)                                          \
+  X(cuLaunchKernelEx, "", const LaunchConfig *, Handle, void **, void **)
+
+// One that cuda.h now replaces with a version that few drivers have.
+#define FUSEC_CUDA_EARLIER_FUNCTIONS(X)                                        \
+  X(cuEventElapsedTime, "", float *, Handle, Handle)
 // clang-format on
 
 } // namespace fusec::cuda

@@ -9,6 +9,8 @@ namespace fusec::cuda {
 #define FUSEC_DEFINE(name, suffix, ...)                                        \
   Function<__VA_ARGS__> name = {#name suffix};
 FUSEC_CUDA_FUNCTIONS(FUSEC_DEFINE)
+FUSEC_CUDA_EARLIER_FUNCTIONS(FUSEC_DEFINE)
+FUSEC_CUDA_LATER_FUNCTIONS(FUSEC_DEFINE)
 
 namespace {
 
@@ -35,7 +37,10 @@ void openLibrary() {
   if (!library)
     return;
 #define FUSEC_RESOLVE(name, ...) resolve(library, name);
+  FUSEC_CUDA_LATER_FUNCTIONS(FUSEC_RESOLVE)
+  missingFunction = nullptr;
   FUSEC_CUDA_FUNCTIONS(FUSEC_RESOLVE)
+  FUSEC_CUDA_EARLIER_FUNCTIONS(FUSEC_RESOLVE)
 }
 
 /// As in "out of memory (CUDA_ERROR_OUT_OF_MEMORY)".
@@ -72,11 +77,11 @@ bool isDriverInherited() {
 }
 
 /// Returns how many cards there are.
-int startDriver(Calls &call) {
+int startDriver(Calls &call, int &version) {
   bool isInherited = isDriverInherited();
   if (!isInherited)
     openLibrary();
-  int version = 0, count = 0;
+  int count = 0;
   if (*whyNoLibrary.message)
     call.fail(FUSEC_NO_DEVICE) << "no NVIDIA driver: " << whyNoLibrary.message;
   else if (missingFunction)
@@ -109,11 +114,11 @@ int startDriver(Calls &call) {
 
 FusecStatus findCard(int64_t index, Card &card, FusecError *error) {
   Calls call(error);
-  int count = startDriver(call), major = 0, minor = 0;
+  int version = 0, count = startDriver(call, version), major = 0, minor = 0;
   if (index < 0 || index >= count)
     call.fail(FUSEC_NO_DEVICE) << "no such device: the NVIDIA driver sees "
                                << count << (count == 1 ? " GPU" : " GPUs");
-  card = {.index = index};
+  card = {.index = index, .overlapsKernels = version >= OverlappingDriver && cuLaunchKernelEx.address};
   call(cuDeviceGet, &card.device, static_cast<int>(index));
   call(cuDeviceGetName, card.name, sizeof card.name - 1, card.device);
   call(cuDeviceGetAttribute, &major, CapabilityMajor, card.device);
@@ -162,6 +167,14 @@ FusecStatus Scope::leave() {
   if (std::exchange(switched, false))
     insist(cuCtxSetCurrent, callers);
   return RelaxedCalls::leave();
+}
+
+Handle endRecording(Calls &call, Handle stream) {
+  Handle recording = nullptr, graph = nullptr;
+  call.always(cuStreamEndCapture, stream, &recording);
+  call(cuGraphInstantiateWithFlags, &graph, recording, 0);
+  call.release(cuGraphDestroy, recording);
+  return graph;
 }
 
 } // namespace fusec::cuda

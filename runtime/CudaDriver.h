@@ -17,6 +17,8 @@ template <typename... Parameters> struct Function {
 // None of these may be called before a findCard has succeeded.
 #define FUSEC_DECLARE(name, suffix, ...) extern Function<__VA_ARGS__> name;
 FUSEC_CUDA_FUNCTIONS(FUSEC_DECLARE)
+FUSEC_CUDA_EARLIER_FUNCTIONS(FUSEC_DECLARE)
+FUSEC_CUDA_LATER_FUNCTIONS(FUSEC_DECLARE)
 #undef FUSEC_DECLARE
 
 struct Card {
@@ -24,6 +26,8 @@ struct Card {
   Device device;
   int capability; ///< 86 for compute capability 8.6.
   char name[128];
+  /// Whether the driver can start a kernel while the one ahead still runs.
+  bool overlapsKernels;
 };
 
 /// Opens the driver if need be. Messages don't name the card.
@@ -108,6 +112,9 @@ private:
   Handle callers = nullptr;
   bool switched = false;
 };
+
+/// Ends the capture of `stream`, and gives an executable graph of it.
+Handle endRecording(Calls &call, Handle stream);
 
 } // namespace fusec::cuda
 

@@ -19,8 +19,9 @@ template <typename Copy> void Engine::Transfer::forEachRow(Copy copy) const {
     copy(callers.at(index * callers.pitch), index * step, step);
 }
 
-FusecStatus Engine::init(const FusecArtifact &artifact, const Program &program,
+FusecStatus Engine::init(const FusecArtifact &artifact, const Program &program, const FusecContextOptions &options,
                          FusecError *error) {
+  usesPinnedInPlace = options.pinned_in_place;
   this->artifact = &artifact;
   this->program = &program;
   size_t tensors = portCount(artifact), stateCount = statesOf(artifact).size();
@@ -39,6 +40,11 @@ FusecStatus Engine::init(const FusecArtifact &artifact, const Program &program,
     for (Handle *event : {&slot.uploaded, &slot.computed, &slot.done})
       call(cuEventCreate, event, EventWithoutTiming);
   }
+  if (sharedBytesOf(*program.variant)) {
+    reserve(call, counters, FUSEC_DEVICE_COUNTERS * sizeof(uint32_t), /*pinned=*/false);
+    call(cuMemsetD8Async, counters.data, 0, counters.size, slots[0].stream);
+    call(cuStreamSynchronize, slots[0].stream);
+  }
   return call.leave();
 }
 
@@ -48,6 +54,7 @@ Engine::~Engine() {
     drain(call, slot);
   launcher.release(call);
   call.release(cuMemFree, workspace.data);
+  call.release(cuMemFree, counters.data);
   for (Block &copy : states)
     call.release(cuMemFree, copy.data);
   for (size_t index = 0; index < keptCount; ++index)
@@ -109,7 +116,7 @@ FusecStatus Engine::finish(size_t index, FusecError *error) {
                    ? variant.failures[failure - 1]
                    : "a kernel failed, and gave no reason");
   for (const Transfer &output : outputsOf(slot))
-    if (output.route == Transfer::Pinned && output.callers.data)
+    if (output.route == Transfer::Pinned && output.callers.data && !output.isDirect)
       output.forEachRow([&](void *row, size_t offset, size_t size) {
         std::memcpy(row, slot.pinned.at(output.offset + offset), size);
       });
@@ -141,7 +148,7 @@ std::span<Engine::Transfer> Engine::outputsOf(const Slot &slot) const {
           static_cast<size_t>(artifact->output_count)};
 }
 
-bool Engine::isOnCard(Calls &call, const void *address,
+unsigned Engine::memoryTypeOf(Calls &call, const void *address,
                       const char *name) const {
   // For memory that the driver has never seen, this succeeds with zeros.
   unsigned type = 0;
@@ -152,7 +159,7 @@ bool Engine::isOnCard(Calls &call, const void *address,
     call.fail(FUSEC_BAD_ARGUMENT)
         << "'" << name << "' is on cuda:" << device
         << ", but the context is on cuda:" << program->card.index;
-  return type == DeviceMemory;
+  return type;
 }
 
 Engine::Transfer Engine::route(Calls &call, const Run &run, size_t port,
@@ -160,7 +167,9 @@ Engine::Transfer Engine::route(Calls &call, const Run &run, size_t port,
   if (bytes.size == 0)
     return {Transfer::InPlace};
   Transfer transfer = {Transfer::InPlace, bytes, bytes.size};
-  if (!bytes.data || !isOnCard(call, bytes.data, portOf(*artifact, port).name))
+  unsigned type = bytes.data ? memoryTypeOf(call, bytes.data, portOf(*artifact, port).name) : 0;
+  transfer.isDirect = usesPinnedInPlace && type == HostMemory && (!bytes.pitch || bytes.pitch == bytes.row);
+  if (type != DeviceMemory)
     transfer.route = Transfer::Pinned;
   else if (bytes.begin() % FUSEC_DEVICE_ALIGNMENT ||
            (bytes.pitch && bytes.size > MostPitchedBytes))
@@ -294,7 +303,8 @@ void Engine::copyIn(Calls &call, const Slot &slot, Handle stream) const {
       });
     if (input.route != Transfer::Pinned)
       continue;
-    std::byte *pinned = slot.pinned.at(input.offset);
+    std::byte *pinned = input.isDirect ? input.callers.at(0) : slot.pinned.at(input.offset);
+    if (!input.isDirect)
     input.forEachRow([&](const void *row, size_t offset, size_t size) {
       std::memcpy(pinned + offset, row, size);
     });
@@ -333,7 +343,8 @@ void Engine::compute(Calls &call, const Run &run, Handle stream) {
                          .allocator = &take,
                          .seed = run.seed,
                          .proceed = Supervisor::proceed,
-                         .supervisor = &run.supervisor};
+                         .supervisor = &run.supervisor,
+ .counters = static_cast<uint32_t *>(counters.data)};
   if (run.takesBlocks)
     arguments.allocate = [](void *allocator, auto... rest) {
       return (*static_cast<decltype(take) *>(allocator))(rest...);
@@ -380,7 +391,7 @@ void Engine::copyOut(Calls &call, const Slot &slot, Handle stream) const {
         call(cuMemcpyDtoDAsync, row, output.onCard + offset, size, stream);
       });
     if (output.route == Transfer::Pinned)
-      call(cuMemcpyDtoHAsync, slot.pinned.at(output.offset), output.onCard,
+      call(cuMemcpyDtoHAsync, output.isDirect ? output.callers.at(0) : slot.pinned.at(output.offset), output.onCard,
            output.size, stream);
   }
   if (program->variant->failure_count)

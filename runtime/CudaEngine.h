@@ -15,7 +15,10 @@ class Engine {
 public:
   ~Engine();
   FusecStatus init(const FusecArtifact &artifact, const Program &program,
-                   FusecError *error);
+                   const FusecContextOptions &options, FusecError *error);
+  FusecStatus observe(FusecObserver observer, void *user, FusecError *error) {
+    return launcher.observer.set(*program, observer, user, error);
+  }
 
   /// Nothing of a run that fails to start is left on the GPU.
   FusecStatus start(const Run &run, FusecError *error);
@@ -47,6 +50,8 @@ private:
     size_t size;    ///< On the card, where a copied image has no gaps.
     size_t offset; ///< In the slot's `pinned`, and in `staging` if it is there.
     std::byte *onCard; ///< Where the kernels find it.
+    /// Whether the caller's memory is pinned, and stands in for the slot's.
+    bool isDirect;
   };
 
   struct Slot {
@@ -60,7 +65,8 @@ private:
 
   std::span<Transfer> inputsOf(const Slot &slot) const;
   std::span<Transfer> outputsOf(const Slot &slot) const;
-  bool isOnCard(Calls &call, const void *address, const char *name) const;
+  /// HostMemory if it is pinned, DeviceMemory, or 0.
+  unsigned memoryTypeOf(Calls &call, const void *address, const char *name) const;
   Transfer route(Calls &call, const Run &run, size_t port, Region bytes) const;
   bool plan(Calls &call, const Run &run);
   void placeStates(Calls &call, const Run &run);
@@ -80,7 +86,8 @@ private:
   const FusecArtifact *artifact = nullptr;
   const Program *program = nullptr;
   Launcher launcher;
-  Block workspace, states[CopyCount];
+  bool usesPinnedInPlace = false;
+  Block workspace, counters, states[CopyCount];
   Array<Block> blocks;
   size_t keptCount = 0;
   Slot slots[SlotCount];

@@ -21,8 +21,13 @@ struct Queue {
       call.fail(FUSEC_BAD_INPUT)
           << "these shapes need " << blocks << " blocks of kernel "
           << program.variant->kernel_names[kernel] << ", over a GPU's limit";
-    hasLaunched |= call(cuLaunchKernel, program.kernels[kernel], blocks, 1, 1,
-                        threads, 1, 1, 0, stream, parameters, nullptr);
+    if (observer)
+      observer.open(call, spare);
+    hasLaunched |= program.launch(call, kernel, blocks, threads, observer ? spare : stream, parameters);
+  }
+
+  void afterStep(int64_t index, int64_t operations, int64_t bytes) {
+    observer.close(call, stream, describeStep(*program.variant, index, operations, bytes, stepShape));
   }
 
   void read(void *to, const void *from, int64_t bytes, int64_t *stopped) {
@@ -44,8 +49,9 @@ struct Queue {
   Calls &call;
   const Program &program;
   void *supervisor;
-  Handle stream;
-  const int64_t *failureOnCard;
+  Observer &observer;
+  Handle stream, spare;
+  const int64_t *failureOnCard, *stepShape = nullptr;
   int64_t failure = 0;
   bool hasLaunched = false, hasRead = false;
 };
@@ -65,8 +71,8 @@ const char *Launcher::launch(Calls &call, const FusecCall &arguments,
                              Handle stream, Handle spare) {
   Entry &entry = find(call, arguments);
   entry.lastUse = ++clock;
-  if (!entry.isRepeatable)
-    return launchEach(call, arguments, stream, entry.isRepeatable);
+  if (!entry.isRepeatable || observer)
+    return launchEach(call, arguments, stream, spare, entry.isRepeatable);
   if (!entry.graph)
     record(call, arguments, spare, entry);
   call(cuGraphLaunch, entry.graph, stream);
@@ -74,6 +80,7 @@ const char *Launcher::launch(Calls &call, const FusecCall &arguments,
 }
 
 void Launcher::release(Calls &call) {
+  observer.release(call);
   for (Entry &entry : entries)
     call.release(cuGraphExecDestroy, entry.graph);
 }
@@ -105,9 +112,15 @@ Launcher::Entry &Launcher::find(Calls &call, const FusecCall &arguments) {
 
 /// Runs the variant's host code, and tells whether a graph could do the same.
 const char *Launcher::launchEach(Calls &call, FusecCall arguments,
-                                 Handle stream, bool &isRepeatable) const {
-  Queue queue = {call, *program, arguments.supervisor, stream,
+                                 Handle stream, Handle spare, bool &isRepeatable) {
+  Queue queue = {call, *program, arguments.supervisor, observer, stream, spare,
                  arguments.failure};
+  arguments.observer = &queue;
+  arguments.step_shape = &queue.stepShape;
+  if (observer)
+    arguments.after_step = [](void *queue, auto... rest) {
+      static_cast<Queue *>(queue)->afterStep(rest...);
+    };
   arguments.launcher = &queue;
   arguments.launch = [](void *queue, auto... rest) {
     static_cast<Queue *>(queue)->launch(rest...);
@@ -124,17 +137,14 @@ const char *Launcher::launchEach(Calls &call, FusecCall arguments,
 }
 
 void Launcher::record(Calls &call, const FusecCall &arguments, Handle stream,
-                      Entry &entry) const {
+                      Entry &entry) {
   // In the stricter modes, other threads may not allocate meanwhile.
   if (!call(cuStreamBeginCapture, stream, CaptureRelaxed))
     return;
   if (const char *problem =
-          launchEach(call, arguments, stream, entry.isRepeatable))
+          launchEach(call, arguments, stream, nullptr, entry.isRepeatable))
     call.fail(FUSEC_RUN_FAILED) << problem;
-  Handle recording = nullptr;
-  call.always(cuStreamEndCapture, stream, &recording);
-  call(cuGraphInstantiateWithFlags, &entry.graph, recording, 0);
-  call.release(cuGraphDestroy, recording);
+  entry.graph = endRecording(call, stream);
 }
 
 } // namespace fusec::cuda

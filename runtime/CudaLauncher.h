@@ -1,7 +1,7 @@
 #ifndef FUSEC_RUNTIME_CUDALAUNCHER_H
 #define FUSEC_RUNTIME_CUDALAUNCHER_H
 
-#include "CudaProgram.h"
+#include "CudaObserver.h"
 
 namespace fusec::cuda {
 
@@ -11,7 +11,7 @@ namespace fusec::cuda {
 /// make. So the first run of its kind is launched kernel by kernel, the second
 /// is recorded, and a caller whose shapes never repeat never pays. Nor is a
 /// run recorded whose launches depend on what it reads back from the GPU, on
-/// its blocks or on its seed.
+/// its blocks or on its seed, or that is observed.
 class Launcher {
 public:
   [[nodiscard]] bool init(const FusecArtifact &artifact,
@@ -23,6 +23,8 @@ public:
                      Handle spare);
 
   void release(Calls &call);
+
+  Observer observer;
 
 private:
   static constexpr size_t Capacity = 16;
@@ -36,9 +38,9 @@ private:
   uint64_t *keyOf(size_t entry) const { return &keys[entry * keySize]; }
   Entry &find(Calls &call, const FusecCall &arguments);
   const char *launchEach(Calls &call, FusecCall arguments, Handle stream,
-                         bool &isRepeatable) const;
+Handle spare, bool &isRepeatable);
   void record(Calls &call, const FusecCall &arguments, Handle stream,
-              Entry &entry) const;
+              Entry &entry);
 
   const FusecArtifact *artifact = nullptr;
   const Program *program = nullptr;

@@ -1,5 +1,6 @@
 #include "CudaProgram.h"
 
+#include "Model.h"
 #include "Weights.h"
 
 #include <bit>
@@ -21,9 +22,12 @@ void loadKernels(Calls &call, Program &program) {
     std::ranges::replace(log, '\n', ' ');
     call.report(cuModuleLoadDataEx.name, result) << (*log ? ": " : "") << log;
   }
-  for (int64_t index = 0; index < variant.kernel_count; ++index)
+  for (int64_t index = 0; index < variant.kernel_count; ++index) {
     call(cuModuleGetFunction, &program.kernels[index], program.module,
          variant.kernel_names[index]);
+    if (unsigned bytes = program.sharedBytes(index))
+      call(cuFuncSetAttribute, program.kernels[index], MaxDynamicSharedBytes, static_cast<int>(bytes));
+  }
 }
 
 void uploadWeights(Calls &call, Program &program,
@@ -71,6 +75,18 @@ FusecStatus Program::load(const Card &card, const FusecVariant &variant,
   if (!onHost.bytes().empty())
     uploadWeights(call, *this, onHost.bytes());
   return call.leave();
+}
+
+unsigned Program::sharedBytes(int64_t kernel) const {
+  return sharedBytesOf(*variant) ? sharedBytesOf(*variant)[kernel] : 0;
+}
+
+bool Program::launch(Calls &call, int64_t kernel, unsigned blocks, unsigned threads, Handle stream, void **parameters) const {
+  if (!card.overlapsKernels || !kernelsOverlap(*variant))
+    return call(cuLaunchKernel, kernels[kernel], blocks, 1, 1, threads, 1, 1, sharedBytes(kernel), stream, parameters, nullptr);
+  LaunchAttribute early = {MayStartEarly, {1}};
+  LaunchConfig config = {{blocks, 1, 1}, {threads, 1, 1}, sharedBytes(kernel), stream, &early, 1};
+  return call(cuLaunchKernelEx, &config, kernels[kernel], parameters, nullptr);
 }
 
 Program::~Program() {

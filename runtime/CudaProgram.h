@@ -15,6 +15,8 @@ struct Program {
   ~Program();
   FusecStatus load(const Card &card, const FusecVariant &variant,
                    FusecError *error);
+  unsigned sharedBytes(int64_t kernel) const;
+  bool launch(Calls &call, int64_t kernel, unsigned blocks, unsigned threads, Handle stream, void **parameters) const;
 
   Card card = {};
   const FusecVariant *variant = nullptr;

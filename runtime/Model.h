@@ -42,6 +42,25 @@ inline bool isRandom(const FusecVariant &variant) {
   return reaches(variant, variant.is_random) && variant.is_random;
 }
 
+/// Null for a variant that also neither takes counters nor reports its steps.
+inline const int64_t *sharedBytesOf(const FusecVariant &variant) {
+  return reaches(variant, variant.kernel_shared_bytes) ? variant.kernel_shared_bytes : nullptr;
+}
+
+inline bool kernelsOverlap(const FusecVariant &variant) {
+  return reaches(variant, variant.kernels_overlap) && variant.kernels_overlap;
+}
+
+/// All but its times, from what FusecCall::after_step and step_shape give.
+inline FusecStep describeStep(const FusecVariant &variant, int64_t index, int64_t operations, int64_t bytes, const int64_t *shape) {
+  return {.index = index,
+          .info = variant.steps[index],
+          .operations = operations,
+          .bytes = bytes,
+          .rank = shape ? shape[0] : 0,
+          .dims = shape ? shape + 1 : nullptr};
+}
+
 using Tensors = std::span<const FusecTensorInfo *const>;
 
 inline Tensors inputsOf(const FusecArtifact &artifact) {

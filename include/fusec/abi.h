@@ -14,7 +14,8 @@
 
 /* The newest format. An artifact states the oldest one that can express it, and
  * a runtime reads every format up to its own. Format 2 adds FusecVariant::pack,
- * random numbers, sizes that have no bound, images and state. */
+ * random numbers, sizes that have no bound, images, state, and a GPU's counters
+ * and dynamic shared memory. */
 #define FUSEC_FORMAT_VERSION 2
 
 /* The note that marks an artifact, readable without loading it. It holds the
@@ -33,6 +34,7 @@
  * alignment of their elements. */
 #define FUSEC_WORKSPACE_ALIGNMENT 64
 #define FUSEC_DEVICE_ALIGNMENT 16
+#define FUSEC_DEVICE_COUNTERS 4096
 
 /* Element types, numbered as in ONNX. A bool is one byte, 0 or 1. */
 typedef enum FusecType {
@@ -109,10 +111,11 @@ typedef struct FusecCall {
    * one plus an index into the variant's `failures`. Unused if it has none. */
   int64_t *failure;
 
-  /* If not NULL, a CPU variant calls this after each of its `steps`, with the
+  /* If not NULL, a variant calls this after each of its `steps`, with the
    * floating-point operations of the step's plain definition and the bytes of
    * the tensors that it reads and writes. A step that takes a large input in
-   * several turns gives each turn's share. */
+   * several turns gives each turn's share. A GPU variant calls it when it has
+   * queued the step's kernels, and only if it has `kernel_shared_bytes`. */
   void (*after_step)(void *observer, int64_t step, int64_t operations,
                      int64_t bytes);
   void *observer;
@@ -153,6 +156,10 @@ typedef struct FusecCall {
    */
   int64_t (*proceed)(void *supervisor, int64_t done, int64_t left);
   void *supervisor;
+
+  /* For a GPU variant that has `kernel_shared_bytes`: the device address of
+   * FUSEC_DEVICE_COUNTERS zeros. Each kernel leaves them so. */
+  uint32_t *counters;
 } FusecCall;
 
 /* One fused kernel of a run, described for people. */
@@ -188,7 +195,7 @@ typedef struct FusecVariant {
   const void *weights;
   int64_t weights_size;
 
-  /* NULL and zeros for a CPU. The kernels' shared memory is all static. */
+  /* NULL and zeros for a CPU. */
   const char *ptx;
   int64_t kernel_count;
   const char *const *kernel_names;
@@ -214,6 +221,12 @@ typedef struct FusecVariant {
   int64_t block_count;
   /* 1 if the run reads FusecCall::seed. */
   int64_t is_random;
+
+  /* The dynamic shared memory that a block of each of a GPU's kernels needs. */
+  const int64_t *kernel_shared_bytes;
+  /* 1 if each kernel waits for the one ahead before it touches anything but the
+   * weights, so that it may be launched early. */
+  int64_t kernels_overlap;
 } FusecVariant;
 
 typedef struct FusecArtifact {

@@ -158,6 +158,10 @@ typedef struct FusecContextOptions {
   FusecPool *pool;
   FusecParallelFor parallel_for;
   void *parallel_for_user;
+  /* If not 0, a GPU copies straight from and to tensors in pinned memory, such
+   * as cudaMallocHost's, unless they have gaps between their rows. Such an input
+   * must then stay unchanged until fusec_wait. A CPU ignores this. */
+  int64_t pinned_in_place;
 } FusecContextOptions;
 
 /* Where a context runs. Later versions add fields at the end. */
@@ -216,8 +220,8 @@ FUSEC_API FusecStatus fusec_run(FusecContext *context,
  *
  * `stream` is a CUstream or cudaStream_t, and NULL is CUDA's default stream.
  * Tensors in GPU memory are read and written in that stream's order. Inputs in
- * host memory are free when this returns; all other memory must last until the
- * wait. A context on the CPU ignores `stream`, and does the work here.
+ * host memory are free when this returns, unless `pinned_in_place` applies; all
+ * other memory must last until the wait. A context on the CPU ignores `stream`, and does the work here.
  * Where the model branches on its data, or takes a size from it, this waits for
  * the GPU to get there. */
 FUSEC_API FusecStatus fusec_start(FusecContext *context,
@@ -345,7 +349,8 @@ typedef struct FusecStep {
 typedef void (*FusecObserver)(void *user, const FusecStep *step);
 
 /* Has later runs call `observer` after each step, or nothing if it is NULL.
- * Observing allocates nothing. A context on a GPU refuses an observer. */
+ * On a CPU, observing allocates nothing. A GPU runs each step alone, and its
+ * time, which the card measures, includes a few microseconds for the launch. */
 FUSEC_API FusecStatus fusec_context_observe(FusecContext *context,
                                             FusecObserver observer, void *user,
                                             FusecError *error);

@@ -253,6 +253,7 @@ struct Options {
   std::optional<Pool> pool = {};
   FusecParallelFor parallelFor = nullptr;
   void *parallelForUser = nullptr;
+  bool pinnedInPlace = false;
 };
 
 /// One caller's memory and threads. It keeps its model and pool alive.
@@ -265,7 +266,7 @@ public:
     const FusecContextOptions settings = {
         sizeof settings,     options.threads,
         options.device,      options.pool ? options.pool->get() : nullptr,
-        options.parallelFor, options.parallelForUser};
+        options.parallelFor, options.parallelForUser, options.pinnedInPlace};
     call(fusec_context_create, model.get(), &settings, &owner->handle);
     inputViews.reserve(model.inputs().size());
     results.reserve(outputViews.size());

@@ -136,10 +136,12 @@ llvm::Error VariantCompiler::generate(llvm::LLVMContext &llvmContext,
   variant.processor = processor();
   variant.weightsOffset = weightsOffset;
   variant.kernelNames = program.kernelNames;
+  variant.kernelSharedBytes = program.kernelSharedBytes;
+  variant.kernelsOverlap = gpu && gpu->overlapsKernels();
   variant.failures = program.failures;
   variant.blockCount = program.blockCount;
   variant.isRandom = program.isRandom;
-  library.needsFormat2 |= packer.host || program.isRandom ||
+  library.needsFormat2 |= gpu || packer.host || program.isRandom ||
                           !program.isBounded || !options.images.empty() ||
                           !options.states.empty();
   if (gpu) {

@@ -80,6 +80,17 @@ bool Strided::runsOn(size_t outer, size_t inner, Dim extent) const {
          });
 }
 
+int64_t Strided::widthAlong(size_t axis, Dim run, int64_t most) const {
+  if (pixels || strides[axis] != 1)
+    return 1;
+  Shape steps = strides;
+  steps[axis] = run;
+  steps.push_back(offset);
+  while (!llvm::all_of(steps, [&](Dim step) { return isMultiple(step, most); }))
+    most /= 2;
+  return most;
+}
+
 Addressing::Addressing(FusedOp op)
     : op(op), anchor(op.getAnchor()), domain(op.getDomain()) {
   unsigned buffer = 0;
@@ -194,6 +205,14 @@ DenseMap<Value, int> Addressing::countSweeps() const {
     for (Value result : part.getResults())
       sweeps[result] = before + isa<ReduceOp>(part);
   }
+  return sweeps;
+}
+
+int Addressing::countAllSweeps() const {
+  // A result of the source's shape is stored in a sweep of its own.
+  int sweeps = 0;
+  for (auto [tensor, before] : countSweeps())
+    sweeps = std::max(sweeps, before + (shapeOf(tensor) != domain));
   return sweeps;
 }
 

@@ -18,10 +18,22 @@ bool keepsChannelsApart(Operation *op) {
          (!product || product.getMatrices().isDepthwise);
 }
 
+bool sortsFlags(Operation *op) {
+  return isa_and_present<SortOp>(op) &&
+         elementOf(op->getOperand(0)).isInteger(1);
+}
+
+Operation *innerAnchorOf(FusedOp kernel) {
+  for (LocalOp op : kernel.getBody().getOps<LocalOp>())
+    if (op != kernel.getAnchor().getOperation())
+      return op;
+  return nullptr;
+}
+
 bool runsAsLoops(FusedOp kernel, int64_t lanes) {
   AnchorOp anchor = kernel.getAnchor();
   return !(kernel.getPacking() && kernel.getAnchorAs<ProductOp>()) &&
-         !kernel.getAnchorAs<AttendOp>() &&
+         !kernel.getAnchorAs<AttendOp>() && !innerAnchorOf(kernel) &&
          (lanes == 1 || !anchor || anchor.takesLanes());
 }
 
@@ -134,6 +146,12 @@ bool WindowOp::padsWith(TypedAttr fill) {
 
 Dim ConvOp::getTerms() { return getMatrices().depth(); }
 bool ConvOp::takesLanes() { return getMatrices().isDepthwise; }
+bool ConvOp::admits(Operation *other) {
+  return isEpilogue(other, *this) ||
+         ((isa<MapOp>(other) || keepsChannelsApart(other)) &&
+          shapeOf(other->getResult(0)) == shapeOf(getSource()) &&
+          getMatrices().isExplicit);
+}
 bool ConvOp::padsWith(TypedAttr fill) {
   return (getZero() ? fill == uniformValueOf(getZero()) : isZero(fill)) &&
          llvm::product_of(getSpreads()) == 1;

@@ -70,7 +70,8 @@ bool isAccess(Operation *op, function_ref<bool(Operation *)> computes) {
     if (isa<BlockArgument>(source))
       return computes(user) && (isa<MapOp>(user) || !(view && view.getFill()));
     if (computes(user))
-      return view && view.isTranspose() && computes(source.getDefiningOp());
+      return (view ? view.isTranspose() : isa<ConvOp>(user)) &&
+             computes(source.getDefiningOp());
     return isa<YieldOp, EncodeOp>(user) && computes(source.getDefiningOp()) &&
            (!view || view.isTranspose() || view.getFill());
   });

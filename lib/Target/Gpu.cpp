@@ -4,9 +4,9 @@ namespace fusec {
 
 llvm::ArrayRef<Gpu> Gpu::all() {
   static constexpr Gpu Gpus[] = {
-      {"sm_90", 90, "+ptx78", 132},
-      {"sm_80", 80, "+ptx70", 108},
-      {"sm_75", 75, "+ptx65", 40},
+      {"sm_90", 90, "+ptx78", 132, 99 << 10},
+      {"sm_80", 80, "+ptx70", 108, 99 << 10},
+      {"sm_75", 75, "+ptx65", 40, 64 << 10},
   };
   return Gpus;
 }

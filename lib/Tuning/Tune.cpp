@@ -6,6 +6,7 @@
 #include "fusec/Trial/Trial.h"
 
 #include <chrono>
+#include <set>
 
 namespace fusec {
 namespace {
@@ -31,6 +32,17 @@ std::vector<Choice> shortlist(ArrayRef<ScheduleAttr> ranked) {
   return list;
 }
 
+/// The same on a GPU, where one algorithm has all the tiles and splits. Some of
+/// those come to the same thing.
+std::vector<Choice> shortlistBlocks(ArrayRef<ScheduleAttr> ranked) {
+  std::vector<Choice> list(1);
+  std::set<std::string> taken{ranked.front().describe()};
+  for (size_t number = 1; number + 1 < ranked.size(); ++number)
+    if (taken.insert(ranked[number].describe()).second)
+      list.push_back({number});
+  return list;
+}
+
 /// One build of the model, loaded, with the best time of each kernel.
 class Round {
 public:
@@ -43,13 +55,13 @@ public:
 
   llvm::Error build(CompileOptions options, size_t number) {
     DenseMap<Operation *, Entry> chosen;
-    options.pipeline.choose = [&](const Cpu &cpu, FusedOp kernel,
+    options.pipeline.choose = [&](StringRef processor, FusedOp kernel,
                                   ArrayRef<ScheduleAttr> ranked) {
-      std::vector<Choice> list = shortlist(ranked);
+      std::vector<Choice> list = Gpu::named(processor) ? shortlistBlocks(ranked) : shortlist(ranked);
       Choice choice = list[number % list.size()];
       Knobs knobs = ranked[choice.number].getKnobs();
       knobs.band = choice.band.value_or(knobs.band);
-      chosen[kernel] = {list.size() > 1 ? TuningFile::keyOf(kernel, cpu) : "",
+      chosen[kernel] = {list.size() > 1 ? TuningFile::keyOf(kernel, processor) : "",
                         knobs};
       return choice;
     };
@@ -132,7 +144,7 @@ void showProgress(const CompileOptions &options, StringRef stage,
                      std::string(Width - done, '.') + ']');
 }
 
-std::string keepWinners(ArrayRef<Round> rounds, TuningFile &file) {
+std::string keepWinners(ArrayRef<Round> rounds, StringRef place, TuningFile &file) {
   // Kernels that share a key share a schedule, so their times add up.
   struct Total {
     Knobs schedule;
@@ -159,24 +171,13 @@ std::string keepWinners(ArrayRef<Round> rounds, TuningFile &file) {
     after += best.time;
   }
   return llvm::formatv(
-      "Tuned {0} kinds of kernel, from {1:F3} ms to {2:F3} ms on one thread",
-      totals.size(), before / 1e6, after / 1e6);
+      "Tuned {0} kinds of kernel, from {1:F3} ms to {2:F3} ms on {3}",
+      totals.size(), before / 1e6, after / 1e6, place);
 }
 
-} // namespace
-
-llvm::Expected<std::string> tune(const CompileOptions &options,
-                                 const std::map<std::string, int64_t> &sizes,
-                                 TuningFile &file) {
-  // The variant that this machine would load.
-  auto runs = llvm::find_if(options.cpus,
-                            [](const Cpu *cpu) { return runsHere(*cpu); });
-  if (runs == options.cpus.end())
-    return llvm::createStringError(
-        "--tune needs a --cpu that this machine can run");
-  CompileOptions trial = options;
-  trial.cpus = {*runs};
-  trial.gpus.clear();
+/// `trial` has one variant.
+llvm::Expected<std::string> tuneVariant(CompileOptions trial, const std::map<std::string, int64_t> &sizes, TuningFile &file) {
+  const CompileOptions options = trial;
   trial.progress = nullptr;
   // A kernel's shortest turn would count as its time.
   trial.pipeline.turnBytes = 0;
@@ -207,7 +208,36 @@ llvm::Expected<std::string> tune(const CompileOptions &options,
     done = std::min(double(run) / LeastRuns, spent / TimingBudget);
     showProgress(options, "timing   ", done);
   }
-  return keepWinners(rounds, file);
+  return keepWinners(rounds, trial.gpus.empty() ? "one thread" : "cuda:0", file);
+}
+
+} // namespace
+
+llvm::Expected<std::string> tune(const CompileOptions &options, const std::map<std::string, int64_t> &sizes, TuningFile &file) {
+  // The variants that this machine would load.
+  auto runs = [](const auto *processor) { return runsHere(*processor); };
+  auto cpu = llvm::find_if(options.cpus, runs);
+  auto gpu = llvm::find_if(options.gpus, runs);
+  bool hasCpu = cpu != options.cpus.end(), hasGpu = gpu != options.gpus.end();
+  if (!hasCpu && !hasGpu)
+    return llvm::createStringError(options.cpus.empty() ? "--tune needs a GPU on this machine that can run an --arch"
+        : "--tune needs a --cpu that this machine can run");
+  SmallVector<CompileOptions, 2> trials;
+  if (hasCpu) {
+    trials.emplace_back(options).gpus.clear();
+    trials.back().cpus = {*cpu};
+  }
+  if (hasGpu) {
+    trials.emplace_back(options).cpus.clear();
+    trials.back().gpus = {*gpu};
+  }
+  SmallVector<std::string, 2> lines;
+  for (const CompileOptions &trial : trials)
+    if (llvm::Error error = tuneVariant(trial, sizes, file).moveInto(lines.emplace_back()))
+      return error;
+  if (!hasGpu && !options.gpus.empty())
+    lines.emplace_back("The GPU's kernels are not tuned: this machine can run no --arch");
+  return llvm::join(lines, "\n");
 }
 
 } // namespace fusec

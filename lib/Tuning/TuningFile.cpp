@@ -24,7 +24,7 @@ static bool fromJSON(const llvm::json::Value &value, Knobs &schedule,
       !fields.map("band", schedule.band))
     return false;
   AllAttributes::forEach([&]<typename Attr>(Attr) {
-    if constexpr (AlgorithmFor<Attr, Cpu>)
+    if constexpr (requires { Attr::Names; })
       for (StringRef known : Attr::Names)
         if (known == name)
           schedule.name = known;
@@ -83,9 +83,9 @@ llvm::Error TuningFile::write() const {
                 .str());
 }
 
-std::string TuningFile::keyOf(FusedOp kernel, const Cpu &cpu) {
+std::string TuningFile::keyOf(FusedOp kernel, StringRef processor) {
   Operation *anchor = kernel.getAnchor();
-  std::string key = (cpu.name + " " + anchor->getName().stripDialect()).str();
+  std::string key = (processor + " " + anchor->getName().stripDialect()).str();
   for (Value operand : anchor->getOperands())
     key += " " + toString(shapeOf(operand));
   key += " to " + toString(kernel.getDomain());
@@ -96,21 +96,24 @@ std::string TuningFile::keyOf(FusedOp kernel, const Cpu &cpu) {
   // Format 1 names no type for f32.
   if (Type type = elementOf(anchorInput(kernel, 0)); !type.isF32())
     llvm::raw_string_ostream(key) << " " << type;
+  if (Operation *inner = innerAnchorOf(kernel))
+    key += " of " + toString(shapeOf(inner->getOperand(0)));
   return key;
 }
 
-Choice TuningFile::choose(const Cpu &cpu, FusedOp kernel,
+Choice TuningFile::choose(StringRef processor, FusedOp kernel,
                           ArrayRef<ScheduleAttr> ranked) const {
   // Reductions follow a rule, and are never timed.
   bool hasChoice = ranked.size() > 1 && !kernel.getAnchorAs<ReduceOp>();
-  auto winner = hasChoice ? winners.find(keyOf(kernel, cpu)) : winners.end();
+  auto winner = hasChoice ? winners.find(keyOf(kernel, processor)) : winners.end();
   if (winner == winners.end())
     return {};
   const Knobs &stored = winner->second;
+  // A CPU's tile takes any band. A GPU's is offered with each that it can have.
   for (auto [number, schedule] : llvm::enumerate(ranked))
-    if (Knobs knobs = schedule.getKnobs(); knobs.name == stored.name &&
-                                           knobs.rows == stored.rows &&
-                                           knobs.columns == stored.columns)
+    if (Knobs knobs = schedule.withBand(stored.band).getKnobs();
+        knobs.name == stored.name && knobs.rows == stored.rows && knobs.columns == stored.columns &&
+        (knobs.band == stored.band || !Gpu::named(processor)))
       return {number, stored.band};
   return {};
 }

@@ -5,13 +5,25 @@
 
 namespace fusec {
 
-/// The instruction for the kernel's product. Null if blocks can't take it.
+/// The instruction for the kernel's products. Null if blocks can't take them.
 const Instruction *findBlockInstruction(const GpuRanking &ranking);
 
-/// Offers `wrap` of the block that suits the product, which has a multiple of
-/// `leastColumns`. Its threads store `lanes` sums at once.
-void offerBlock(GpuRanking &ranking, const Instruction &instruction,
-                int64_t leastColumns, int64_t lanes,
-                function_ref<ScheduleAttr(BlockAttr)> wrap);
+/// How an algorithm shares a tile among threads.
+struct Sharing {
+  /// A thread stores `lanes` sums at once.
+  int64_t threads, lanes;
+  /// The rows of both slices that they read from shared memory, with repeats.
+  int64_t rowsRead;
+  std::function<ScheduleAttr(BlockAttr)> wrap;
+};
+
+/// Offers each tile that suits the kernel, as `share(rows, columns)` has it.
+void offerBlocks(GpuRanking &ranking, const Instruction &instruction,
+                 function_ref<Sharing(int64_t, int64_t)> share);
+
+/// The longer side of the squarest rectangle of that `area`, in powers of two.
+inline int64_t squareSide(int64_t area) {
+  return int64_t(1) << (llvm::Log2_64(area) + 1) / 2;
+}
 
 } // namespace fusec

@@ -244,6 +244,34 @@ FusedOp buildCopy(Value value, Operation *position) {
   return kernel;
 }
 
+void moveInto(FusedOp producer, FusedOp reader) {
+  Block &body = reader.getBody();
+  IRMapping inside;
+  for (auto [input, argument] :
+       llvm::zip(producer.getInputs(), producer.getBody().getArguments())) {
+    size_t number =
+        llvm::find(reader.getInputs(), input) - reader.getInputs().begin();
+    if (number == body.getNumArguments()) {
+      reader.getInputsMutable().append(input);
+      body.addArgument(input.getType(), input.getLoc());
+    }
+    inside.map(argument, body.getArgument(number));
+  }
+  auto builder = OpBuilder::atBlockBegin(&body);
+  for (Operation &op : producer.getBody().without_terminator())
+    builder.clone(op, inside);
+  for (auto [result, yielded] :
+       llvm::zip(producer.getOutputs(), producer.getYielded()))
+    while (!result.use_empty()) {
+      unsigned number = result.use_begin()->getOperandNumber();
+      body.getArgument(number).replaceAllUsesWith(inside.lookup(yielded));
+      body.eraseArgument(number);
+      reader.getInputsMutable().erase(number);
+    }
+  reader->setLoc(builder.getFusedLoc({producer.getLoc(), reader.getLoc()}));
+  producer.erase();
+}
+
 Value addResult(OpResult result, Value value, bool replaces) {
   auto old = cast<FusedOp>(result.getOwner());
   Operation *yield = old.getBody().getTerminator();

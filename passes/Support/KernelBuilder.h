@@ -25,4 +25,7 @@ FusedOp buildCopy(Value value, Operation *position);
 /// `replaces`, or else as well. Returns that result, perhaps of a new kernel.
 Value addResult(OpResult result, Value value, bool replaces);
 
+/// Has `reader` compute what only it read from `producer`, which is erased.
+void moveInto(FusedOp producer, FusedOp reader);
+
 } // namespace fusec

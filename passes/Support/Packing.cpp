@@ -49,6 +49,17 @@ static Value joinNibbles(GraphBuilder &builder, Value matrix) {
   });
 }
 
+/// As `cvt.rna.tf32` does: to the nearest, and a tie away from zero.
+static Value roundToTf32(GraphBuilder &builder, Value weights) {
+  constexpr int32_t LastPlace = 1 << 13;
+  Type real = elementOf(weights);
+  return builder.map(shapeOf(weights), real, weights, [&](ValueRange x) {
+    Scalar weight(builder, x[0], real);
+    Scalar bits = (weight.bitsAs(builder.getI32Type()) + LastPlace * 0.5) & -LastPlace;
+    return select(unequal(weight, weight), NAN, bits.bitsAs(real)).value();
+  });
+}
+
 Value sumWeights(GraphBuilder &builder, Value weights, const Matrices &m) {
   int64_t rows = m.isTransposed ? m.taps : 1;
   Shape shape = m.batch;
@@ -62,6 +73,8 @@ Value sumWeights(GraphBuilder &builder, Value weights, const Matrices &m) {
 
 Value packWeights(GraphBuilder &builder, Value weights, Matrices m,
                   PackingAttr packing) {
+  if (packing.getTf32())
+    weights = roundToTf32(builder, weights);
   if (packing.getNibbles()) {
     weights = joinNibbles(builder, weights);
     m.depthAxes = {shapeOf(weights)[0]};

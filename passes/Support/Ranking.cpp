@@ -39,7 +39,14 @@ std::vector<Candidate> Ranking::sorted() const {
   return {candidates.begin(), candidates.end()};
 }
 
-ScheduleAttr Ranking::serveFewRows(const Candidate &chosen) const {
+ScheduleAttr Ranking::switchAt(Dim size, int64_t limit, ScheduleAttr few, ScheduleAttr many) const {
+  auto [low, high] = Ranges(op).of(size);
+  if (high <= double(limit) || few == many)
+    return few;
+  return low > double(limit) ? many : SwitchAttr::get(context, DimsAttr::get(context, size), limit, few, many);
+}
+
+ScheduleAttr CpuRanking::serveFewRows(const Candidate &chosen) const {
   // An image of a pixel or two is not worth more code.
   if (!chosen.packing || isStatic(matrices.rowAxes) ||
       (isa<LocalOp>(anchor) &&
@@ -60,6 +67,62 @@ ScheduleAttr Ranking::serveFewRows(const Candidate &chosen) const {
     return chosen.schedule;
   return SwitchAttr::get(context, DimsAttr::get(context, matrices.rows()),
                          limit, few->schedule, chosen.schedule);
+}
+
+SplitAttr GpuRanking::split(int64_t fill, Dim most) const {
+  return SplitAttr::get(context, fill, DimsAttr::get(context, Ranges(op).of(most).high < 2 ? 1 : most));
+}
+
+/// Over a ladder of sizes, it finds the stretches and their offers that lose
+/// least beside the best offer at each size.
+void GpuRanking::offerSwitchByRows() {
+  constexpr int64_t Longest = 4096;
+  constexpr size_t MostSides = 3;
+  // Each side is more code for the driver to compile.
+  constexpr double LossPerSide = 0.5;
+  SmallVector<int64_t> rows;
+  std::vector<SmallVector<double>> losses;
+  for (int64_t size = 1; size <= Longest; size *= 2) {
+    // An image is never a few pixels, and a batch seldom thousands of them.
+    bool isImage = isa<LocalOp>(anchor) && domain.size() > 3;
+    bool hasFixedSize = isStatic(ArrayRef(matrices.rowAxes).drop_front());
+    Sizes at(op, isImage ? std::max<int64_t>(size / 2, 8) : size,
+             hasFixedSize ? std::min(size, Sizes::Long) : 1);
+    int64_t count = at.of({at.of(matrices.productAxes), at.rowsOf(matrices)});
+    if (llvm::is_contained(rows, count))
+      continue;
+    rows.push_back(count);
+    auto &row = losses.emplace_back();
+    for (const Candidate &offer : offers)
+      row.push_back(offer.cycles ? offer.cycles(at) : INFINITY);
+    for (double best = *llvm::min_element(row); double &loss : row)
+      loss /= best;
+  }
+  if (rows.size() == 1)
+    return;
+
+  // The best switch for the sizes from `first` on, and what it loses.
+  auto plan = [&](auto &self, size_t first, size_t sides) -> std::pair<double, ScheduleAttr> {
+    std::pair<double, ScheduleAttr> best{INFINITY, nullptr};
+    SmallVector<double> sums(offers.size());
+    for (size_t last : llvm::seq(first, rows.size())) {
+      for (auto [sum, loss] : llvm::zip(sums, losses[last]))
+        sum += loss;
+      auto *least = llvm::min_element(sums);
+      std::pair own{*least, offers[least - sums.begin()].schedule};
+      if (last + 1 < rows.size()) {
+        if (sides == 1)
+          continue;
+        auto [loss, rest] = self(self, last + 1, sides - 1);
+        own = {own.first + loss + LossPerSide,
+               switchAt(matrices.count() * matrices.rows(), (rows[last] + rows[last + 1] - 1) / 2, own.second, rest)};
+      }
+      if (own.first < best.first)
+        best = own;
+    }
+    return best;
+  };
+  offer({plan(plan, 0, MostSides).second, offers.back().packing, byRule});
 }
 
 int64_t GpuRanking::lanes() const {

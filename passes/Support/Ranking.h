@@ -34,8 +34,8 @@ public:
   void offer(Candidate candidate) { offers.push_back(std::move(candidate)); }
   /// The offers, the best over the whole range of sizes first.
   std::vector<Candidate> sorted() const;
-  /// `chosen`, or a switch to another offer where it has too few rows.
-  ScheduleAttr serveFewRows(const Candidate &chosen) const;
+  /// `few` where `size` is at most `limit`, and `many` elsewhere.
+  ScheduleAttr switchAt(Dim size, int64_t limit, ScheduleAttr few, ScheduleAttr many) const;
 
   /// Whether the anchor is a product that tiles can take.
   bool isTileable() const {
@@ -72,7 +72,7 @@ public:
   /// For what must be settled before the cost is known.
   const Sizes sizes;
 
-private:
+protected:
   std::vector<Candidate> offers;
 };
 
@@ -82,6 +82,8 @@ struct CpuRanking : Ranking {
 
   /// Nearly all arithmetic is on 32 bits.
   int64_t lanes() const { return cpu.vectorBytes / 4; }
+  /// `chosen`, or a switch to another offer where it has too few rows.
+  ScheduleAttr serveFewRows(const Candidate &chosen) const;
 
   const Cpu &cpu;
   bool allowsWinograd;
@@ -90,12 +92,18 @@ struct CpuRanking : Ranking {
 struct GpuRanking : Ranking {
   /// Of a block whose threads share nothing.
   static constexpr int64_t BlockThreads = 256;
+  /// Each block of a split launch may need a counter and a half.
+  static constexpr int64_t MostSplitBlocks = FUSEC_DEVICE_COUNTERS / 2;
 
   GpuRanking(FusedOp kernel, const Gpu &gpu, bool allowsTf32)
       : Ranking(kernel), gpu(gpu), allowsTf32(allowsTf32) {}
 
   /// Enough for the narrowest result to be stored in whole vectors.
   int64_t lanes() const;
+  /// See SplitAttr.
+  SplitAttr split(int64_t fill, Dim most) const;
+  /// If the product's rows vary, offers a switch among the offers so far.
+  void offerSwitchByRows();
 
   const Gpu &gpu;
   bool allowsTf32;

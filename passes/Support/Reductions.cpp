@@ -37,6 +37,15 @@ int64_t adjacentTerms(ReduceOp op) {
                                : 1;
 }
 
+bool hasFewLongRows(ReduceOp op) {
+  // A block's threads share one row along the innermost axis, or a cache line's
+  // worth of rows across it.
+  constexpr int64_t ManyBlocks = 256, BlockElements = 8192, RowsAcross = 32;
+  int64_t rowsPerBlock = op.reducesInnermost() ? 1 : RowsAcross;
+  return Ranges(op).of(op.getTerms() * rowsPerBlock).high > BlockElements &&
+         Sizes(op, Sizes::Long, /*batch=*/1).ofBatched(shapeOf(op)) < ManyBlocks * rowsPerBlock;
+}
+
 int64_t runningSums(FusedOp kernel) {
   constexpr int64_t FewOps = 12, Many = 4, Some = 2;
   return kernel.countScalarOps() <= FewOps ? Many : Some;

@@ -24,6 +24,10 @@ TermLimits limitsOf(ReduceOp op);
 /// How many terms of `op` lie next to each other in its source.
 int64_t adjacentTerms(ReduceOp op);
 
+/// Whether a GPU, with one block for each row of `op`, might be left with a few
+/// busy blocks.
+bool hasFewLongRows(ReduceOp op);
+
 /// How many vectors of sums hide a step's latency. Long maps need fewer.
 int64_t runningSums(FusedOp kernel);
 /// The narrowest vector that holds `count` elements, up to `most`.

@@ -32,7 +32,9 @@ public:
   }
   /// The rows of one product. If they have several axes, the first is a batch.
   int64_t rowsOf(const Matrices &matrices) const {
-    ArrayRef<Dim> axes = matrices.rowAxes;
+    return ofBatched(matrices.rowAxes);
+  }
+  int64_t ofBatched(ArrayRef<Dim> axes) const {
     return axes.size() > 1 ? of({ofBatch(axes[0]), of(axes.drop_front())})
                            : of(axes);
   }

@@ -116,7 +116,7 @@ void TileWork::offer(Wrap wrap, bool narrow) const {
           ranking.context, /*width=*/narrow ? 1 : tile.getWidth(),
           /*step=*/instruction->depth,
           /*channel_unit=*/narrow ? lanes : instruction->depth,
-          /*depth_unit=*/1, winograd, joined, nibbles);
+          /*depth_unit=*/1, winograd, joined, nibbles, /*tf32=*/false);
       ranking.offer({wrap(tile), packs ? packing : nullptr,
                      [work = *this, tile, instruction](const Sizes &sizes) {
                        return work.cyclesOf(tile, *instruction, sizes);

@@ -29,6 +29,7 @@ BankCost bankCost(const Addresses &addresses, LaneMask lanes, uint32_t size);
 
 struct Counters {
   uint64_t instructions = 0; ///< Per warp, not per thread.
+  uint64_t longestWarp = 0;  ///< The instructions of the warp with the most.
   Traffic loads, stores;
   uint64_t sharedPhases = 0, bankConflicts = 0, loopBankConflicts = 0;
   std::map<int, uint64_t> conflictsByLine;

@@ -11,6 +11,18 @@ namespace ptxsim {
 using Handle = uintptr_t;
 using DevicePointer = uint64_t;
 
+struct LaunchAttribute {
+  int id;
+  alignas(8) int value[16];
+};
+
+struct LaunchConfig {
+  unsigned grid[3], block[3], sharedBytes;
+  Handle stream;
+  const LaunchAttribute *attributes;
+  unsigned attributeCount;
+};
+
 #pragma GCC visibility push(default)
 extern "C" {
 int cuInit(unsigned flags);
@@ -33,11 +45,13 @@ int cuCtxSynchronize();
 int cuModuleLoadDataEx(Handle *module, const void *image, unsigned count,
                        const int *options, void **values);
 int cuModuleGetFunction(Handle *function, Handle module, const char *name);
+int cuFuncSetAttribute(Handle function, int attribute, int value);
 int cuModuleUnload(Handle module);
 int cuLaunchKernel(Handle function, unsigned gridX, unsigned gridY,
                    unsigned gridZ, unsigned blockX, unsigned blockY,
                    unsigned blockZ, unsigned sharedBytes, Handle stream,
                    void **parameters, void **extra);
+int cuLaunchKernelEx(const LaunchConfig *config, Handle function, void **parameters, void **extra);
 
 int cuMemAlloc_v2(DevicePointer *pointer, size_t size);
 int cuMemFree_v2(DevicePointer pointer);
@@ -65,6 +79,8 @@ int cuStreamQuery(Handle stream);
 int cuStreamWaitEvent(Handle stream, Handle event, unsigned flags);
 int cuEventCreate(Handle *event, unsigned flags);
 int cuEventRecord(Handle event, Handle stream);
+int cuEventRecordWithFlags(Handle event, Handle stream, unsigned flags);
+int cuEventElapsedTime(float *milliseconds, Handle start, Handle end);
 int cuEventSynchronize(Handle event);
 int cuEventQuery(Handle event);
 int cuEventDestroy_v2(Handle event);

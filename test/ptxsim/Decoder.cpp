@@ -214,6 +214,8 @@ void Decoder::address() {
          false);
 }
 
+void Decoder::sink() { append({.isSink = true}, 32, Exact, true); }
+
 void Decoder::constant(uint64_t value) {
   append({.literal = value}, 32, Exact, false);
 }

@@ -64,6 +64,8 @@ public:
   /// `d` or `d|p`. Returns whether `p` is there.
   bool destinationPair(int bits);
   void address();
+  /// Stands in for a destination that the instruction does not have.
+  void sink();
   /// Appends an operand that the statement does not have.
   void constant(uint64_t value);
 

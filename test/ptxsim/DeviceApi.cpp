@@ -35,7 +35,8 @@ static int deviceOf(Driver &driver, Handle context) {
 }
 
 /// Those of a T4, an A100, an A10 and an H100.
-static int attributeOf(int attribute, int capability) {
+int Driver::attributeOf(int attribute, int device) const {
+  int capability = capabilityOf(device);
   int card = capability < 80    ? 0
              : capability == 80 ? 1
              : capability < 90  ? 2
@@ -116,7 +117,7 @@ int cuDeviceGetName(char *name, int size, int device) {
 
 int cuDeviceGetAttribute(int *value, int attribute, int device) {
   return enter(__func__, Driver::Initialized, [&](Driver &driver) {
-    deref(value) = attributeOf(attribute, driver.capabilityOf(device));
+    deref(value) = driver.attributeOf(attribute, device);
   });
 }
 

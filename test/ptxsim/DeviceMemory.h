@@ -22,6 +22,8 @@ struct Allocation {
   /// 1 for each byte that was written. Null for pinned memory, whose writes
   /// by the host cannot be seen.
   std::unique_ptr<uint8_t[], Free> written;
+  /// Whether a kernel has ever stored to it.
+  bool isKernelOutput = false;
 
   bool contains(uint64_t start, uint64_t length) const {
     return start - address <= size && length <= size - (start - address);

@@ -7,6 +7,7 @@
 #include "Launch.h"
 
 #include <mutex>
+#include <optional>
 #include <set>
 
 namespace ptxsim {
@@ -54,6 +55,9 @@ struct Stream {
 struct Event {
   int device;
   Position position;
+  bool isTimed = false;
+  /// The driver's clock when it was last reached.
+  std::shared_ptr<std::optional<uint64_t>> time = std::make_shared<std::optional<uint64_t>>();
 };
 
 struct Module {
@@ -117,6 +121,7 @@ struct Driver {
   std::map<std::string, int64_t> liveObjects() const;
 
   int capabilityOf(int device) const;
+  int attributeOf(int attribute, int device) const;
   int currentDevice();
   std::vector<int> &contextStack();
   void checkHealth(int device);
@@ -162,6 +167,8 @@ struct Driver {
       abandoned; ///< Objects that outlived their context.
   Handle nextHandle = 0x1000;
   uint64_t nextSequence = 0;
+  /// Counts the warps' instructions, each of which passes for a nanosecond.
+  uint64_t clock = 0;
 };
 
 inline int enter(std::string_view name, Driver::Needs needs,

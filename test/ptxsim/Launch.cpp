@@ -111,11 +111,13 @@ private:
     }
     broadcast(warp, CtaidRow, blockId);
     std::ranges::fill(warp.rows[WarpRow].cells, index);
+    warp.early = launch.startsEarly ? warp.present : 0;
+    warp.instructions = 0;
     warp.localWritten.assign(warp.local.size(), 0);
   }
 
   void runBlock() {
-    block.shared.clear();
+    block.shared.clear(launch.dynamicShared && !kernel.shared.size ? maxSharedBytes : 0);
     for (int index = 0; index < warpCount; ++index) {
       Warp &warp = warps[index % warps.size()];
       start(warp, index);
@@ -179,8 +181,9 @@ private:
       warp.paths.pop_back();
       const BasicBlock &code = kernel.blocks[path.block];
       warp.inLoop = code.inLoop;
-      block.counters.instructions +=
-          code.body.size() + (code.end != BasicBlock::Next);
+      uint64_t count = code.body.size() + (code.end != BasicBlock::Next);
+      block.counters.instructions += count;
+      block.counters.longestWarp = std::max(block.counters.longestWarp, warp.instructions += count);
       for (const Instruction &instruction : code.body) {
         line = instruction.line;
         warp.active = path.lanes & passing(warp, instruction.guard);
@@ -205,6 +208,8 @@ private:
         schedule(warp, code, code.target, taken);
       schedule(warp, code, path.block + 1, path.lanes & ~taken);
     }
+    if (warp.early == warp.present)
+      warp.fault(0, LaunchFailed, "the kernel starts early and ends with no griddepcontrol.wait, so the next might overtake the one ahead");
     return nullptr;
   }
 
@@ -244,9 +249,9 @@ void checkLimits(const Launch &launch) {
   if (kernel.requiredThreads[0] && kernel.requiredThreads != launch.threads)
     refuse("the block ", list(launch.threads), " is not the required ",
            list(kernel.requiredThreads));
-  if (uint64_t bytes = uint64_t(kernel.shared.size) + launch.dynamicShared;
-      bytes > maxSharedBytes)
-    refuse(bytes, " bytes of shared memory exceed ", maxSharedBytes);
+  if (uint32_t most = kernel.mostDynamicShared.value_or(maxSharedBytes - kernel.shared.size);
+      launch.dynamicShared > most)
+    refuse(uint64_t(kernel.shared.size) + launch.dynamicShared, " bytes of shared memory exceed ", kernel.shared.size + most);
 }
 
 Counters execute(const Launch &launch, DeviceMemory &memory) {
@@ -263,6 +268,7 @@ std::string reportLaunch(const Launch &launch, const Counters &counters) {
   add("device", launch.device);
   add("sharedBytes", launch.kernel->shared.size + launch.dynamicShared);
   add("instructions", counters.instructions);
+  add("longestWarp", counters.longestWarp);
   add("loadBytes", counters.loads.bytes);
   add("loadSectors", counters.loads.sectors);
   add("storeBytes", counters.stores.bytes);

@@ -12,6 +12,8 @@ struct Launch {
   Dim3 grid, threads;
   uint32_t dynamicShared;
   std::vector<uint8_t> parameters;
+  /// Whether it may run beside the kernel ahead, up to its griddepcontrol.wait.
+  bool startsEarly = false;
 };
 
 /// Throws if the card or the kernel does not allow these sizes.

@@ -1,4 +1,5 @@
-// Loads, stores, ldmatrix and cp.async, and the checks on their addresses.
+// Loads, stores, atomics, ldmatrix and cp.async, and the checks on their
+// addresses and their order.
 #include "Decoder.h"
 
 namespace ptxsim {
@@ -48,6 +49,9 @@ public:
       }
       if (address % Size)
         globalFault(lane, Misaligned, "is misaligned");
+      if ((warp.early >> lane & 1) && (isStore || allocation->isKernelOutput))
+        globalFault(lane, LaunchFailed, "races with the kernel ahead: no griddepcontrol.wait before it");
+      allocation->isKernelOutput |= isStore;
       uint64_t at = address - allocation->address;
       uint8_t *written =
           allocation->written ? &allocation->written[at] : nullptr;
@@ -399,13 +403,58 @@ void copyAsync(Decoder &d) {
   }
 }
 
+/// Takes the lanes one by one, since they may share an address.
+template <uint32_t (*Update)(uint32_t, uint32_t)>
+void runAtomic(Warp &warp, const Instruction &in) {
+  Access<4, Direction::Load> from(warp, in, 1, in.offsets[0]);
+  Access<4, Direction::Store> to(warp, in, 1, in.offsets[0]);
+  Counters &counters = warp.block->counters;
+  Traffic loads = counters.loads, stores = counters.stores;
+  forEachLane(warp.active, [&](int lane) {
+    from.global(1U << lane);
+    uint32_t updated = Update(elementAt<uint32_t>(from.data[lane], 0),
+                              warp.cells<uint32_t>(in.operands[2])[lane]);
+    std::memcpy(to.data[lane], &updated, sizeof updated);
+    to.global(1U << lane);
+  });
+  counters.loads = loads;
+  counters.stores = stores;
+  warp.write<uint32_t>(in.operands[0], [&](int lane) { return elementAt<uint32_t>(from.data[lane], 0); });
+}
+
+uint32_t addAround(uint32_t old, uint32_t most) { return old >= most ? 0 : old + 1; }
+uint32_t greater(uint32_t old, uint32_t other) { return std::max(int32_t(old), int32_t(other)); }
+
+template <bool Returns> void atomic(Decoder &d) {
+  d.takeOneOf({"relaxed", "release", "acquire", "acq_rel"});
+  d.takeOneOf({"cta", "gpu", "sys"});
+  d.expect("global");
+  bool isMaximum = d.expectOneOf({"inc", "max"});
+  d.expect(isMaximum ? "s32" : "u32");
+  Returns ? d.destination(32) : d.sink();
+  d.address();
+  d.source(32);
+  d.instruction.run = isMaximum ? runAtomic<greater> : runAtomic<addAround>;
+}
+
+void controlDependents(Decoder &d) {
+  d.require(90, 78);
+  if (d.expectOneOf({"launch_dependents", "wait"}))
+    d.instruction.run = [](Warp &warp, const Instruction &) { warp.early &= ~warp.active; };
+  else
+    d.instruction.run = [](Warp &, const Instruction &) {};
+}
+
 } // namespace
 
 OpcodeTable memoryOpcodes() {
   return {{"ld", transfer<false>},
           {"st", transfer<true>},
           {"ldmatrix", loadMatrix},
-          {"cp", copyAsync}};
+          {"cp", copyAsync},
+          {"atom", atomic<true>},
+          {"red", atomic<false>},
+          {"griddepcontrol", controlDependents}};
 }
 
 } // namespace ptxsim

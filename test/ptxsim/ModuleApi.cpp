@@ -35,8 +35,8 @@ static void freeVariables(Driver &driver, const Module &module) {
     driver.memory.allocations.erase(address);
 }
 
-static const Kernel *findKernel(Driver &driver, Handle function, int device) {
-  for (const auto &[handle, module] : driver.modules)
+static Kernel *findKernel(Driver &driver, Handle function, int device) {
+  for (auto &[handle, module] : driver.modules)
     if (module.device == device &&
         function - module.firstFunction < module.kernels.size())
       return &module.kernels[function - module.firstFunction];
@@ -89,6 +89,22 @@ int cuModuleGetFunction(Handle *function, Handle module, const char *name) {
   });
 }
 
+int cuFuncSetAttribute(Handle function, int attribute, int value) {
+  return enter(__func__, Driver::Healthy, [&](Driver &driver) {
+    constexpr int maxDynamicShared = 8, maxSharedOptIn = 97;
+    Kernel *kernel = findKernel(driver, function, driver.currentDevice());
+    if (!kernel)
+      fail(InvalidHandle, hex(function), " is not a function of this context");
+    if (attribute != maxDynamicShared)
+      fail(InvalidValue, "attribute ", attribute, " is not simulated");
+    int most = driver.attributeOf(maxSharedOptIn, driver.currentDevice());
+    if (value < 0 || value > most - int(kernel->shared.size))
+      fail(InvalidValue, "kernel ", kernel->name, ": ", value,
+           " bytes of dynamic shared memory exceed the card's ", most);
+    kernel->mostDynamicShared = value;
+  });
+}
+
 int cuModuleUnload(Handle module) {
   return enter(__func__, Driver::Releases, [&](Driver &driver) {
     driver.currentDevice();
@@ -128,29 +144,46 @@ static std::vector<uint8_t> packParameters(const Layout &layout,
   return bytes;
 }
 
+static void queueKernel(Driver &driver, const LaunchConfig &config, Handle function,
+                        void **parameters, void **extra) {
+  constexpr int mayStartEarly = 6;
+  Stream &queue = driver.stream(config.stream);
+  const Kernel *kernel = findKernel(driver, function, queue.device);
+  if (!kernel)
+    fail(InvalidHandle, hex(function), " is not a function of the stream's context");
+  Launch launch{kernel,
+                queue.device,
+                std::to_array(config.grid),
+                std::to_array(config.block),
+                config.sharedBytes,
+                packParameters(kernel->parameters, parameters, extra)};
+  for (const LaunchAttribute &attribute : std::span(config.attributes, config.attributeCount)) {
+    if (attribute.id != mayStartEarly)
+      fail(InvalidValue, "attribute ", attribute.id, " is not simulated");
+    launch.startsEarly = attribute.value[0];
+  }
+  checkLimits(launch);
+  driver.enqueue(queue, [&driver, function, launch = std::move(launch)] {
+    if (!findKernel(driver, function, launch.device))
+      fail(LaunchFailed, "a graph launches a kernel whose module was unloaded");
+    Counters counters = execute(launch, driver.memory);
+    driver.clock += counters.instructions;
+    driver.report(reportLaunch(launch, counters));
+  });
+}
+
 int cuLaunchKernel(Handle function, unsigned gridX, unsigned gridY,
                    unsigned gridZ, unsigned blockX, unsigned blockY,
                    unsigned blockZ, unsigned sharedBytes, Handle stream,
                    void **parameters, void **extra) {
   return enter(__func__, Driver::Healthy, [&](Driver &driver) {
-    Stream &queue = driver.stream(stream);
-    const Kernel *kernel = findKernel(driver, function, queue.device);
-    if (!kernel)
-      fail(InvalidHandle, hex(function),
-           " is not a function of the stream's context");
-    Launch launch{kernel,
-                  queue.device,
-                  {gridX, gridY, gridZ},
-                  {blockX, blockY, blockZ},
-                  sharedBytes,
-                  packParameters(kernel->parameters, parameters, extra)};
-    checkLimits(launch);
-    driver.enqueue(queue, [&driver, function, launch = std::move(launch)] {
-      if (!findKernel(driver, function, launch.device))
-        fail(LaunchFailed,
-             "a graph launches a kernel whose module was unloaded");
-      driver.report(reportLaunch(launch, execute(launch, driver.memory)));
-    });
+    queueKernel(driver, {{gridX, gridY, gridZ}, {blockX, blockY, blockZ}, sharedBytes, stream}, function, parameters, extra);
+  });
+}
+
+int cuLaunchKernelEx(const LaunchConfig *config, Handle function, void **parameters, void **extra) {
+  return enter(__func__, Driver::Healthy, [&](Driver &driver) {
+    queueKernel(driver, deref(config), function, parameters, extra);
   });
 }
 

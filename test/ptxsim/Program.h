@@ -8,6 +8,7 @@
 #include <array>
 #include <functional>
 #include <map>
+#include <optional>
 #include <span>
 #include <vector>
 
@@ -146,6 +147,8 @@ struct Kernel {
   uint32_t maxThreads = 1024;
   Dim3 requiredThreads{};
   bool hasBarrier = false;
+  /// As cuFuncSetAttribute has set it.
+  std::optional<uint32_t> mostDynamicShared;
 };
 
 constexpr uint32_t maxSharedBytes = 48 * 1024;

@@ -19,9 +19,10 @@ public:
 
   explicit SharedMemory(size_t size) : data(size), writes(size), reads(size) {}
 
-  void clear() {
-    std::ranges::fill(writes, 0);
-    std::ranges::fill(reads, 0);
+  /// Nothing below `first` has been touched.
+  void clear(size_t first) {
+    std::fill(writes.begin() + first, writes.end(), 0);
+    std::fill(reads.begin() + first, reads.end(), 0);
     epoch = firstEpoch;
   }
 

@@ -55,6 +55,25 @@ void waitInCapture(Position &waiter, const Position &event) {
   waiter.nodes.insert(event.nodes.begin(), event.nodes.end());
 }
 
+/// In a capture, only an external event becomes a node of the graph.
+void record(Driver &driver, Handle event, Handle stream, bool isExternal) {
+  Event &found = lookUp(driver.events, event);
+  Stream &queue = driver.stream(stream);
+  if (found.device != queue.device)
+    fail(InvalidHandle, "the event and the stream are in different contexts");
+  driver.checkUsable(queue);
+  bool isCapturing = queue.end.isCapturing();
+  if (isExternal && !isCapturing)
+    fail(IllegalState, "only a capture takes an external event");
+  if (isCapturing && !isExternal) {
+    found.position = queue.end;
+    return;
+  }
+  found.time->reset();
+  driver.enqueue(queue, [&driver, time = found.time] { *time = driver.clock; });
+  found.position = {isCapturing ? nullptr : queue.end.task};
+}
+
 } // namespace
 
 int cuStreamCreate(Handle *stream, unsigned flags) {
@@ -117,23 +136,36 @@ int cuEventCreate(Handle *event, unsigned flags) {
     Handle &result = deref(event);
     if (flags > 7)
       fail(InvalidValue, "unknown flags");
-    result = driver.add(driver.events, {driver.currentDevice()});
+    constexpr unsigned withoutTiming = 2;
+    result = driver.add(driver.events, {.device = driver.currentDevice(), .isTimed = !(flags & withoutTiming)});
   });
 }
 
 int cuEventRecord(Handle event, Handle stream) {
   return enter(__func__, Driver::Initialized, [&](Driver &driver) {
-    Event &found = lookUp(driver.events, event);
-    Stream &queue = driver.stream(stream);
-    if (found.device != queue.device)
-      fail(InvalidHandle, "the event and the stream are in different contexts");
-    driver.checkUsable(queue);
-    if (queue.end.isCapturing()) {
-      found.position = queue.end;
-    } else {
-      driver.enqueue(queue, nullptr);
-      found.position = {queue.end.task};
-    }
+    record(driver, event, stream, /*isExternal=*/false);
+  });
+}
+
+int cuEventRecordWithFlags(Handle event, Handle stream, unsigned flags) {
+  return enter(__func__, Driver::Initialized, [&](Driver &driver) {
+    if (flags > 1)
+      fail(InvalidValue, "unknown flags");
+    record(driver, event, stream, flags);
+  });
+}
+
+int cuEventElapsedTime(float *milliseconds, Handle start, Handle end) {
+  return enter(__func__, Driver::Initialized, [&](Driver &driver) {
+    auto timeOf = [&](Handle handle) {
+      const Event &event = uncapturedEvent(driver, handle);
+      if (!event.isTimed)
+        fail(InvalidHandle, "the event was created without timing");
+      if (std::optional<uint64_t> time = *event.time)
+        return double(*time);
+      fail(NotReady);
+    };
+    deref(milliseconds) = float((timeOf(end) - timeOf(start)) / 1e6);
   });
 }
 

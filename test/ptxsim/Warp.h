@@ -89,6 +89,8 @@ struct Warp {
   LaneMask present = 0; ///< Lanes that have a thread.
   LaneMask live = 0;    ///< Those that have not exited.
   LaneMask active = 0;  ///< Those that run the current instruction.
+  LaneMask early = 0;   ///< Those that may be running beside the kernel ahead.
+  uint64_t instructions = 0;
   std::vector<Path> paths;
   bool inLoop = false;
   int faultLane = 0;

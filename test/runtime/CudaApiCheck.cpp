@@ -32,6 +32,16 @@ constexpr bool agree(Result (*)(Ours...), CUresult (*)(Theirs...)) {
   static_assert(std::string_view(SPELLING(name)) == #name suffix);             \
   static_assert(agree(static_cast<Result (*)(__VA_ARGS__)>(nullptr), &::name));
 FUSEC_CUDA_FUNCTIONS(CHECK)
+FUSEC_CUDA_LATER_FUNCTIONS(CHECK)
+
+static_assert(sizeof(LaunchAttribute) == sizeof(CUlaunchAttribute));
+static_assert(offsetof(LaunchAttribute, value) == offsetof(CUlaunchAttribute, value));
+static_assert(offsetof(LaunchConfig, sharedBytes) == offsetof(CUlaunchConfig, sharedMemBytes));
+static_assert(offsetof(LaunchConfig, attributes) == offsetof(CUlaunchConfig, attrs));
+static_assert(MayStartEarly == CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION);
+static_assert(MaxDynamicSharedBytes == CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES);
+static_assert(EventRecordExternal == CU_EVENT_RECORD_EXTERNAL);
+static_assert(HostMemory == CU_MEMORYTYPE_HOST);
 
 static_assert(alike<Result, CUresult>() && alike<Device, CUdevice>());
 static_assert(OutOfMemory == CUDA_ERROR_OUT_OF_MEMORY);

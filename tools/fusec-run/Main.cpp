@@ -147,11 +147,6 @@ void run(const RunOptions &options) {
   checked(fusec_context_set_seed, context.get(), options.seed);
   const FusecPlacement &where = *fusec_context_placement(context.get());
   reportPlacement(where, options.verbose);
-  if (options.timesKernels() && std::string_view(where.device) != "cpu")
-    throw std::runtime_error(
-        std::string(
-            "--profile and --trace are for the CPU, but the model runs on ") +
-        where.device + "; pass --device cpu");
   const FusecArtifact &artifact = *fusec_model_artifact(model.get());
   std::vector<HostArray> arrays = gatherInputs(artifact, options);
   std::vector<FusecTensor> inputs = viewsOf(arrays);

@@ -62,9 +62,8 @@ public:
       return "--emit=graph stops before there are kernels to explain or check";
     if (options.name.empty())
       options.name = makeIdentifier(llvm::sys::path::stem(options.model));
-    if (wantsTuning &&
-        (!wantsCpu || options.pipeline.level == Optimization::Reference))
-      return "--tune times the CPU's tuned kernels, and this build has none";
+    if (wantsTuning && options.pipeline.level == Optimization::Reference)
+      return "--tune times the tuned kernels, and this build has none";
     if (wantsTuning && options.stage != Stage::Artifact)
       return "--tune does not go with --emit";
     if (!wantsTuning && !tuningSizes.empty())

@@ -53,9 +53,10 @@ struct Variant {
   int64_t weightsOffset = 0, weightsSize = 0;
   int64_t packedSize = 0, packScratchSize = 0;
   int64_t blockCount = 0;
-  bool isRandom = false;
+  bool isRandom = false, kernelsOverlap = false;
   std::string ptx;
   std::vector<std::string> kernelNames, failures;
+  std::vector<int64_t> kernelSharedBytes;
   std::vector<Step> steps;
 };
 

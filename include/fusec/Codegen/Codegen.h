@@ -57,6 +57,7 @@ struct Program {
   /// A GPU's kernels, or null.
   OwningOpRef<ModuleOp> device;
   std::vector<std::string> kernelNames, failures;
+  std::vector<int64_t> kernelSharedBytes;
 };
 
 // `model` has been through every Phase. Its constants are added to `weights`.

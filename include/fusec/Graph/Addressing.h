@@ -25,6 +25,10 @@ struct Strided {
   /// the same as moving on along `outer`.
   bool runsOn(size_t outer, size_t inner, Dim extent) const;
 
+  /// The most elements, up to the power of two `most`, that lie in aligned
+  /// vectors along `axis`, where they are read in runs of a multiple of `run`.
+  int64_t widthAlong(size_t axis, Dim run, int64_t most) const;
+
   /// Position `i` of `axis` exists if 0 <= start + step*i < extent.
   struct Bound {
     size_t axis;
@@ -93,6 +97,8 @@ public:
   /// For each tensor that it computes: how many passes over a row its
   /// reductions must make before that is known.
   DenseMap<Value, int> countSweeps() const;
+  /// The same for all of the kernel's work.
+  int countAllSweeps() const;
 
   /// MLIR's accessors are not const.
   mutable FusedOp op;

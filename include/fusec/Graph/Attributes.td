@@ -62,13 +62,15 @@ def Fc_PackingAttr : Fc_Struct<"Packing", "packing"> {
 
     With `nibbles`, each pair of rows shares one, the first in the low four bits.
 
+    With `tf32`, they are rounded to the 10-bit mantissa that tensor cores take.
+
     With `winograd`, the taps are replaced by the points of that size of
     Winograd's algorithm, in `f32`.
   }];
   let parameters = (ins Fc_Count:$width, Fc_CountOr<1>:$step,
                         Fc_CountOr<1>:$channel_unit, Fc_CountOr<1>:$depth_unit,
                         Fc_CountOr<0>:$winograd, Fc_CountOr<1>:$joined,
-                        Fc_Flag:$nibbles);
+                        Fc_Flag:$nibbles, Fc_Flag:$tf32);
   let extraClassDeclaration = [{
     int64_t tapsFor(const ::fusec::Matrices &matrices) const;
     /// Of one of those taps, with their padding.

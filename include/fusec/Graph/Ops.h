@@ -172,6 +172,10 @@ inline bool isComputation(Operation *op) {
 }
 /// Whether `op`, which may be null, is a pool or a depthwise convolution.
 bool keepsChannelsApart(Operation *op);
+/// Whether `op`, which may be null, is a sort of booleans.
+bool sortsFlags(Operation *op);
+/// The depthwise convolution or pool in front of `kernel`'s product, or null.
+Operation *innerAnchorOf(FusedOp kernel);
 /// Whether the generic lowering can compute `kernel`, `lanes` at a time.
 bool runsAsLoops(FusedOp kernel, int64_t lanes);
 /// Whether no work may move across `op`: control flow, and a function's end.

@@ -237,7 +237,8 @@ def Fc_WindowOp : Fc_TensorOp<"window",
 }
 
 def Fc_ConvOp : Fc_TensorOp<"conv",
-    [Fc_Anchor<["getTerms", "takesLanes", "getReach"]>, Fc_Product, Fc_LocalOp]> {
+    [Fc_Anchor<["getTerms", "takesLanes", "admits", "getReach"]>, Fc_Product,
+     Fc_LocalOp]> {
   let summary = "Convolves [N, spatial..., C] with [taps..., C/groups, M]";
   let description = [{
     Taps lie as in `fc.window`, over a source whose neighbouring elements have
@@ -248,6 +249,9 @@ def Fc_ConvOp : Fc_TensorOp<"conv",
     A `zero` is taken from each element of the source, but not from the padding.
     Integer sums are exact, unless they are marked `approximate`: then a kernel
     may compute them in floats.
+
+    The kernel of a 1x1 convolution admits a depthwise one or a pool, and its
+    epilogue, from which the source is computed.
   }];
   let arguments = (ins AnyRankedTensor:$source, AnyStaticShapeTensor:$weights,
                        Optional<Fc_ZeroPoint>:$zero,

@@ -314,7 +314,9 @@ def Fc_CorrelationAttr
 
 def Fc_SwitchAttr : Fc_Schedule<"Switch", "switch"> {
   let summary = "`few` if the `rows` that a run has are at most `limit`, else `many`";
-  let description = "Both read the same packed weights.";
+  let description = [{
+    Both read the same packed weights. On a GPU, `rows` may be any size.
+  }];
   let parameters = (ins "::fusec::DimsAttr":$rows, Fc_Count:$limit,
                         "::fusec::ScheduleAttr":$few, "::fusec::ScheduleAttr":$many);
   let suits = [{
@@ -343,49 +345,132 @@ def Fc_ThreadsAttr : Fc_GpuSchedule<"Threads", "threads"> {
   let suits = "runsAsLoops(kernel, getLanes())";
 }
 
-def Fc_WarpAttr : Fc_GpuSchedule<"Warp", "warp"> {
-  let summary = "Reductions along the innermost axis, with a warp for each row";
-  let parameters = (ins Fc_Count:$lanes, Fc_Count:$threads);
-  let suits = "reduce && reduce.reducesInnermost()";
+def Fc_SplitAttr : Fc_Struct<"Split", "split"> {
+  let summary = "How several thread blocks share the work of one";
+  let description = [{
+    When the sizes are known, each block's work is cut into as many parts as keep
+    the launch within `fill` blocks, and into at most `most`.
+  }];
+  let parameters = (ins Fc_Count:$fill, "::fusec::DimsAttr":$most);
+  let extraClassDeclaration = [{
+    static SplitAttr none(::mlir::MLIRContext *context) {
+      return get(context, 1, DimsAttr::get(context, ::fusec::Dim(1)));
+    }
+    bool mayCut() const { return getMost().getValue()[0] != 1; }
+    ::fusec::Dim partsFor(::fusec::Dim blocks) const {
+      return max(min(floorDiv(getFill(), blocks), getMost().getValue()[0]), 1);
+    }
+  }];
 }
 
-def Fc_TeamAttr : Fc_GpuSchedule<"Team", "team"> {
+def Fc_TeamAttr : Fc_Struct<"Team", "team"> {
+  let summary = "The `members` of a block's `threads` that share one row";
+  let description = [{
+    They are neighbours, unless they lie `across` the block. Then neighbouring
+    threads have neighbouring rows. Both counts are powers of two.
+  }];
+  let parameters = (ins Fc_Count:$threads, Fc_Count:$members, Fc_Flag:$across,
+                        "::fusec::SplitAttr":$split);
+  let extraClassDeclaration = [{
+    /// In one block.
+    int64_t getTeams() const { return getThreads() / getMembers(); }
+  }];
+}
+
+class Fc_TeamSchedule<string name, string keyword> : Fc_GpuSchedule<name, keyword> {
+  let describe = [{
+    llvm::formatv("{0} {1}x{2}{3}", getMnemonic(), getTeam().getMembers(),
+                  getVectorWidth(), getTeam().getSplit().mayCut() ? " split" : "")
+  }];
+}
+
+def Fc_TreeAttr : Fc_TeamSchedule<"Tree", "tree"> {
+  let summary = "Reductions, with a team for each row";
+  let description = [{
+    A member loads `unroll` vectors before it needs the first. Their `lanes` are
+    terms, or for a team that lies across, rows. Only a kernel that passes over
+    its rows once may be split.
+  }];
+  let parameters = (ins "::fusec::TeamAttr":$team, Fc_Count:$lanes, Fc_Count:$unroll);
+  let suits = "reduce && reduce.reducesInnermost() != getTeam().getAcross()";
+}
+
+def Fc_PrefixAttr : Fc_TeamSchedule<"Prefix", "prefix"> {
+  let summary = "A scan or a sort of flags, with a team for each line";
+  let parameters = (ins "::fusec::TeamAttr":$team);
+  let suits = "kernel.getAnchorAs<ScanOp>() || sortsFlags(kernel.getAnchor())";
+  let vectorWidth = "1";
+}
+
+def Fc_MergingAttr : Fc_GpuSchedule<"Merging", "merging"> {
+  let summary = "A sort, each of whose launches merges `ways` sorted runs into one";
+  let parameters = (ins Fc_Count:$threads, Fc_Count:$ways);
+  let suits = "kernel.getAnchorAs<SortOp>() && getWays() > 1";
+  let rows = "getWays()";
+  let vectorWidth = "1";
+}
+
+def Fc_ClaimsAttr : Fc_GpuSchedule<"Claims", "claims"> {
+  let summary = "A scatter that replaces, with a thread for each vector of updates";
+  let description = "Of the updates that claim one place, the last gets it.";
+  let parameters = (ins Fc_Count:$lanes, Fc_Count:$threads);
+  let suits = [{
+    kernel.getAnchorAs<ScatterOp>() && runsAsLoops(kernel, getLanes()) &&
+    !kernel.getAnchorAs<ScatterOp>().getCombiner()
+  }];
+}
+
+def Fc_RadixAttr : Fc_GpuSchedule<"Radix", "radix"> {
   let summary = "An FFT, with the threads of a block working on one signal";
-  let description = "At most `blocks` take turns at the signals.";
-  let parameters = (ins Fc_Count:$threads, Fc_Count:$blocks);
+  let description = [{
+    At most `blocks` take turns at the signals. If it is `staged`, there are no
+    more signals than that, and each stage is a launch with a thread for each
+    element.
+  }];
+  let parameters = (ins Fc_Count:$threads, Fc_Count:$blocks, Fc_Flag:$staged);
   let suits = "bool(kernel.getAnchorAs<FourierOp>())";
+  let describe = [{ getStaged() ? "radix staged" : "radix block" }];
   let vectorWidth = "1";
 }
 
 def Fc_BlockAttr : Fc_Struct<"Block", "block"> {
   let summary = "The `rows` by `columns` sums of a product that a thread block has";
   let description = [{
-    Slices of both operands pass through a ring of `stages` in shared memory to
-    the target's multiply `instruction`. A thread stores up to `lanes`
-    neighbouring sums at once. The reduction is cut into `splits` parts, which a
-    second launch adds up if there are several.
+    Slices of both operands, `slice` bytes a row, pass through a ring of `stages`
+    in shared memory to the target's multiply `instruction`. A thread stores up to
+    `lanes` neighbouring sums at once. The `split` cuts the reduction.
+
+    With `early`, the weights are constant, and start to load before the kernel
+    ahead has ended.
   }];
   let parameters = (ins StringRefParameter<>:$instruction, Fc_Count:$rows,
                         Fc_Count:$columns, Fc_Count:$lanes, Fc_Count:$threads,
-                        Fc_Count:$resident, Fc_Count:$stages,
-                        "::fusec::DimsAttr":$splits);
+                        Fc_Count:$resident, Fc_Count:$slice, Fc_Count:$stages,
+                        "::fusec::SplitAttr":$split, Fc_Flag:$early);
   let extraClassDeclaration = [{
-    ::fusec::Dim getSplitCount() const { return getSplits().getValue()[0]; }
+    /// Of one thread.
+    int64_t getSums() const { return getRows() * getColumns() / getThreads(); }
   }];
 }
 
+// These also compute attention. The block's columns are then keys in its first
+// product, and channels in its second.
 class Fc_BlockSchedule<string name, string keyword> : Fc_GpuSchedule<name, keyword> {
   let suits = [{
-    kernel.getAnchorAs<ProductOp>() && getBlock().getStages() > 1 &&
-    Instruction::named(getBlock().getInstruction()) &&
+    (kernel.getAnchorAs<ProductOp>() || kernel.getAnchorAs<AttendOp>()) &&
+    getBlock().getStages() > 1 && Instruction::named(getBlock().getInstruction()) &&
     (!kernel.getPacking() || kernel.getPacking().getWidth() == 1)
   }];
   let describe = [{
     llvm::formatv("{0} {1}x{2}{3}", getMnemonic(), getBlock().getRows(),
                   getBlock().getColumns(),
-                  getBlock().getSplitCount() == 1 ? "" : " split")
+                  getBlock().getSplit().mayCut() ? " split" : "")
   }];
   let vectorWidth = "getBlock().getLanes()";
+  let knobs = [{
+    {Names[0], getBlock().getRows(), getBlock().getColumns(),
+     getBlock().getSplit().getFill()}
+  }];
 }
 
 def Fc_SharedAttr : Fc_BlockSchedule<"Shared", "shared"> {

@@ -50,8 +50,8 @@ struct PipelineOptions {
   bool quantized = true;
   /// On a CPU: the size of a group's turns, or 0 for no groups.
   int64_t turnBytes = TurnBytes;
-  /// On a CPU: overrules the cost model, if set.
-  std::function<Choice(const Cpu &, FusedOp, ArrayRef<ScheduleAttr>)> choose;
+  /// Overrules the cost model, if set. It is also given the processor's name.
+  std::function<Choice(StringRef, FusedOp, ArrayRef<ScheduleAttr>)> choose;
   Precision precision = Precision::F32;
 };
 

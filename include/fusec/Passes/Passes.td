@@ -149,7 +149,9 @@ def FusePass : ModelPass<"fc-fuse"> {
     Option<"maxOps", "max-ops", "int64_t", "64",
            "Scalar ops and operands in one kernel; 0 fuses only views">,
     Option<"scatters", "scatters", "bool", "true",
-           "Let an anchor write many channels of a large tensor far apart">
+           "Let an anchor write many channels of a large tensor far apart">,
+    Option<"longRows", "long-rows", "bool", "true",
+           "Let a kernel pass several times over a few long rows">
   ];
 }
 
@@ -245,6 +247,22 @@ def FuseImagesPass : ModelPass<"fc-fuse-images"> {
   }];
 }
 
+def PadChannelsPass : ModelPass<"fc-pad-channels"> {
+  let summary = "Have the copy in front of a first layer write whole vectors of channels";
+  let description = [{
+    Where a copy only converts an image for one convolution, it also puts the
+    channels last and pads them with zeros. A GPU then loads a pixel at once.
+  }];
+}
+
+def FuseDepthwisePass : ModelPass<"fc-fuse-depthwise"> {
+  let summary = "Compute a depthwise convolution or a pool in the 1x1 convolution that reads it";
+  let description = [{
+    On a GPU that saves a launch, and a trip to memory. Each tile of the 1x1
+    convolution's outputs computes its pixels again, so those must be few.
+  }];
+}
+
 def FlushWeightsPass : ModelPass<"fc-flush-weights"> {
   let summary = "Replace subnormal `f32` constants by zero";
   let description = [{
@@ -259,8 +277,9 @@ def SchedulePass : ModelPass<"fc-schedule"> {
     Each file of `passes/Algorithms` offers the schedules that suit the kernel,
     with their cost. Where extents are symbolic, the winner is the one that loses
     least over their ranges. If the rows may be too few for its tile, a `switch`
-    adds a smaller one. Weights that an earlier kernel has packed are packed the
-    same way if that costs next to nothing, so that they are stored once.
+    adds a smaller one, and on a GPU up to two. Weights that an earlier kernel has
+    packed are packed the same way if that costs next to nothing, so that they
+    are stored once.
   }];
   let options = [
     Option<"processor", "processor", "std::string", "\"x86-64-v3\"",

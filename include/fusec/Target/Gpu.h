@@ -11,9 +11,8 @@ struct Gpu {
   static constexpr int64_t WarpSize = 32;
   /// The widest access of one thread.
   static constexpr int64_t VectorBytes = 16;
-  /// How much of each row a matrix product brings into shared memory at once:
-  /// two sectors, and half of a line of banks.
-  static constexpr int64_t SliceBytes = 64;
+  /// One access to each bank of shared memory, and a line of the caches.
+  static constexpr int64_t LineBytes = 128;
 
   /// As in FusecVariant::processor.
   llvm::StringLiteral name;
@@ -23,6 +22,9 @@ struct Gpu {
   llvm::StringLiteral ptxFeature;
   /// Of a large card of this generation.
   int64_t multiprocessors;
+  /// The shared memory that a block may have, on the card with the least among
+  /// all that run this code.
+  int64_t sharedBytes;
 
   /// A feature is the name of the first architecture that has it.
   bool has(llvm::StringRef feature) const {
@@ -30,6 +32,8 @@ struct Gpu {
   }
   /// Whether it has `cp.async`.
   bool copiesAsynchronously() const { return has("sm_80"); }
+  /// Whether a kernel can start while the one ahead of it still runs.
+  bool overlapsKernels() const { return has("sm_90"); }
 
   /// The newest first.
   static llvm::ArrayRef<Gpu> all();

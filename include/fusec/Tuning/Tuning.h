@@ -14,10 +14,10 @@ public:
   llvm::Error write() const;
 
   /// Names what a schedule's speed depends on. Stored in tuning files.
-  static std::string keyOf(FusedOp kernel, const Cpu &cpu);
+  static std::string keyOf(FusedOp kernel, StringRef processor);
   /// The winner for `kernel` if there is one and it is among `ranked`, apart
   /// from its band. Otherwise the first of `ranked`.
-  Choice choose(const Cpu &cpu, FusedOp kernel,
+  Choice choose(StringRef processor, FusedOp kernel,
                 ArrayRef<ScheduleAttr> ranked) const;
 
   std::string path;
@@ -26,7 +26,7 @@ public:
 
 /// Times the likeliest schedules of each kernel on this machine, with the
 /// symbols at `sizes`, and adds the winners to `file`. Returns a line for
-/// the user.
+/// each processor.
 llvm::Expected<std::string> tune(const CompileOptions &options,
                                  const std::map<std::string, int64_t> &sizes,
                                  TuningFile &file);

@@ -103,7 +103,7 @@ private:
     e.loop(0, e.index(channels), [&](Index channel) {
       for (int64_t column : llvm::seq(columns)) {
         Pointer place = totals + (channel * width + column * lanes);
-        e.store(average(e.load(place, lanes), state[columns + column]), place,
+        e.store(emitAverage(e, op, e.load(place, lanes), state[columns + column]), place,
                 lanes);
       }
     });
@@ -231,7 +231,7 @@ private:
     combineRows({scores, 0, 1}, matrixOf(op.getValues()), length, channels,
                 [&](Index channel, Lanes active, Value sums) {
                   kernel.finish({coordinates(query, channel), active},
-                                average(sums, e.splat(sum, width)));
+                                emitAverage(e, op, sums, e.splat(sum, width)));
                 });
   }
 
@@ -280,22 +280,6 @@ private:
     Value score = kernel.fetch(op.getScores(), at, values);
     e.store(score, place, lanes);
     return score;
-  }
-
-  /// Only a query without a visible key has a `sum` of 0.
-  Value average(Value total, Value sum) {
-    using Test = arith::CmpFPredicate;
-    Value zero = e.zero(real, widthOf(sum)),
-          mean = times(total,
-                       arith::DivFOp::create(e, number(1, widthOf(sum)), sum));
-    if (op.getClearsNan() || op.getClearsHidden())
-      mean = arith::SelectOp::create(
-          e,
-          arith::CmpFOp::create(e, op.getClearsNan() ? Test::UEQ : Test::OEQ,
-                                sum, zero),
-          zero, mean);
-    return arith::SelectOp::create(e, e.condition(0 < e.index(keys)), mean,
-                                   zero);
   }
 
   Matrix matrixOf(Value tensor) const {

@@ -9,21 +9,6 @@
 namespace fusec::codegen {
 namespace {
 
-/// As FusecCall::after_step counts them.
-Dim operationsOf(FusedOp kernel) {
-  bool multiplies =
-      kernel.getAnchorAs<ProductOp>() || kernel.getAnchorAs<AttendOp>();
-  return product(kernel.getDomain()) *
-         kernel.countOperations(multiplies ? 2 : 1);
-}
-
-Dim bytesOf(FusedOp kernel) {
-  Dim bytes;
-  for (Value tensor : tensorsOf(kernel))
-    bytes = bytes + byteSize(tensor);
-  return bytes;
-}
-
 Dim emitBody(ScheduleAttr schedule, const Kernel &kernel, const Task &task) {
   Dim scratch;
   auto add = [&](ScheduleAttr side) {
@@ -97,31 +82,10 @@ private:
     return hasRuntime ? emitTask(*program.host, kernel) : nullptr;
   }
 
-  /// report(call, step, operations, bytes, shape) tells the call's observer, if
-  /// any.
-  func::FuncOp emitReporter() {
-    Emitter e(*program.host, "report",
-              {pointer, integer, integer, integer, pointer});
-    e.when(isNotNull(e, loadField(e, CallField::AfterStep)), [&] {
-      e.when(hasField(e, CallField::StepShape), [&] {
-        Value place = loadField(e, CallField::StepShape);
-        e.when(isNotNull(e, place),
-               [&] { e.store(e.argument(4), e.pointer(place, pointer)); });
-      });
-      callField(e, CallField::AfterStep,
-                {loadField(e, CallField::Observer), e.argument(1),
-                 e.argument(2), e.argument(3)});
-    });
-    func::ReturnOp::create(e);
-    return e.function();
-  }
-
   /// The slots are a task's closure.
   Pointer allocateFrame(Emitter &e, Value symbols) override {
-    if (hasRuntime && !launcher) {
+    if (hasRuntime && !launcher)
       launcher = emitLauncher(*program.host, proceeder);
-      reporter = emitReporter();
-    }
     Pointer closure =
         e.pointer(LLVM::AllocaOp::create(e, pointer, integer,
                                          e.value(ClosureHeader + mostSlots)),
@@ -153,7 +117,7 @@ private:
              shareOf(e, frame, countedWork(kernel))},
             addresses);
     if (hasRuntime)
-      report(e, frame, kernel, step);
+      report(e, frame, kernel, step, frame.slots + ClosureHeader);
     if (std::string message = failureOf(kernel); !message.empty()) {
       Index failed = 0 < e.loadIndex(frame.slots + FailureField);
       returnIf(e, failed, text(e, message));
@@ -177,34 +141,6 @@ private:
       share(e, frame, copier,
             {.most = ceilDiv(copy.bytes * copy.planes, LeastBytes)}, fields);
     });
-  }
-
-  /// The launch's part of what all of a kernel's lines have.
-  static Index shareOf(Emitter &e, const Frame &frame, Dim whole) {
-    Index amount = e.index(whole), all = frame.allLines;
-    if (all.is(1) || whole == 0)
-      return amount;
-    Index even = amount / all * frame.lines;
-    return even + amount % all * frame.lines / all;
-  }
-
-  void report(Emitter &e, const Frame &frame, FusedOp kernel, int64_t step) {
-    Values arguments{e.argument(0), e.value(step)};
-    for (Dim number : {operationsOf(kernel), bytesOf(kernel)})
-      arguments.push_back(e.value(shareOf(e, frame, number)));
-    arguments.push_back(
-        storeShape(e, frame.slots + ClosureHeader, kernel.getDomain()));
-    func::CallOp::create(e, reporter, arguments);
-  }
-
-  /// As FusecCall::step_shape points to it.
-  Value storeShape(Emitter &e, Pointer to, Shape shape) const {
-    if (isStatic(shape))
-      return LLVM::ZeroOp::create(e, pointer);
-    shape.insert(shape.begin(), std::ssize(shape));
-    for (auto [place, number] : llvm::enumerate(e.indices(shape)))
-      e.store(e.value(number), to + int64_t(place));
-    return to.address;
   }
 
   /// The way through the pool would take as long as a recurrent step does.
@@ -270,7 +206,7 @@ private:
   /// After a closure's header: for a kernel's tensors, and then for its shape.
   /// A copy has six fields.
   int64_t mostSlots = 6;
-  func::FuncOp launcher, reporter;
+  func::FuncOp launcher;
   Code copier;
 };
 

@@ -8,18 +8,12 @@ Access::Access(Emitter &e, const Strided &layout, Value first)
     : Strided(layout), e(&e), base(e.pointer(first, stored) + e.index(offset)) {
 }
 
-Pointer Access::at(ArrayRef<Index> coordinates) const {
-  Index distance;
+Index Access::distance(ArrayRef<Index> coordinates) const {
+  Index sum;
   for (auto [coordinate, stride] : llvm::zip(coordinates, strides))
     if (!coordinate.is(0))
-      distance = distance + coordinate * e->index(stride);
-  return base + distance;
-}
-
-bool Access::alignsVectors(int64_t width) const {
-  return strides.back() == 1 && isMultiple(offset, width) &&
-         llvm::all_of(llvm::drop_end(strides),
-                      [&](Dim stride) { return isMultiple(stride, width); });
+      sum = sum + coordinate * e->index(stride);
+  return sum;
 }
 
 Index Access::laneStride(const Position &position) const {

@@ -23,10 +23,9 @@ public:
   Access(Emitter &e, const Strided &layout, Value first);
 
   Dim stride(size_t axis) const { return strides[axis]; }
-  Pointer at(ArrayRef<Index> coordinates) const;
-  /// Whether vectors of `width` that start at a multiple of `width` on the last
-  /// axis are contiguous, and aligned to their size or to the tensor's.
-  bool alignsVectors(int64_t width) const;
+  /// In elements, from the first.
+  Index distance(ArrayRef<Index> coordinates) const;
+  Pointer at(ArrayRef<Index> coordinates) const { return base + distance(coordinates); }
   Value load(const Position &position) const;
   void store(Value value, const Position &position) const;
   /// Where the first lane of `position` is, and how far apart the lanes are.

@@ -10,7 +10,7 @@ namespace fusec::codegen {
 enum class CallField : uint8_t {
   StructSize, Symbols, Inputs, Outputs, Workspace, Threads, ParallelFor, Pool,
   Launch, Launcher, Failure, AfterStep, Observer, OutputDims, Read, StepShape,
-  Allocate, Allocator, Seed, Proceed, Supervisor, Count
+  Allocate, Allocator, Seed, Proceed, Supervisor, Counters, Count
 };
 // clang-format on
 static_assert(sizeof(FusecCall) ==

@@ -9,10 +9,10 @@ namespace {
 
 class ElementEmitter {
 public:
-  ElementEmitter(const Kernel &kernel, const Position &position)
-      : kernel(kernel), e(kernel.e), at(position.coordinates),
-        lanes(position.lanes), element(elementOf(kernel.anchor->getResult(0))),
-        source(shapeOf(kernel.anchor->getOperand(0))) {}
+  ElementEmitter(const Kernel &kernel, Operation *anchor, const Position &position)
+      : kernel(kernel), e(kernel.e), anchor(anchor), at(position.coordinates),
+        lanes(position.lanes), element(elementOf(anchor->getResult(0))),
+        source(shapeOf(anchor->getOperand(0))) {}
 
   Value emit(FourierOp op) {
     Value length = e.value(e.index(op.getLength()), e.getI64Type());
@@ -130,18 +130,38 @@ private:
     Shape sizes;
     for (const WindowAxis &axis : window)
       sizes.push_back(axis.size);
-    return fold(sizes, initial, [&](const Indices &tap, Value sum) {
+    // A GPU would wait for each tap's loads in turn. So it takes a small window
+    // with no loop or branch, and reads some other element for the padding.
+    constexpr int64_t SmallWindow = 25;
+    int64_t taps = product(sizes).constant();
+    bool isStraight = !e.cpu && taps <= SmallWindow && keepsChannelsApart(anchor);
+    auto addTap = [&](const Indices &tap, Value sum) -> Value {
       Indices from = at;
       Index meets = 1;
       for (auto [a, axis] : llvm::enumerate(window)) {
         Index spread = e.tapAt(axis, at[a + 1], tap[a]);
         from[a + 1] = max(spread, 0) / axis.spread;
+        if (isStraight && axis.spread == 1 && !axis.isPadded())
+          continue;
         for (Index test : {0 <= spread, max(spread, 0) % axis.spread < 1,
                            from[a + 1] < e.index(source[a + 1])})
           meets = meets & test;
+        if (isStraight)
+          from[a + 1] = min(from[a + 1], e.index(source[a + 1] - 1));
       }
-      return e.choose(meets, [&] { return step(tap, from, sum); }, sum);
-    });
+      if (!isStraight)
+        return e.choose(meets, [&] { return step(tap, from, sum); }, sum);
+      Value added = step(tap, from, sum);
+      return arith::SelectOp::create(e, e.condition(meets), added, sum);
+    };
+    auto addAll = [&] {
+      Value sum = initial;
+      for (int64_t tap : llvm::seq(taps))
+        sum = addTap(delinearize(tap, e.indices(sizes)), sum);
+      return sum;
+    };
+    return isStraight ? e.choose(0 < e.index(product(source)), addAll, initial)
+                      : fold(sizes, initial, addTap);
   }
 
   Value start(Combiner combiner) {
@@ -152,13 +172,13 @@ private:
     return load(operand, from, lanes);
   }
   Value load(unsigned operand, const Indices &from, Lanes active) {
-    const Access &input = kernel.operand(operand);
+    const Access &input = kernel.input(anchor->getOperand(operand));
     Position position{from, active};
     if (input.pixels)
       return e.convert(input.load(position), kernel.sumType());
     Pointer first = input.locate(position);
     Index stride = input.laneStride(position);
-    if (operand == 0 && isa<ProductOp>(kernel.anchor))
+    if (operand == 0 && isa<ProductOp>(anchor))
       return loadFactors(e, kernel.sumType(), first, kernel.zeroPoint(), active,
                          stride);
     return e.loadAs(kernel.sumType(), first, active, stride);
@@ -166,6 +186,7 @@ private:
 
   const Kernel &kernel;
   Emitter &e;
+  Operation *anchor;
   const Indices &at;
   Lanes lanes;
   Type element;
@@ -189,7 +210,7 @@ void emitEachElement(const Kernel &kernel,
   auto concat = dyn_cast_if_present<ConcatOp>(kernel.anchor);
   if (!concat)
     return sweep(kernel.domain, [&](const Position &at) {
-      kernel.finish(at, kernel.anchor ? emitElement(kernel, at) : Value());
+      kernel.finish(at, kernel.anchor ? emitElement(kernel, kernel.anchor, at) : Value());
     });
   Emitter &e = kernel.e;
   Dim start;
@@ -209,10 +230,24 @@ void emitEachElement(const Kernel &kernel,
   }
 }
 
-Value emitElement(const Kernel &kernel, const Position &position) {
-  ElementEmitter emitter(kernel, position);
+/// Only a query without a visible key has a `sum` of 0.
+Value emitAverage(Emitter &e, AttendOp op, Value total, Value sum) {
+  using Test = arith::CmpFPredicate;
+  Value zero = e.zero(e.getF32Type(), widthOf(sum)),
+        one = e.constant(e.getF32FloatAttr(1), widthOf(sum));
+  Value mean = arith::MulFOp::create(e, total, arith::DivFOp::create(e, one, sum));
+  if (op.getClearsNan() || op.getClearsHidden())
+    mean = arith::SelectOp::create(
+        e, arith::CmpFOp::create(e, op.getClearsNan() ? Test::UEQ : Test::OEQ, sum, zero),
+        zero, mean);
+  Index hasKeys = 0 < e.index(shapeOf(op.getScores()).back());
+  return arith::SelectOp::create(e, e.condition(hasKeys), mean, zero);
+}
+
+Value emitElement(const Kernel &kernel, Operation *anchor, const Position &position) {
+  ElementEmitter emitter(kernel, anchor, position);
   Value element;
-  AllOps::dispatch(kernel.anchor,
+  AllOps::dispatch(anchor,
                    [&](auto op) -> decltype(void(emitter.emit(op))) {
                      element = emitter.emit(op);
                    });

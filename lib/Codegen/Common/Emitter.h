@@ -156,6 +156,10 @@ public:
     return resize(value(index), integer);
   }
   Value condition(Index zeroOrOne);
+  /// The inverse.
+  Index holds(Value condition) {
+    return index(arith::ExtUIOp::create(*this, indexType(), condition));
+  }
   /// Until bindSymbols, index(Dim) notes here what doesn't fit 64 bits.
   void watchOverflow() { overflow = Index(0); }
   Index overflowed() const { return overflow.value_or(0); }

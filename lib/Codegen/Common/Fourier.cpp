@@ -88,6 +88,15 @@ Dim FourierEmitter::scratchBytes(FourierOp op, Dim length, int64_t lanes) {
                  Cpu::CacheLineBytes);
 }
 
+Shape FourierEmitter::passesFor(FourierOp op) {
+  Dim size = mostSizeFor(op.getLength());
+  bool mayChirp = size != op.getLength();
+  Shape passes(mayChirp ? 7 : 3, 1);
+  for (int64_t half = 1; half <= INT32_MAX && !provablyAtMost(size, half); half *= 2)
+    passes.append(mayChirp ? 3 : 1, min(max(size - half, 0), 1));
+  return passes;
+}
+
 FourierEmitter::FourierEmitter(const Kernel &kernel, Pointer scratch,
                                ForEach each)
     : kernel(kernel), e(kernel.e), op(cast<FourierOp>(kernel.anchor)),

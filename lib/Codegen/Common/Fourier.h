@@ -37,6 +37,10 @@ public:
   /// For signals of up to `length`, in `lanes`.
   static Dim scratchBytes(FourierOp op, Dim length, int64_t lanes);
 
+  /// For each call of `forEach` that one signal may take, the tables included:
+  /// 1, or 0 at the lengths for which there are fewer.
+  static Shape passesFor(FourierOp op);
+
   /// The last two coordinates of `signals` don't matter.
   void transform(Position signals);
 

@@ -40,6 +40,11 @@ protected:
   /// Only a CPU has groups.
   virtual void copy(Emitter &, const Frame &, const Turn::Copy &) {}
 
+  /// The launch's part of what all of a kernel's lines have.
+  static Index shareOf(Emitter &e, const Frame &frame, Dim whole);
+  /// Calls FusecCall::after_step. `room` is for the kernel's rank and shape.
+  void report(Emitter &e, const Frame &frame, FusedOp kernel, int64_t step, Pointer room);
+
   /// What FusecCall::proceed answers.
   Value ask(Emitter &e, Index done, Index left);
   void stopIf(Emitter &e, Value stops);
@@ -105,6 +110,7 @@ private:
   /// The global that holds each message.
   llvm::StringMap<std::string> texts;
   int64_t pieces = 0;
+  func::FuncOp reporter;
 };
 
 /// Keys a map by what a kernel's code depends on, so that kernels which differ

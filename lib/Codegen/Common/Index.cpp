@@ -77,8 +77,7 @@ Index operator<(Index a, Index b) {
   if (!e)
     return a.number < b.number;
   Value lhs = e->value(a), rhs = e->value(b);
-  Value less = arith::CmpIOp::create(*e, arith::CmpIPredicate::slt, lhs, rhs);
-  return e->index(arith::ExtUIOp::create(*e, e->indexType(), less));
+  return e->holds(arith::CmpIOp::create(*e, arith::CmpIPredicate::slt, lhs, rhs));
 }
 
 Index select(Index condition, Index a, Index b) {

@@ -54,10 +54,31 @@ Value Kernel::fetch(Value tensor, const Position &position,
     for (Value operand : gather.getIndices())
       indices.push_back(fetchFor(gather, operand, position, values));
     values.map(tensor, emitGather(*this, gather, position, indices));
+  } else if (auto convert = dyn_cast<ConvertOp>(source)) {
+    values.map(tensor, e.convert(fetch(convert.getSource(), position, values), elementOf(tensor)));
+  } else if (isa<LocalOp>(source)) {
+    values.map(tensor, e.convert(emitElement(*this, source, position), elementOf(tensor)));
   } else {
     apply(cast<MapOp>(source), position, values);
   }
   return values.lookup(tensor);
+}
+
+IRMapping Kernel::preload(ArrayRef<Dim> shape, const Position &position) const {
+  IRMapping values;
+  bool isProduct = isa<ProductOp>(anchor);
+  for (Operation &part : op.getBody()) {
+    ValueRange operands;
+    if (isa<ReduceOp>(part))
+      operands = part.getOperands().take_front();
+    if (isa<MapOp>(part) && shapeOf(part.getResult(0)) == shape &&
+        !(isProduct && part.isBeforeInBlock(anchor)))
+      operands = part.getOperands();
+    for (Value operand : operands)
+      if (sources.contains(operand))
+        fetch(operand, position, values);
+  }
+  return values;
 }
 
 Value Kernel::fetchFor(Operation *reader, Value tensor,

@@ -42,6 +42,9 @@ public:
   /// The elements of `tensor` at `position`. It loads or computes what is not
   /// yet among the `values` for that position, and adds it to them.
   Value fetch(Value tensor, const Position &position, IRMapping &values) const;
+  /// The `values` that the epilogue or the reductions, which run over `shape`,
+  /// need from memory at `position`. A GPU loads them early.
+  IRMapping preload(ArrayRef<Dim> shape, const Position &position) const;
 
   /// Runs the maps at `position`, on the anchor's `value` there if there is an
   /// anchor, and stores every result.
@@ -72,10 +75,13 @@ using Visitor = function_ref<void(const Position &)>;
 void emitEachElement(const Kernel &kernel,
                      function_ref<void(ArrayRef<Dim>, Visitor)> sweep);
 
-/// The anchor's value at `position`, from plain loops: right for every rank and
-/// type. For a pool, a product or an FFT. With several lanes, the last axis
+/// The value of `anchor` at `position`, from plain loops: right for every rank
+/// and type. For a pool, a product or an FFT. With several lanes, the last axis
 /// must run through unchanged, as in a pool, or be a matrix product's.
-Value emitElement(const Kernel &kernel, const Position &position);
+Value emitElement(const Kernel &kernel, Operation *anchor, const Position &position);
+/// The result of `op`, from the `total` of its weighted values and the `sum` of
+/// their weights.
+Value emitAverage(Emitter &e, AttendOp op, Value total, Value sum);
 /// The elements of `op` at `position`, given its indices there.
 Value emitGather(const Kernel &kernel, GatherOp op, const Position &position,
                  const Values &indices);

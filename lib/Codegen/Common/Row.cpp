@@ -6,7 +6,7 @@ namespace fusec::codegen {
 
 Row::Row(const Kernel &kernel, const Position &position)
     : kernel(kernel), e(kernel.e), position(position), origin(position),
-      needs(kernel.countSweeps()) {
+      needs(kernel.countSweeps()), sweeps(kernel.countAllSweeps()) {
   auto first = cast<ReduceOp>(kernel.anchor);
   Shape terms = first.getRowShape();
   for (auto [axis, extent, outermost, stride] : kernel.loopsOver(terms))
@@ -23,10 +23,6 @@ Row::Row(const Kernel &kernel, const Position &position)
   }
 
   shorten(first);
-
-  // A result of the source's shape is stored in a sweep of its own.
-  for (auto [tensor, before] : needs)
-    sweeps = std::max(sweeps, before + !isReduced(tensor));
   beginSweep();
 }
 
@@ -99,8 +95,7 @@ Values Row::start(int64_t width) const {
   return sums;
 }
 
-IRMapping Row::recall(const Position &at) const {
-  IRMapping terms;
+void Row::recall(const Position &at, IRMapping &terms) const {
   for (Operation &op : *kernel.anchor->getBlock())
     for (Value tensor : op.getResults())
       if (Value value = known.lookupOrNull(tensor);
@@ -111,12 +106,11 @@ IRMapping Row::recall(const Position &at) const {
   if (kept && needs.at(kept) < current)
     terms.map(kept, e.load(keptTerms + at.coordinates[loops[0].axis],
                            at.lanes.width));
-  return terms;
 }
 
-Values Row::add(const Position &at, const Values &sums, Index repeated) const {
+Values Row::add(const Position &at, const Values &sums, Index repeated, IRMapping terms) const {
   int64_t width = at.lanes.width;
-  IRMapping terms = recall(at);
+  recall(at, terms);
   Values values;
   for (ReduceOp reduce : reductions)
     values.push_back(e.convert(kernel.fetch(reduce.getSource(), at, terms),

@@ -35,8 +35,8 @@ public:
   Values start(int64_t width) const;
   /// Takes in the term at `at`, and stores what this sweep computes of it. The
   /// lanes of `at` are the row's own, or else terms, of which the first
-  /// `repeated` have been taken in already.
-  Values add(const Position &at, const Values &sums, Index repeated = 0) const;
+  /// `repeated` have been taken in already. `terms` has what is loaded there.
+  Values add(const Position &at, const Values &sums, Index repeated = 0, IRMapping terms = {}) const;
   Values merge(ArrayRef<Value> first, ArrayRef<Value> second) const;
   /// Merges the lanes of each sum, until it has `width`.
   Values collapse(Values sums, int64_t width = 1) const;
@@ -59,8 +59,8 @@ private:
   /// Ends the spans at the `lengths` of `reduce`, where nothing needs the rest.
   void shorten(ReduceOp reduce);
   void beginSweep();
-  /// What earlier sweeps have left for the term at `at`.
-  IRMapping recall(const Position &at) const;
+  /// Adds what earlier sweeps have left for the term at `at` to `terms`.
+  void recall(const Position &at, IRMapping &terms) const;
 
   const Kernel &kernel;
   Emitter &e;
@@ -68,7 +68,7 @@ private:
   SmallVector<Span> loops;
   /// How many sweeps must come before each tensor of the kernel is known.
   DenseMap<Value, int> needs;
-  int current = 0, sweeps = 0;
+  int current = 0, sweeps;
   /// Those of the current sweep.
   SmallVector<ReduceOp> reductions;
   /// The reduced tensors that are known so far.

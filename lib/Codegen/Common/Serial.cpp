@@ -15,7 +15,8 @@ public:
         length(lengthOf(kernel.anchor->getOperand(0))) {}
 
   void emit(ScatterOp op) {
-    if (!kernel.op.getUpdates())
+    // On a GPU, another launch has copied the source.
+    if (!kernel.op.getUpdates() && e.cpu)
       copySource();
     e.loop(0, lengthOf(op.getUpdates()), [&](Index i) {
       Index index = e.index(kernel.operand(1).load({at(i).coordinates, {}}));
@@ -46,7 +47,7 @@ public:
 
 private:
   void copySource() {
-    bool isAlone = line.lanes.width == 1 && e.cpu && result.stride(axis) == 1;
+    bool isAlone = line.lanes.width == 1 && result.stride(axis) == 1;
     int64_t width = isAlone ? e.cpu->vectorBytes / byteWidth(element) : 1;
     e.forEachVector(0, length, width, [&](Index i, Lanes lanes) {
       Position some = at(i);

@@ -151,8 +151,7 @@ Index LineSorter::untilUnchanged(Index start, function_ref<Index(Index)> step) {
 Index LineSorter::precedes(Index i, Index j) {
   Value a = keyAt(i), b = keyAt(j);
   auto holds = [&](Test test) {
-    return e.index(arith::ExtUIOp::create(
-        e, e.indexType(), arith::CmpIOp::create(e, test, a, b)));
+    return e.holds(arith::CmpIOp::create(e, test, a, b));
   };
   Index before = holds(Test::ult), equal = holds(Test::eq);
   return before + (equal & (i < j));

@@ -2,27 +2,19 @@
 // empty, and that no tensor has 2^31 elements.
 #pragma once
 
-#include "../Common/Kernel.h"
+#include "Thread.h"
 
-#include "fusec/Target/Gpu.h"
+#include "../Common/Kernel.h"
 
 namespace fusec::codegen {
 
-constexpr unsigned GlobalMemory = 1, SharedMemory = 3;
-
 /// What the host must launch for the function that an emitter has written.
 struct Grid {
-  Dim blocks;
+  /// For each round, which is one launch. A round of no blocks is left out.
+  Shape blocks;
   int64_t threads;
   /// As in the schedule, or 0.
   int64_t resident = 0;
-};
-
-/// The current thread's place in the grid.
-struct Thread {
-  Index block, thread;
-  /// Global memory beyond the arena, in bytes.
-  Pointer scratch;
 };
 
 /// Where an emitter leaves the functions of one kernel.
@@ -30,17 +22,34 @@ struct Launches {
   const Gpu &gpu;
   FusedOp op;
   /// Adds a function, which runs after those before it.
-  function_ref<void(function_ref<Grid(const Kernel &, const Thread &)>)> add;
+  function_ref<void(function_ref<Grid(const Kernel &, Thread &)>)> add;
   Dim scratchBytes;
 };
 
 /// Carries out a schedule of the algorithm `Attr`, whose file defines this.
 template <typename Attr> void emit(Attr schedule, Launches &launches);
 
-/// Visits the `number`-th vector of `shape`, of up to `lanes`, if it has that
-/// many, and returns how many it has. Neighbouring numbers are neighbours in
-/// memory.
-Dim visitVector(const Kernel &kernel, ArrayRef<Dim> shape, int64_t lanes,
-                Index number, Visitor visit);
+/// The vectors of a shape, of up to `lanes`. Neighbouring numbers are
+/// neighbours in memory.
+class Vectors {
+public:
+  Vectors(const Kernel &kernel, ArrayRef<Dim> shape, int64_t lanes);
+
+  Dim count() const { return product(extents); }
+  Position at(Index number) const;
+  /// Does nothing if there is no vector of that `number`.
+  void visit(Index number, Visitor visitor) const;
+
+private:
+  Emitter &e;
+  size_t rank;
+  int64_t lanes;
+  SmallVector<Loop> loops;
+  Shape extents;
+};
+
+/// Has thread `number` copy a vector of a scatter's source to its result,
+/// unless that is updated in place. Returns how many threads that takes.
+Dim copyScatterSource(const Kernel &kernel, Index number);
 
 } // namespace fusec::codegen

@@ -22,7 +22,8 @@ public:
   MmaMultiplier(MmaAttr schedule, const Kernel &kernel, Index thread)
       : e(kernel.e),
         instruction(*Instruction::named(schedule.getBlock().getInstruction())),
-        run(schedule.getBlock().getLanes()), lane(thread % Gpu::WarpSize) {
+        run(schedule.getBlock().getLanes()), lane(thread % Gpu::WarpSize),
+        hasRoundedWeights(kernel.op.getPacking() && kernel.op.getPacking().getTf32()) {
     BlockAttr tile = schedule.getBlock();
     int64_t warpColumns = schedule.getWarpColumns(),
             across = tile.getColumns() / warpColumns;
@@ -46,19 +47,19 @@ public:
   }
 
   Values multiply(Slice pixels, Slice weights, Values sums) const override {
-    for (int64_t chunk = 0; chunk < ChunksPerRow; chunk += 2) {
+    for (int64_t chunk = 0; chunk < pixels.chunks; chunk += 2) {
       // Two fragments of weights, each as its two chunks.
       Values b;
       Index weightRow = left + lane / 16 * 8;
       weightRow = weightRow + lane % 8;
       for (int64_t column = 0; column < columns; column += 2)
-        b.append(loadMatrices(weights.chunk(weightRow, lane / 8 % 2 + chunk,
-                                            column * instruction.columns)));
+        b.append(loadMatrices(weights.chunk(weightRow, lane / 8 % 2,
+                                            column * instruction.columns, chunk), hasRoundedWeights));
       for (int64_t row : llvm::seq(rows)) {
         // Upper and lower rows of one chunk, then of the next.
         Index at = top + lane % 16;
         Values a = loadMatrices(
-            pixels.chunk(at, lane / 16 + chunk, row * instruction.rows));
+            pixels.chunk(at, lane / 16, row * instruction.rows, chunk), /*isRounded=*/false);
         for (int64_t column : llvm::seq(columns)) {
           auto c = MutableArrayRef(sums).slice(
               (row * columns + column) * FragmentSums, FragmentSums);
@@ -74,17 +75,17 @@ public:
     return sums;
   }
 
-  void forEachRun(const Values &sums, Run visit) const override {
+  SmallVector<Run> runs() const override {
+    SmallVector<Run> all;
     for (int64_t row : llvm::seq(2 * rows))
       for (int64_t column = 0; column < columns; column += run / 2) {
-        Values values;
-        for (int64_t i : llvm::seq(run))
-          values.push_back(
-              sums[(row / 2 * columns + column + i / 2) * FragmentSums +
-                   row % 2 * 2 + i % 2]);
         Index at = top + lane / 4 + row * (instruction.rows / 2);
-        visit(at, left + lane % 4 * run + column * instruction.columns, values);
+        all.push_back({at, left + lane % 4 * run + column * instruction.columns});
+        for (int64_t i : llvm::seq(run))
+          all.back().sums.push_back((row / 2 * columns + column + i / 2) * FragmentSums +
+                   row % 2 * 2 + i % 2);
       }
+    return all;
   }
 
 private:
@@ -102,7 +103,7 @@ private:
   }
 
   /// Four 8x16-byte matrices; lanes 8m to 8m + 7 name the rows of the m-th.
-  Values loadMatrices(Pointer row) const {
+  Values loadMatrices(Pointer row, bool isRounded) const {
     Values registers = unpack(NVVM::LdMatrixOp::create(
         e, fourOf(e.getI32Type()), row.address, 4, NVVM::MMALayout::row,
         NVVM::LdStMatrixShapeAttr::get(e.getContext(), 8, 8),
@@ -112,7 +113,7 @@ private:
       if (element.isF16())
         bits = LLVM::BitcastOp::create(e, e.widen(element, 2), bits);
       // The tensor cores would cut the mantissa off, which biases every sum.
-      if (instruction.rounds)
+      if (instruction.rounds && !isRounded)
         bits = NVVM::ConvertFloatToTF32Op::create(
             e, e.getI32Type(), LLVM::BitcastOp::create(e, element, bits),
             NVVM::FPRoundingMode::RNA);
@@ -138,15 +139,13 @@ private:
   /// A warp's fragments along each side, and the columns in a run.
   int64_t rows, columns, run;
   Index lane, top, left;
+  bool hasRoundedWeights;
 };
 
 } // namespace
 
 template <> void emit(MmaAttr schedule, Launches &launches) {
-  emitProduct(
-      schedule.getBlock(), launches, [&](const Kernel &kernel, Index thread) {
-        return std::make_unique<MmaMultiplier>(schedule, kernel, thread);
-      });
+  emitBlocks<MmaMultiplier>(schedule, launches);
 }
 
 } // namespace fusec::codegen

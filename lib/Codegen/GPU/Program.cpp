@@ -58,12 +58,16 @@ SmallVector<Count> countsOf(FusedOp kernel, const Bounds &bounds) {
   return counts;
 }
 
-/// function(scratch, failure, failure code, inputs..., results..., extents...)
+/// function(scratch, counters, failure, failure code, round, inputs...,
+///          results..., extents...)
 struct Function {
   int64_t number;
   Grid grid;
   Shape extents;
+  /// It is launched only if none of these is negative.
+  Shape margins;
 };
+constexpr int64_t RoundArgument = 4;
 
 class GpuEmitter : public HostEmitter {
 public:
@@ -111,24 +115,33 @@ private:
 
   Dim addKernel(FusedOp op) override {
     Code &code = kernels[op];
-    if (!code.functions.empty())
-      return code.scratch;
-    auto add = [&](auto body) {
-      code.functions.push_back(emitFunction(op, body));
-    };
-    Launches launches{gpu, op, add};
-    AllAttributes::dispatch(op.getScheduleAttr(),
-                            [&](AlgorithmFor<Gpu> auto algorithm) {
-                              codegen::emit(algorithm, launches);
-                            });
-    return code.scratch = launches.scratchBytes;
+    if (code.functions.empty())
+      addSchedule(op, op.getScheduleAttr(), {}, code);
+    mostArguments = std::max(mostArguments, std::ssize(op.getDomain()) + 1);
+    return code.scratch;
   }
 
-  Function
-  emitFunction(FusedOp op,
-               function_ref<Grid(const Kernel &, const Thread &)> body) {
+  void addSchedule(FusedOp op, ScheduleAttr schedule, Shape margins, Code &code) {
+    if (auto choice = dyn_cast<SwitchAttr>(schedule)) {
+      margins.push_back(choice.getLimit() - choice.getRows().getValue()[0]);
+      addSchedule(op, choice.getFew(), margins, code);
+      margins.back() = -1 - margins.back();
+      return addSchedule(op, choice.getMany(), margins, code);
+    }
+    auto add = [&](auto body) {
+      code.functions.push_back(emitFunction(op, body, code.scratch));
+      code.functions.back().margins = margins;
+    };
+    Launches launches{gpu, op, add};
+    AllAttributes::dispatch(schedule, [&](AlgorithmFor<Gpu> auto algorithm) {
+      codegen::emit(algorithm, launches);
+    });
+    code.scratch = max(code.scratch, launches.scratchBytes);
+  }
+
+  Function emitFunction(FusedOp op, function_ref<Grid(const Kernel &, Thread &)> body, Dim &scratch) {
     Type global = LLVM::LLVMPointerType::get(op.getContext(), GlobalMemory);
-    SmallVector<Type> arguments{global, global, integer};
+    SmallVector<Type> arguments{global, global, global, integer, IntegerType::get(op.getContext(), 32)};
     size_t first = arguments.size(),
            tensors = op.getNumOperands() + op.getNumResults();
     arguments.append(tensors, global);
@@ -138,16 +151,19 @@ private:
               arguments);
     e.receiveExtents(function.extents);
     e.tensorAlignment = FUSEC_DEVICE_ALIGNMENT;
-    e.separateBuffers(op);
+    // A load that counts as read-only may be moved above the wait for its data.
+    if (!gpu.overlapsKernels())
+      e.separateBuffers(op);
 
     // A copy, since each extent that the kernel needs adds an argument.
     Values buffers(e.function().getArguments().drop_front(first));
-    Kernel kernel(e, op, buffers, e.argument(1), e.argument(2));
-    function.grid =
-        body(kernel, {e.index(NVVM::BlockIdXOp::create(e, e.getI32Type())),
-                      e.index(NVVM::ThreadIdXOp::create(e, e.getI32Type())),
-                      e.pointer(e.argument(0), e.getI8Type())});
+    Thread self(e, gpu, e.argument(0), e.argument(1), e.argument(RoundArgument));
+    Kernel kernel(e, op, buffers, e.argument(2), e.argument(3));
+    function.grid = body(kernel, self);
+    self.awaitInputsAtStart();
     func::ReturnOp::create(e);
+    scratch = max(scratch, self.joinBytes);
+    program.kernelSharedBytes.push_back(self.sharedBytes);
     e.function()->setAttr(
         NVVM::NVVMDialect::getReqntidAttrName(),
         e.getDenseI32ArrayAttr(int32_t(function.grid.threads)));
@@ -176,27 +192,32 @@ private:
     return (slots + mostArguments).as(pointer);
   }
 
-  void launch(Emitter &e, const Frame &frame, FusedOp kernel, int64_t,
+  void launch(Emitter &e, const Frame &frame, FusedOp kernel, int64_t step,
               ValueRange addresses) override {
     if (std::string message = failureOf(kernel); !message.empty())
       program.failures.push_back(message);
     for (const Function &function : kernels.at(kernel).functions) {
-      Values arguments{frame.scratch, loadField(e, CallField::Failure),
-                       e.value(int64_t(program.failures.size()))};
+      Values arguments{frame.scratch, loadField(e, CallField::Counters),
+                       loadField(e, CallField::Failure),
+                       e.value(int64_t(program.failures.size())), e.value(0)};
       llvm::append_range(arguments, addresses);
       for (Index extent : e.indices(function.extents))
         arguments.push_back(e.value(extent, e.getI32Type()));
       for (auto [index, argument] : llvm::enumerate(arguments))
         e.store(argument, frame.slots + int64_t(index));
-      Index blocks =
-          e.index(function.grid.blocks * min(product(kernel.getDomain()), 1));
-      e.when(0 < blocks, [&] {
-        callField(e, CallField::Launch,
-                  {loadField(e, CallField::Launcher), e.value(function.number),
-                   e.value(blocks), e.value(function.grid.threads),
-                   tableIn(frame.slots).address});
-      });
+      Index isChosen = 0 < e.index(product(kernel.getDomain()));
+      for (Index margin : e.indices(function.margins))
+        isChosen = isChosen & (0 <= margin);
+      for (auto [round, blocks] : llvm::enumerate(e.indices(function.grid.blocks)))
+        e.when(isChosen & (0 < blocks), [&] {
+          e.store(e.value(int64_t(round), e.getI32Type()), frame.slots + RoundArgument);
+          callField(e, CallField::Launch,
+                    {loadField(e, CallField::Launcher), e.value(function.number),
+                     e.value(blocks), e.value(function.grid.threads),
+                     tableIn(frame.slots).address});
+        });
     }
+    report(e, frame, kernel, step, frame.slots);
   }
 
   Value read(Emitter &e, const Frame &frame, Pointer from) override {
@@ -212,7 +233,7 @@ private:
 
   const Gpu &gpu;
   DenseMap<FusedOp, Code, SameCode> kernels;
-  /// A read borrows the room of two.
+  /// A read borrows the room of two, and a report that of its shape.
   int64_t mostArguments = 2;
 };
 

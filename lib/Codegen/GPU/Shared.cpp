@@ -16,7 +16,7 @@ public:
     across = tile.getColumns() / columns;
     down = threads / across;
     // Neighbouring threads write neighbouring addresses.
-    bool alongColumns = kernel.writesChannelsLast();
+    bool alongColumns = kernel.writesChannelsLast() || isa<AttendOp>(kernel.anchor);
     x = alongColumns ? thread % across : thread / down;
     y = alongColumns ? thread / across : thread % down;
   }
@@ -28,14 +28,14 @@ public:
   }
 
   Values multiply(Slice pixels, Slice weights, Values sums) const override {
-    int64_t depth = Gpu::VectorBytes / byteWidth(pixels.first.element);
+    int64_t depth = pixels.chunkLength();
     auto load = [&](Slice slice, Index row, int64_t further, int64_t chunk) {
-      Value vector = e.convert(e.load(slice.chunk(row, chunk, further), depth),
+      Value vector = e.convert(e.load(slice.chunk(row, 0, further, chunk), depth),
                                getElementTypeOrSelf(sums[0]));
       return llvm::map_to_vector<12>(
           llvm::seq(depth), [&](int64_t k) { return e.lane(vector, k); });
     };
-    for (int64_t chunk : llvm::seq(ChunksPerRow)) {
+    for (int64_t chunk : llvm::seq(pixels.chunks)) {
       SmallVector<Values> held;
       for (int64_t row : llvm::seq(rows))
         held.push_back(load(pixels, y, row * down, chunk));
@@ -51,13 +51,16 @@ public:
     return sums;
   }
 
-  void forEachRun(const Values &sums, Run visit) const override {
+  SmallVector<Run> runs() const override {
+    SmallVector<Run> all;
     for (int64_t row : llvm::seq(rows))
       for (int64_t column = 0; column < columns; column += run) {
         Index at = y + row * down;
-        visit(at, x * run + column * across,
-              ArrayRef(sums).slice(row * columns + column, run));
+        int64_t first = row * columns + column;
+        all.push_back({at, x * run + column * across,
+                       llvm::to_vector<8>(llvm::seq(first, first + run))});
       }
+    return all;
   }
 
 private:
@@ -71,10 +74,7 @@ private:
 } // namespace
 
 template <> void emit(SharedAttr schedule, Launches &launches) {
-  emitProduct(
-      schedule.getBlock(), launches, [&](const Kernel &kernel, Index thread) {
-        return std::make_unique<FmaMultiplier>(schedule, kernel, thread);
-      });
+  emitBlocks<FmaMultiplier>(schedule, launches);
 }
 
 } // namespace fusec::codegen

@@ -1,0 +1,26 @@
+// How many of a GPU's threads share a row, for the algorithms that have teams.
+#pragma once
+
+#include "Ranking.h"
+
+namespace fusec {
+
+/// Rows that a kernel goes along, in steps of one vector.
+struct TeamWork {
+  Shape rows;
+  Dim steps;
+  /// Whether neighbouring rows, rather than steps, are neighbours in memory.
+  bool isAcross;
+  /// The rows that one thread has at once, if they lie across.
+  int64_t lanes = 1;
+  /// Whether several blocks may share a row.
+  bool maySplit = true;
+};
+
+/// Offers `wrap` of a team and of about how many steps each member takes,
+/// unless a thread for each row will do. Where the rows may be short or long,
+/// there is a team for either.
+void offerTeam(GpuRanking &ranking, const TeamWork &work,
+               function_ref<ScheduleAttr(TeamAttr, int64_t)> wrap);
+
+} // namespace fusec
