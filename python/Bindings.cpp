@@ -234,8 +234,12 @@ public:
   Context(const Model &owner, int64_t threads, const char *device,
           const Pool *pool, uint64_t seed)
       : artifact(owner.artifact()), outputs(artifact.output_count) {
-    FusecContextOptions options = {sizeof options, pool ? 0 : threads, device,
-                                   pool ? pool->handle.get() : nullptr};
+    // A run on the host's memory always ends before `run` returns.
+    FusecContextOptions options = {.struct_size = sizeof options,
+                                   .threads = pool ? 0 : threads,
+                                   .device = device,
+                                   .pool = pool ? pool->handle.get() : nullptr,
+                                   .pinned_in_place = 1};
     handle = create<FusecContext>(fusec_context_create, owner.handle.get(),
                                   &options);
     FusecError error;
@@ -264,8 +268,11 @@ public:
     return shapes;
   }
 
+  /// Unless it `waits`, it leaves the run pending, and a later call reports its
+  /// failure.
   void run(const nb::list &arrays, const nb::list &places, uintptr_t stream,
-           nb::handle options, nb::handle progress, bool handlesSignals) {
+           nb::handle options, nb::handle progress, bool handlesSignals,
+           bool waits) {
     std::deque<Buffer> buffers;
     std::vector<FusecTensor> inputs = borrowInputs(arrays, buffers);
     if (places.size() != outputs.size())
@@ -283,11 +290,16 @@ public:
     FusecError error;
     FusecStatus status =
         supervisor.supervise(options, progress, handlesSignals, [&] {
-          FusecStatus failed = fusec_start(
-              handle.get(), inputs.data(), inputs.size(), outputs.data(),
-              // NOLINTNEXTLINE(performance-no-int-to-ptr)
-              outputs.size(), reinterpret_cast<void *>(stream), &error);
-          return failed ? failed : fusec_wait(handle.get(), &error);
+          if (FusecStatus failed =
+                  waitUntil(waits ? 0 : FUSEC_MAX_PENDING_RUNS - 1, error))
+            return failed;
+          if (FusecStatus failed = fusec_start(
+                  handle.get(), inputs.data(), inputs.size(), outputs.data(),
+                  // NOLINTNEXTLINE(performance-no-int-to-ptr)
+                  outputs.size(), reinterpret_cast<void *>(stream), &error))
+            return failed;
+          ++pending;
+          return waits ? waitUntil(0, error) : FUSEC_OK;
         });
     if (status == FUSEC_CANCELLED)
       fail("CancelledError",
@@ -336,6 +348,14 @@ public:
   }
 
 private:
+  /// Ends the oldest runs until no more than `left` are pending.
+  FusecStatus waitUntil(int left, FusecError &error) {
+    FusecStatus status = FUSEC_OK;
+    for (; pending > left && !status; --pending)
+      status = fusec_wait(handle.get(), &error);
+    return status;
+  }
+
   /// A tensor of the caller's. It has a pitch if it is an image of several
   /// rows.
   struct View {
@@ -407,6 +427,7 @@ private:
   const FusecArtifact &artifact;
   std::vector<FusecOutput> outputs;      ///< Of the last call.
   std::map<std::string, size_t> pitches; ///< Those that it set.
+  int pending = 0;
   Supervisor supervisor;
   std::unique_ptr<FusecContext, Deleter> handle;
 };
@@ -469,7 +490,7 @@ NB_MODULE(_runtime, module) {
       .def("placement", &Context::placement)
       .def("infer", &Context::infer)
       .def("run", &Context::run, nb::arg(), nb::arg(), nb::arg(),
-           nb::arg().none(), nb::arg().none(), nb::arg())
+           nb::arg().none(), nb::arg().none(), nb::arg(), nb::arg())
       .def("shape", &Context::shape)
       .def("copy", &Context::copy)
       .def("reset_state", &Context::resetState)

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 import onnx
-from onnx import TensorProto, helper, numpy_helper
+from onnx import helper, numpy_helper
 
 from ..models import ROOT
 from .check.cases import Array
@@ -64,17 +64,18 @@ class Layer:
         )
 
 
-def model_of(layers: Sequence[Layer], batch: int | str, *, planar: bool = False) -> onnx.ModelProto:
+def model_of(layers: Sequence[Layer], batch: int | str, dtype: str = "float32", *, planar: bool = False) -> onnx.ModelProto:
     """The layers side by side, each with an input and an output. `planar` inputs are NCHW."""
     rng = np.random.default_rng(0)
     graph = helper.make_graph([], "layers", [], [])
+    element = helper.np_dtype_to_tensor_dtype(np.dtype(dtype))
 
     def op(kind: str, *operands: str | Array, **attributes: object) -> str:
         names = []
         for operand in operands:
             names.append(operand if isinstance(operand, str) else f"c{len(graph.initializer)}")
             if not isinstance(operand, str):
-                graph.initializer.append(numpy_helper.from_array(operand.astype("f4"), names[-1]))
+                graph.initializer.append(numpy_helper.from_array(operand.astype(dtype), names[-1]))
         result = f"t{len(graph.node)}"
         graph.node.append(helper.make_node(kind, names, [result], result, None, None, None, **attributes))
         return result
@@ -88,13 +89,13 @@ def model_of(layers: Sequence[Layer], batch: int | str, *, planar: bool = False)
     for layer in layers:
         x, (_, *image) = f"x{len(graph.input)}", layer.shape(1)
         dims = [batch, *(image[::-1] if planar else image)]
-        graph.input.append(helper.make_tensor_value_info(x, TensorProto.FLOAT, dims))
+        graph.input.append(helper.make_tensor_value_info(x, element, dims))
         x = x if planar else op("Transpose", x, perm=[0, 3, 1, 2])
         taps, stride = layer.taps, layer.stride
         if layer.separable:
             x, taps, stride = conv(x, (layer.before, 1, taps, taps), stride, layer.before), 1, 1
         x = op("Transpose", conv(x, (layer.after, layer.before, taps, taps), stride), perm=[0, 2, 3, 1])
-        graph.output.append(helper.make_tensor_value_info(x, TensorProto.FLOAT, None))
+        graph.output.append(helper.make_tensor_value_info(x, element, None))
     return helper.make_model(graph, opset_imports=[helper.make_opsetid("", 17)], ir_version=9)
 
 

@@ -3,11 +3,8 @@
 import argparse
 import itertools
 import json
-import lzma
-import os
 import re
 import shutil
-import subprocess
 import sys
 import tempfile
 from dataclasses import asdict
@@ -18,12 +15,12 @@ import onnx
 import onnxruntime
 from onnx import helper, numpy_helper
 
-from ..models import ROOT
-from . import sources
-from .check.cases import MANIFEST, RUNTIME, SAMPLES, Array, Case, Json, sample
+from . import schedules, sources
+from .check.cases import MANIFEST, RUNTIME, Array, Case, Json, sample
+from .folder import pack_artifact, store
+from .layers import FUSEC
 
 MAX_BYTES = 59_000_000  # Leaves a megabyte for the manifest.
-BIN = Path(os.environ.get("FUSEC_BIN", ROOT / "build/bin"))
 LAUNCHER = """\
 import sys
 from pathlib import Path
@@ -32,12 +29,6 @@ from check.main import main
 
 sys.exit(main(Path(__file__).parent))
 """
-
-
-def store(arrays: dict[str, Array], value: Array) -> str:
-    key = f"a{len(arrays)}"
-    arrays[key] = value
-    return key
 
 
 def describe_graph(source: sources.Source, arrays: dict[str, Array], scratch: Path) -> Json:
@@ -71,16 +62,6 @@ def describe_graph(source: sources.Source, arrays: dict[str, Array], scratch: Pa
     }
 
 
-def pack_artifact(case: Case, precision: str, arguments: list[str], folder: Path) -> None:
-    with tempfile.TemporaryDirectory() as out:
-        command = [str(BIN / "fusec"), *arguments, "--target=cuda", "--name=case", "-o", out]
-        result = subprocess.run(command, capture_output=True, text=True)
-        if result.returncode:
-            sys.exit(f"error: cannot compile {case.name} in {precision}:\n{result.stderr}")
-        packed = lzma.compress(Path(out, "libcase.so").read_bytes(), preset=1)
-    (folder / f"{case.name}.{precision}.so.xz").write_bytes(packed)
-
-
 def pack_prelu(case: Case, arch: str, folder: Path) -> Case:
     x, weights = (spec["shape"] for spec in case.runs[0]["inputs"])
     for precision in case.precisions:
@@ -99,23 +80,32 @@ def pack_prelu(case: Case, arch: str, folder: Path) -> Case:
 def pack_case(source: sources.Source, arch: str, folder: Path, scratch: Path) -> Case:
     # Only sm_80 and later have the other two.
     usable = ("f32", "f16") if arch == "sm_75" else source.precisions
-    case = Case(source.name, source.kind, [p for p in source.precisions if p in usable])
+    precisions = [p for p in source.precisions if p in usable]
+    case = Case(source.name, source.kind, precisions, timed=list(source.timed), tolerance=source.tolerance, data=source.data)
     onnx.save(source.model, scratch / "case.onnx")
     for precision in case.precisions:
-        flags = [f"--arch={arch}", f"--precision={precision}"]
+        flags = [f"--arch={arch}", f"--precision={precision}", *source.flags]
         pack_artifact(case, precision, [str(scratch / "case.onnx"), *flags], folder)
 
     arrays: dict[str, Array] = {}
+
+    def describe_input(x: Array | Json) -> Json:
+        if isinstance(x, dict):
+            return x
+        if source.is_periodic:
+            return {"key": store(arrays, x.ravel()[: sources.OPERATOR_PERIOD]), "shape": x.shape}
+        return {"key": store(arrays, x)}
+
     for run, given in enumerate(source.runs):
-        inputs = [x if isinstance(x, dict) else {"key": store(arrays, x)} for x in given]
+        inputs = list(map(describe_input, given))
         outputs = [
-            {"shape": x.shape, "key": store(arrays, sample(x, SAMPLES if source.timed else x.size))}
+            {"shape": x.shape, "key": store(arrays, sample(x, source.samples or x.size))}
             for x in source.outputs(run)
         ]
         case.runs.append({"inputs": inputs, "outputs": outputs})
-    if source.timed:
-        case.timed, case.graph = list(source.timed), describe_graph(source, arrays, scratch)
-    np.savez_compressed(folder / f"{case.name}.npz", allow_pickle=False, **arrays)
+    if source.kind in ("model", "layer"):
+        case.graph = describe_graph(source, arrays, scratch)
+    np.savez_compressed(folder / f"{case.data or case.name}.npz", allow_pickle=False, **arrays)
     return case
 
 
@@ -140,7 +130,7 @@ def main() -> None:
     arguments = parse_arguments()
     folder, code = arguments.folder, Path(__file__).with_name("check")
     shutil.copytree(code, folder / code.name, ignore=shutil.ignore_patterns("__pycache__"))
-    shutil.copy(BIN.parent / "lib" / RUNTIME, folder)
+    shutil.copy(FUSEC.parents[1] / "lib" / RUNTIME, folder)
     (folder / "__main__.py").write_text(LAUNCHER)
 
     cases = [
@@ -148,11 +138,14 @@ def main() -> None:
         for case in sources.prelu_cases(arguments.small)
         if re.search(arguments.k, case.name)
     ]
+    cases += schedules.pack(arguments.arch, arguments.small, arguments.k, folder)
     for source in itertools.chain(
-        sources.fault_cases(),
-        itertools.islice(sources.random_cases(), arguments.random),
-        sources.layers(arguments.small),
         sources.models(arguments.small, arguments.k),
+        sources.fault_cases(),
+        sources.operators(arguments.k),
+        sources.features(arguments.k),
+        sources.layers(arguments.small),
+        itertools.islice(sources.random_cases(), arguments.random),
     ):
         if not re.search(arguments.k, source.name):
             continue

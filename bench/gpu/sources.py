@@ -13,16 +13,24 @@ import onnx
 from onnx import numpy_helper
 
 import make_cases
-from helpers import GraphBuilder, read_tensors, run_onnxruntime
+from flow_cases import parse
+from helpers import GraphBuilder, Tools, read_tensors, run_onnxruntime
 from random_models import draw_case
+from test_control_flow import CASES as FLOWS
+from test_filter_gradients import draw_layer
 
 from ..arcface import LAYERS, PRELUS, TRAINING_BATCH
 from ..models import load_suite
-from .check.cases import TOLERANCES, Array, Case, Json, draw
+from ..operators.cases import CASES as OPERATORS
+from ..operators.graphs import Builder
+from .check.cases import SAMPLES, TOLERANCES, Array, Case, Json, draw
+from .layers import FUSEC, PERIOD, Layer, repeating
 
 FAMILIES = ("conv", "matmul", "conv", "transposed", "conv", "pool")
 MAX_RANDOM_BYTES = 400_000
-PERIOD = 1021  # A prime, so that a wrong index is unlikely to find an equal weight.
+# An operator's tensors repeat, in whole boxes and points, so that they take little room.
+OPERATOR_PERIOD = 4 * 5 * 101
+OPERATOR_SAMPLES = 2048
 
 
 @dataclass
@@ -36,18 +44,20 @@ class Source:
     timed: Sequence[int] = ()
     expected: list[Array] | None = None
     """The outputs of the only run, where ONNX Runtime's won't do."""
+    flags: Sequence[str] = ()
+    samples: int | None = None
+    """How many elements are kept of a large output, if not all."""
+    tolerance: float = 0
+    is_periodic: bool = False
+    """Whether its inputs repeat after OPERATOR_PERIOD elements."""
+    data: str = ""
+    """As in Case."""
 
     def inputs(self, run: int) -> list[Array]:
         return [draw(**x) if isinstance(x, dict) else x for x in self.runs[run]]
 
     def outputs(self, run: int) -> list[Array]:
         return self.expected or run_onnxruntime(self.model, self.inputs(run))
-
-
-def repeating(values: Array, shape: Sequence[int]) -> Array:
-    """Weights like `values`, but periodic, so that they compress to nearly nothing."""
-    period = values.ravel()[:PERIOD]
-    return np.resize(period - period.mean(), shape).astype(np.float32)
 
 
 def fault_cases() -> Iterator[Source]:
@@ -70,23 +80,65 @@ def random_cases() -> Iterator[Source]:
             yield source
 
 
+def on_cpu(model: onnx.ModelProto, inputs: Sequence[Array], *flags: str) -> list[Array]:
+    """The outputs of fusec's reference build, for what ONNX Runtime can't compute."""
+    with tempfile.TemporaryDirectory() as scratch:
+        tools = Tools(FUSEC.parent, Path(scratch))
+        return list(tools.run(tools.compile(model, "--reference", *flags), inputs))
+
+
+def operators(pattern: str) -> Iterator[Source]:
+    """The operator survey's, at its sizes, each in its fixed and its symbolic form."""
+
+    def periodic(values: Array) -> Array:
+        return np.resize(values.ravel()[:OPERATOR_PERIOD], values.shape)
+
+    for name, case in OPERATORS.items():
+        expected = None
+        for form in ("fixed", "symbolic"):
+            if not re.search(pattern, f"operator-{name}-{form}"):
+                continue
+            builder = Builder(case, symbolic=form == "symbolic")
+            model, inputs = builder.model(), list(map(periodic, builder.inputs.values()))
+            for tensor in model.graph.initializer:
+                tensor.CopyFrom(numpy_helper.from_array(periodic(numpy_helper.to_array(tensor)), tensor.name))
+            expected = expected or (on_cpu if case.random else run_onnxruntime)(model, inputs)
+            # A draw from a distribution may land either side of a rounded threshold.
+            if case.random and expected[0].dtype.kind != "f":
+                continue
+            yield Source(
+                f"operator-{name}-{form}", "operator", model, [inputs], ["f32"], timed=[0], expected=expected,
+                samples=OPERATOR_SAMPLES, tolerance=case.tolerance or 0, is_periodic=True, data=f"operator-{name}",
+            )
+
+
+def features(pattern: str) -> Iterator[Source]:
+    """Branches and loops, filters' gradients, and images."""
+    for name, (graph, runs, *opset) in FLOWS.items():
+        arrays = [[np.asarray(x) for x in run] for run in runs]
+        yield Source(f"operator-flow-{name}", "operator", parse(graph, *opset), arrays, ["f32"])
+    for seed in range(4):
+        if not re.search(pattern, name := f"operator-gradient-{seed}"):
+            continue
+        case = draw_layer(seed)
+        inputs = min(case.runs, key=lambda run: run[0].size)
+        expected = on_cpu(case.model, inputs, "--grad")
+        yield Source(name, "operator", case.model, [inputs], ["f32", "f16"], expected=expected, flags=["--grad"])
+    rng, g = np.random.default_rng(0), GraphBuilder()
+    x = g.input([1, 3, "h", "w"])
+    y = g.op("Conv", x, g.constant(rng.uniform(0, 0.07, (3, 3, 3, 3))), pads=[1] * 4)
+    model, pixels = g.model(y), [rng.integers(0, 256, (1, 45, 67, 4), np.uint8)]
+    flags = [f"--image={x}=bgra", f"--image={y}=rgb"]
+    expected = on_cpu(model, pixels, *flags)
+    yield Source("operator-image", "operator", model, [pixels], ["f32"], expected=expected, flags=flags, tolerance=1.5 / float(expected[0].max()))
+
+
 def layers(small: bool) -> Iterator[Source]:
-    """Conv, bias and PReLU, channels-last as they are inside a network."""
-    rng = np.random.default_rng(0)
-    for side, before, after, stride in LAYERS:
-        if small:
-            side, before, after = (side + 3) // 4, max(3, before // 8), after // 8
-        graph, scale = GraphBuilder(), (9 * before) ** -0.5
-        w = graph.constant(repeating(rng.normal(0, scale, PERIOD), (after, before, 3, 3)))
-        x = graph.op("Transpose", graph.input(["n", side, side, before]), perm=[0, 3, 1, 2])
-        bias = graph.constant(rng.normal(0, 0.1, after))
-        x = graph.op("Conv", x, w, bias, pads=[1] * 4, strides=[stride] * 2)
-        x = graph.op("PRelu", x, graph.constant(rng.uniform(0.1, 0.4, (after, 1, 1))))
-        model = graph.model(graph.op("Transpose", x, perm=[0, 2, 3, 1]))
-        shapes = [(batch, side, side, before) for batch in (1, 2 if small else 32)]
+    for layer in itertools.starmap(Layer, LAYERS):
+        layer = layer.shrunk() if small else layer
+        shapes = [layer.shape(batch) for batch in (1, 2 if small else 32)]
         runs = [[{"shape": shape, "low": -1, "high": 1, "seed": 0}] for shape in shapes]
-        name = f"layer-{side}x{side}-{before}to{after}-stride{stride}"
-        yield Source(name, "layer", model, runs, timed=[0, 1])
+        yield Source(f"layer-{layer.name}", "layer", layer.model("n"), runs, timed=[0, 1], samples=SAMPLES // 4)
 
 
 def prelu_cases(small: bool) -> Iterator[Case]:
@@ -121,4 +173,7 @@ def models(small: bool, pattern: str) -> Iterator[Source]:
         ]
         if small:
             runs = [min(runs, key=lambda run: int(np.prod(run[0]["shape"])))]
-        yield Source(f"model-{entry.name}", "model", model, runs, ["f32", "tf32", "f16"], [0])
+        if runs[0][0]["shape"][0] > 1 and not small:  # Latency is timed at batch 1.
+            runs.insert(0, [x | {"shape": (1, *x["shape"][1:])} for x in runs[0]])
+        precisions = ["f16", "tf32", "f32"]
+        yield Source(f"model-{entry.name}", "model", model, runs, precisions, [0], samples=SAMPLES)

@@ -13,6 +13,9 @@ constexpr int64_t LeastSide = 16, MostRows = 256, MostColumns = 128,
 constexpr int64_t ResidentThreads = 256;
 /// Of each row of a slice. The least is one step of the tensor cores.
 constexpr int64_t LeastSlice = 32, MostSlice = 256;
+/// The bytes of each row that a part of a split must have. Where the depth is
+/// symbolic no cost has been weighed, and it needs several times as many.
+constexpr int64_t LeastPart = 256;
 /// Each row of the packed weights starts on a pair of sectors.
 constexpr int64_t PackedRowBytes = 64;
 
@@ -77,14 +80,16 @@ public:
     Dim tiles =
         m.count() * ceilDiv(m.rows(), rows) * ceilDiv(m.columns, columns);
     int64_t cards = r.gpu.multiprocessors;
+    bool isFixed = m.depth().isConstant();
+    Dim most = floorDiv(
+        slices,
+        std::max<int64_t>((isFixed ? LeastPart : 4 * LeastPart) / slice, 1));
     for (int64_t fill : {int64_t(1), cards, 2 * cards, 4 * cards}) {
       // A split also keeps a long sum accurate.
-      if (fill == 1 && !m.depth().isConstant())
+      if (!isFixed && fill < 4 * cards)
         continue;
-      SplitAttr split = r.split(
-          fill, 2 * std::max(ranges.of(tiles).low, 1.0) > double(fill)
-                    ? 1
-                    : floorDiv(slices, slice < MostSlice ? 2 : 1));
+      bool isFull = 2 * std::max(ranges.of(tiles).low, 1.0) > double(fill);
+      SplitAttr split = r.split(fill, isFull ? 1 : most);
       int64_t stages = stagesFor((rows + columns) * slice,
                                  ceilDiv(slices, split.partsFor(tiles)));
       auto block = BlockAttr::get(
@@ -102,17 +107,18 @@ private:
     int64_t chunk = Gpu::VectorBytes / bytes;
     if (Operation *inner = innerAnchorOf(r.op))
       return 2 * cast<AnchorOp>(inner).getTerms().constant();
-    int64_t width = isa<CorrelateOp>(r.anchor)
-                        ? 1
-                        : r.layoutOf(0).widthAlong(
-                              rankOf(r.anchor->getOperand(0)) - 1, m.channels(), chunk);
+    int64_t width =
+        isa<CorrelateOp>(r.anchor)
+            ? 1
+            : r.layoutOf(0).widthAlong(rankOf(r.anchor->getOperand(0)) - 1,
+                                       m.channels(), chunk);
     return width == chunk && r.gpu.copiesAsynchronously() ? 0 : chunk / width;
   }
 
   /// A deep slice has fewer barriers.
   int64_t sliceFor(int64_t rows, int64_t columns, int64_t threads) const {
-    // The loop must fit the instruction cache, and its loads the registers.
-    constexpr int64_t MostMultiplies = 1024, MostLoads = 40, LeastStages = 3;
+    // A thread's loads must fit its registers.
+    constexpr int64_t MostLoads = 40, LeastStages = 3;
     constexpr double MostPadding = 1.15;
     auto padded = [&](int64_t slice) {
       return roundUp(r.sizes.of(m.depthAxes) * bytes, slice).constant();
@@ -120,13 +126,12 @@ private:
     auto suits = [&](int64_t slice) {
       int64_t chunks = slice / Gpu::VectorBytes;
       return LeastStages * (rows + columns) * slice <= r.gpu.sharedBytes / 2 &&
-             (instruction.rows > 1 ||
-              rows * columns / threads * slice / bytes <= MostMultiplies) &&
              rows * chunks * loadsPerChunk <= MostLoads * threads;
     };
     int64_t slice = MostSlice;
     while (slice > PackedRowBytes &&
-           (!suits(slice) || double(padded(slice)) > MostPadding * double(padded(PackedRowBytes))))
+           (!suits(slice) || double(padded(slice)) >
+                                 MostPadding * double(padded(PackedRowBytes))))
       slice /= 2;
     return provablyAtMost(m.depth() * bytes, LeastSlice) ? LeastSlice : slice;
   }
@@ -137,7 +142,8 @@ private:
     if (loadsPerChunk)
       return 2;
     return int64_t(std::min<double>(
-        double(std::clamp(r.gpu.sharedBytes * 2 / 3 / stageBytes, LeastStages, MostStages)),
+        double(std::clamp(r.gpu.sharedBytes * 2 / 3 / stageBytes, LeastStages,
+                          MostStages)),
         std::max(ranges.of(slices).high, 1.0) + 1));
   }
 

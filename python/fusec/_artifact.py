@@ -29,6 +29,8 @@ class Request(NamedTuple):
     state: State | None
     options: object | None
     progress: Callable[[float], object] | None
+    waits: bool = True
+    """If not, all its tensors are on the card, where they are used in the stream's order."""
 
 
 class Artifact:
@@ -81,6 +83,7 @@ class Artifact:
                     request.options,
                     request.progress,
                     handles_signals,
+                    request.waits,
                 )
             except Error as error:
                 if not asks_for_shapes(error):

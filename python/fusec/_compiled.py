@@ -56,9 +56,12 @@ def _new_tensor(like: Tensor, shape: Sequence[int | str]) -> Tensor:
 
 
 def run(
-    call: Call, device: str, threads: int | None, out: Sequence[Tensor] | None = None
+    call: Call, device: str, threads: int | None, out: Sequence[Tensor] | None = None, *, waits: bool = True
 ) -> list[Tensor]:
-    """The outputs: `out`, or else new PyTorch tensors if the first input is one, or new arrays."""
+    """The outputs: `out`, or else new PyTorch tensors if the first input is one, or new arrays.
+
+    Unless it `waits`, all tensors are PyTorch's and on the card, and the work is only queued.
+    """
     if threads and threads > _runtime.MAX_THREADS:
         raise InputError(f"threads is {threads}, but must be at most {_runtime.MAX_THREADS}")
     session, shapes = _load(description(call), device, threads)
@@ -71,6 +74,9 @@ def run(
 
             stream = torch.cuda.current_stream(first.device).cuda_stream
     try:
+        if out is not None and not waits:
+            places = dict(enumerate(out))
+            return session._run(call.tensors, list(places), places, None, stream, waits=False)
         return session.run(None, call.tensors, out=out, stream=stream)
     except Error as error:
         if (other := str(error).partition(" overlaps ")[2]) and out is not None:

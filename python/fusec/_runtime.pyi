@@ -62,6 +62,7 @@ class Context:
         options: object | None,
         progress: Callable[[float], object] | None,
         handles_signals: bool,
+        waits: bool,
         /,
     ) -> None:
         """Writes each output to its place. The context holds one that has none.

@@ -425,6 +425,8 @@ class InferenceSession:
         options: RunOptions | None,
         stream: int = 0,
         progress: _Progress | None = None,
+        *,
+        waits: bool = True,
     ) -> list[Any]:
         if options is not None:
             if not hasattr(options, "terminate"):
@@ -438,7 +440,7 @@ class InferenceSession:
             raise _wrong_inputs(feed, self._input_names, self._states)
         consumer = _tensors.Consumer(self._placement.device, stream)
         inputs = [_tensors.readable(info, feed[info.name], consumer) for info in self._inputs]
-        request = Request(inputs, wanted, places, consumer, self._state, options, progress)
+        request = Request(inputs, wanted, places, consumer, self._state, options, progress, waits)
         if self._state is None:
             return self._serve(request)
         with self._state.claim():

@@ -22,10 +22,10 @@ uint64_t variantSize(llvm::StringRef dataLayout) {
 
 TEST(Descriptor, IsLaidOutForTheTarget) {
   EXPECT_EQ(variantSize("e-i64:64"), sizeof(FusecVariant));
-  // Nine integers and nine pointers. Three pointers are padded where integers
+  // Ten integers and ten pointers. Four pointers are padded where integers
   // are aligned to eight bytes, as in WebAssembly.
-  EXPECT_EQ(variantSize("e-p:32:32-i64:32"), 9 * 8 + 9 * 4);
-  EXPECT_EQ(variantSize("e-p:32:32-i64:64"), 9 * 8 + 9 * 4 + 3 * 4);
+  EXPECT_EQ(variantSize("e-p:32:32-i64:32"), 10 * 8 + 10 * 4);
+  EXPECT_EQ(variantSize("e-p:32:32-i64:64"), 10 * 8 + 10 * 4 + 4 * 4);
 }
 
 } // namespace

@@ -5,7 +5,7 @@
 // RUN: fusec-opt %s --fc-outline --fc-schedule=processor=sm_80 | FileCheck %s --check-prefix=GPU
 
 // CHOSEN: #fc.butterflies<lanes = 8
-// GPU: #fc.team<threads = 32
+// GPU: #fc.radix<threads = 32
 
 // A power of two needs one table of roots, and one run of butterflies.
 // CHECK-LABEL: @fourier_0(

@@ -1,7 +1,7 @@
-// RUN: fusec-opt %s --fc-fuse --fc-schedule=processor=sm_80 \
+// RUN: fusec-opt %s --fc-fuse --fc-schedule='processor=sm_80 prefer="shared 32x64"' \
 // RUN:   --fc-plan-memory | fusec-emit sm_80 | FileCheck %s
 
-// A thread has eight runs of sums.
+// A thread has four runs of sums.
 // CHECK-LABEL: @contract_0(
 // CHECK-NOT: llvm.store {{.*}} !llvm.ptr<1>
 // CHECK: scf.for {{.*}} iter_args
@@ -11,7 +11,7 @@
 // CHECK-NOT: llvm.store {{.*}} !llvm.ptr<1>
 // CHECK: math.absf
 // CHECK: llvm.store {{.*}} !llvm.ptr<1>
-// CHECK-COUNT-7: llvm.store {{.*}} !llvm.ptr<1>
+// CHECK-COUNT-3: llvm.store {{.*}} !llvm.ptr<1>
 // CHECK-NOT: llvm.store
 func.func @main(%x: tensor<64x64xf32>) -> tensor<64x64xf32> {
   %w = fc.constant dense<1.0> : tensor<64x64xf32>

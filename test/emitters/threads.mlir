@@ -3,8 +3,8 @@
 
 // CHECK-LABEL: @conv_0(
 // CHECK-NOT: llvm.store
-// CHECK: scf.for {{.*}} iter_args({{.*}}vector<4xf32>
-// CHECK: vector.fma {{.*}} : vector<4xf32>
+// CHECK-NOT: scf.for
+// CHECK-COUNT-9: vector.fma {{.*}} : vector<4xf32>
 // CHECK-NOT: llvm.store
 // CHECK: math.absf
 // CHECK-NOT: llvm.store

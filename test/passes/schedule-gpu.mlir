@@ -4,8 +4,9 @@
 
 // CHECK-LABEL: @large(
 // CHECK: fc.constant {{.*}} : tensor<1x128x32x1xf32>
-// CHECK: #fc.shared<block = <instruction = "ffma", rows = 128, columns = 128, lanes = 4, threads = 256, resident = 1, stages = 3, splits = <1>>, thread_columns = 8>
-// TENSOR: #fc.mma<block = <instruction = "mma.tf32", rows = 128, columns = 128
+// CHECK: #fc.shared<block = <instruction = "ffma", {{.*}}most = <1>>>
+// TENSOR: #fc.mma<block = <instruction = "mma.tf32"
+// TENSOR: fc.unpack {{.*}}tf32 = true
 func.func @large(%x: tensor<1x224x224x3xf32>) -> (tensor<1x224x224x128xf32>) {
   %w = fc.constant dense<1.0> : tensor<3x3x3x128xf32>
   %y = fc.conv %x, %w {strides = array<i64: 1, 1>, dilations = array<i64: 1, 1>, spreads = array<i64: 1, 1>, pads = #fc.dims<1, 1, 1, 1>, groups = 1}
@@ -14,7 +15,7 @@ func.func @large(%x: tensor<1x224x224x3xf32>) -> (tensor<1x224x224x128xf32>) {
 }
 
 // CHECK-LABEL: @small_output(
-// CHECK: #fc.shared<{{.*}}rows = 64, columns = 64, {{.*}}threads = 128, {{.*}}splits = <9>
+// CHECK: #fc.shared<{{.*}}split = <fill = {{[0-9][0-9]+}}, most = <18>>
 func.func @small_output(%x: tensor<1x7x7x128xf32>) -> (tensor<1x7x7x64xf32>) {
   %w = fc.constant dense<1.0> : tensor<3x3x128x64xf32>
   %y = fc.conv %x, %w {strides = array<i64: 1, 1>, dilations = array<i64: 1, 1>, spreads = array<i64: 1, 1>, pads = #fc.dims<1, 1, 1, 1>, groups = 1}
@@ -24,7 +25,7 @@ func.func @small_output(%x: tensor<1x7x7x128xf32>) -> (tensor<1x7x7x64xf32>) {
 
 // The launch decides, since the depth may be anything.
 // CHECK-LABEL: @symbolic_depth(
-// CHECK: #fc.shared<{{.*}}splits = <max(1, min(32, K/128))>
+// CHECK: #fc.shared<{{.*}}split = <fill = 432, most = <{{.*}}K
 func.func @symbolic_depth(%x: tensor<4x?xf32, #fc.dims<K>>, %w: tensor<?x4xf32, #fc.dims<K>>) -> tensor<4x4xf32> {
   %y = fc.contract %x, %w : (tensor<4x?xf32, #fc.dims<K>>, tensor<?x4xf32, #fc.dims<K>>) -> tensor<4x4xf32>
   return %y : tensor<4x4xf32>
@@ -51,7 +52,7 @@ func.func @depthwise(%x: tensor<1x56x56x32xf32>) -> (tensor<1x56x56x32xf32>) {
 }
 
 // CHECK-LABEL: @long_rows(
-// CHECK: #fc.warp<lanes = 4, threads = 256>
+// CHECK: #fc.tree<team = <threads = 256, members = 16, {{.*}}most = <1>>>, lanes = 4
 func.func @long_rows(%x: tensor<4x64xf32>) -> (tensor<4x1xf32>) {
   %y = fc.reduce add %x {axes = array<i64: 1>}
       : (tensor<4x64xf32>) -> tensor<4x1xf32>
@@ -67,10 +68,41 @@ func.func @short_rows(%x: tensor<64x2xf32>) -> (tensor<64x1xf32>) {
 }
 
 // CHECK-LABEL: @filter_gradient(
-// CHECK-NEXT: fc.fused(%arg0, %arg1){{.*}}#fc.shared<{{.*}}splits = <24>
+// CHECK-NEXT: fc.fused(%arg0, %arg1){{.*}}#fc.shared<{{.*}}split = <fill = {{[0-9][0-9]+}}
 // CHECK-NOT: fc.unpack
 func.func @filter_gradient(%x: tensor<64x56x56x64xf32>, %dy: tensor<64x56x56x64xf32>) -> (tensor<3x3x64x64xf32>) {
   %dw = fc.correlate %x, %dy {strides = array<i64: 1, 1>, dilations = array<i64: 1, 1>, pads = #fc.dims<1, 1, 1, 1>, groups = 1}
       : (tensor<64x56x56x64xf32>, tensor<64x56x56x64xf32>) -> tensor<3x3x64x64xf32>
   return %dw : tensor<3x3x64x64xf32>
+}
+
+// Few images get a small tile, and many a large one.
+// CHECK-LABEL: @symbolic_batch(
+// CHECK: #fc.switch<rows = <784*N>, {{.*}}few = #fc.mma<{{.*}}rows = {{16|32|64}},{{.*}}many = {{.*}}rows = {{128|256}},
+func.func @symbolic_batch(%x: tensor<?x28x28x128xf16, #fc.dims<N>>) -> tensor<?x28x28x128xf32, #fc.dims<N>> {
+  %w = fc.constant dense<1.0> : tensor<3x3x128x128xf16>
+  %y = fc.conv %x, %w {strides = array<i64: 1, 1>, dilations = array<i64: 1, 1>, spreads = array<i64: 1, 1>, pads = #fc.dims<1, 1, 1, 1>, groups = 1}
+      : (tensor<?x28x28x128xf16, #fc.dims<N>>, tensor<3x3x128x128xf16>) -> tensor<?x28x28x128xf32, #fc.dims<N>>
+  return %y : tensor<?x28x28x128xf32, #fc.dims<N>>
+}
+
+// A warp takes a short row, and any number of blocks a long one.
+// CHECK-LABEL: @symbolic_rows(
+// CHECK: #fc.switch<rows = <T>, limit = 256, few = #fc.tree<{{.*}}members = 32, {{.*}}many = #fc.tree<{{.*}}members = 256, {{.*}}most = <T/2048>
+func.func @symbolic_rows(%x: tensor<4x?xf32, #fc.dims<T>>) -> tensor<4x1xf32> {
+  %y = fc.reduce add %x {axes = array<i64: 1>} : (tensor<4x?xf32, #fc.dims<T>>) -> tensor<4x1xf32>
+  return %y : tensor<4x1xf32>
+}
+
+// CHECK-LABEL: @lines(
+// CHECK: #fc.prefix<team = <threads = 256, members = 256, split = <fill = 1728, most = <4>>>>
+// CHECK: #fc.merging<
+// CHECK: #fc.claims<
+// CHECK: #fc.threads<
+func.func @lines(%x: tensor<9000xf32>) -> tensor<9000xf32> {
+  %sums = fc.scan add %x {axis = 0} : (tensor<9000xf32>) -> tensor<9000xf32>
+  %order = fc.sort %sums {axis = 0} : (tensor<9000xf32>) -> tensor<9000xi64>
+  %moved = fc.scatter %x, %order, %sums {axis = 0} : (tensor<9000xf32>, tensor<9000xi64>, tensor<9000xf32>) -> tensor<9000xf32>
+  %y = fc.scatter add %moved, %order, %x {axis = 0} : (tensor<9000xf32>, tensor<9000xi64>, tensor<9000xf32>) -> tensor<9000xf32>
+  return %y : tensor<9000xf32>
 }

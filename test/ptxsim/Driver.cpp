@@ -108,6 +108,9 @@ void Driver::readEnvironment() {
   devices.check(settings.devices.size() <= maxDevices);
   settings.driverVersion = Setting("PTXSIM_DRIVER_VERSION", "13000").number();
   settings.memory = Setting("PTXSIM_MEMORY", "17179869184").number();
+  Setting order("PTXSIM_BLOCK_ORDER", "forwards");
+  settings.runsBackwards = order.text == "backwards";
+  order.check(settings.runsBackwards || order.text == "forwards");
   settings.reportPath = Setting("PTXSIM_REPORT", "").text;
 
   Setting failure("PTXSIM_FAIL", "");

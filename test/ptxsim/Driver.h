@@ -57,7 +57,8 @@ struct Event {
   Position position;
   bool isTimed = false;
   /// The driver's clock when it was last reached.
-  std::shared_ptr<std::optional<uint64_t>> time = std::make_shared<std::optional<uint64_t>>();
+  std::shared_ptr<std::optional<uint64_t>> time =
+      std::make_shared<std::optional<uint64_t>>();
 };
 
 struct Module {
@@ -89,6 +90,7 @@ struct Settings {
   int driverVersion = 0;
   uint64_t memory = 0;
   std::string reportPath;
+  bool runsBackwards = false;
 };
 
 struct Injection {

@@ -78,8 +78,10 @@ public:
   Counters run() {
     DefaultFloatEnvironment environment;
     try {
-      for (uint64_t index = 0; index < product(launch.grid); ++index) {
-        blockId = unflatten(index, launch.grid);
+      for (uint64_t index = 0, count = product(launch.grid); index < count;
+           ++index) {
+        blockId = unflatten(launch.runsBackwards ? count - 1 - index : index,
+                            launch.grid);
         runBlock();
       }
     } catch (Error &error) {
@@ -117,7 +119,8 @@ private:
   }
 
   void runBlock() {
-    block.shared.clear(launch.dynamicShared && !kernel.shared.size ? maxSharedBytes : 0);
+    block.shared.clear(
+        launch.dynamicShared && !kernel.shared.size ? maxSharedBytes : 0);
     for (int index = 0; index < warpCount; ++index) {
       Warp &warp = warps[index % warps.size()];
       start(warp, index);
@@ -183,7 +186,8 @@ private:
       warp.inLoop = code.inLoop;
       uint64_t count = code.body.size() + (code.end != BasicBlock::Next);
       block.counters.instructions += count;
-      block.counters.longestWarp = std::max(block.counters.longestWarp, warp.instructions += count);
+      block.counters.longestWarp =
+          std::max(block.counters.longestWarp, warp.instructions += count);
       for (const Instruction &instruction : code.body) {
         line = instruction.line;
         warp.active = path.lanes & passing(warp, instruction.guard);
@@ -209,7 +213,10 @@ private:
       schedule(warp, code, path.block + 1, path.lanes & ~taken);
     }
     if (warp.early == warp.present)
-      warp.fault(0, LaunchFailed, "the kernel starts early and ends with no griddepcontrol.wait, so the next might overtake the one ahead");
+      warp.fault(
+          0, LaunchFailed,
+          "the kernel starts early and ends with no griddepcontrol.wait, so "
+          "the next might overtake the one ahead");
     return nullptr;
   }
 
@@ -249,9 +256,11 @@ void checkLimits(const Launch &launch) {
   if (kernel.requiredThreads[0] && kernel.requiredThreads != launch.threads)
     refuse("the block ", list(launch.threads), " is not the required ",
            list(kernel.requiredThreads));
-  if (uint32_t most = kernel.mostDynamicShared.value_or(maxSharedBytes - kernel.shared.size);
+  if (uint32_t most = kernel.mostDynamicShared.value_or(maxSharedBytes -
+                                                        kernel.shared.size);
       launch.dynamicShared > most)
-    refuse(uint64_t(kernel.shared.size) + launch.dynamicShared, " bytes of shared memory exceed ", kernel.shared.size + most);
+    refuse(uint64_t(kernel.shared.size) + launch.dynamicShared,
+           " bytes of shared memory exceed ", kernel.shared.size + most);
 }
 
 Counters execute(const Launch &launch, DeviceMemory &memory) {

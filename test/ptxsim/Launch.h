@@ -14,6 +14,8 @@ struct Launch {
   std::vector<uint8_t> parameters;
   /// Whether it may run beside the kernel ahead, up to its griddepcontrol.wait.
   bool startsEarly = false;
+  /// Whether its last block runs first.
+  bool runsBackwards = false;
 };
 
 /// Throws if the card or the kernel does not allow these sizes.

@@ -50,7 +50,9 @@ public:
       if (address % Size)
         globalFault(lane, Misaligned, "is misaligned");
       if ((warp.early >> lane & 1) && (isStore || allocation->isKernelOutput))
-        globalFault(lane, LaunchFailed, "races with the kernel ahead: no griddepcontrol.wait before it");
+        globalFault(
+            lane, LaunchFailed,
+            "races with the kernel ahead: no griddepcontrol.wait before it");
       allocation->isKernelOutput |= isStore;
       uint64_t at = address - allocation->address;
       uint8_t *written =
@@ -419,11 +421,17 @@ void runAtomic(Warp &warp, const Instruction &in) {
   });
   counters.loads = loads;
   counters.stores = stores;
-  warp.write<uint32_t>(in.operands[0], [&](int lane) { return elementAt<uint32_t>(from.data[lane], 0); });
+  warp.write<uint32_t>(in.operands[0], [&](int lane) {
+    return elementAt<uint32_t>(from.data[lane], 0);
+  });
 }
 
-uint32_t addAround(uint32_t old, uint32_t most) { return old >= most ? 0 : old + 1; }
-uint32_t greater(uint32_t old, uint32_t other) { return std::max(int32_t(old), int32_t(other)); }
+uint32_t addAround(uint32_t old, uint32_t most) {
+  return old >= most ? 0 : old + 1;
+}
+uint32_t greater(uint32_t old, uint32_t other) {
+  return std::max(int32_t(old), int32_t(other));
+}
 
 template <bool Returns> void atomic(Decoder &d) {
   d.takeOneOf({"relaxed", "release", "acquire", "acq_rel"});
@@ -437,10 +445,18 @@ template <bool Returns> void atomic(Decoder &d) {
   d.instruction.run = isMaximum ? runAtomic<greater> : runAtomic<addAround>;
 }
 
+/// Memory is sequentially consistent already.
+void memoryBarrier(Decoder &d) {
+  d.expectOneOf({"cta", "gl", "sys"});
+  d.instruction.run = [](Warp &, const Instruction &) {};
+}
+
 void controlDependents(Decoder &d) {
   d.require(90, 78);
   if (d.expectOneOf({"launch_dependents", "wait"}))
-    d.instruction.run = [](Warp &warp, const Instruction &) { warp.early &= ~warp.active; };
+    d.instruction.run = [](Warp &warp, const Instruction &) {
+      warp.early &= ~warp.active;
+    };
   else
     d.instruction.run = [](Warp &, const Instruction &) {};
 }
@@ -448,13 +464,10 @@ void controlDependents(Decoder &d) {
 } // namespace
 
 OpcodeTable memoryOpcodes() {
-  return {{"ld", transfer<false>},
-          {"st", transfer<true>},
-          {"ldmatrix", loadMatrix},
-          {"cp", copyAsync},
-          {"atom", atomic<true>},
-          {"red", atomic<false>},
-          {"griddepcontrol", controlDependents}};
+  return {{"ld", transfer<false>},   {"st", transfer<true>},
+          {"ldmatrix", loadMatrix},  {"cp", copyAsync},
+          {"atom", atomic<true>},    {"red", atomic<false>},
+          {"membar", memoryBarrier}, {"griddepcontrol", controlDependents}};
 }
 
 } // namespace ptxsim

@@ -144,24 +144,27 @@ static std::vector<uint8_t> packParameters(const Layout &layout,
   return bytes;
 }
 
-static void queueKernel(Driver &driver, const LaunchConfig &config, Handle function,
-                        void **parameters, void **extra) {
+static void queueKernel(Driver &driver, const LaunchConfig &config,
+                        Handle function, void **parameters, void **extra) {
   constexpr int mayStartEarly = 6;
   Stream &queue = driver.stream(config.stream);
   const Kernel *kernel = findKernel(driver, function, queue.device);
   if (!kernel)
-    fail(InvalidHandle, hex(function), " is not a function of the stream's context");
+    fail(InvalidHandle, hex(function),
+         " is not a function of the stream's context");
   Launch launch{kernel,
                 queue.device,
                 std::to_array(config.grid),
                 std::to_array(config.block),
                 config.sharedBytes,
                 packParameters(kernel->parameters, parameters, extra)};
-  for (const LaunchAttribute &attribute : std::span(config.attributes, config.attributeCount)) {
+  for (const LaunchAttribute &attribute :
+       std::span(config.attributes, config.attributeCount)) {
     if (attribute.id != mayStartEarly)
       fail(InvalidValue, "attribute ", attribute.id, " is not simulated");
     launch.startsEarly = attribute.value[0];
   }
+  launch.runsBackwards = driver.settings.runsBackwards;
   checkLimits(launch);
   driver.enqueue(queue, [&driver, function, launch = std::move(launch)] {
     if (!findKernel(driver, function, launch.device))
@@ -177,11 +180,15 @@ int cuLaunchKernel(Handle function, unsigned gridX, unsigned gridY,
                    unsigned blockZ, unsigned sharedBytes, Handle stream,
                    void **parameters, void **extra) {
   return enter(__func__, Driver::Healthy, [&](Driver &driver) {
-    queueKernel(driver, {{gridX, gridY, gridZ}, {blockX, blockY, blockZ}, sharedBytes, stream}, function, parameters, extra);
+    queueKernel(
+        driver,
+        {{gridX, gridY, gridZ}, {blockX, blockY, blockZ}, sharedBytes, stream},
+        function, parameters, extra);
   });
 }
 
-int cuLaunchKernelEx(const LaunchConfig *config, Handle function, void **parameters, void **extra) {
+int cuLaunchKernelEx(const LaunchConfig *config, Handle function,
+                     void **parameters, void **extra) {
   return enter(__func__, Driver::Healthy, [&](Driver &driver) {
     queueKernel(driver, deref(config), function, parameters, extra);
   });

@@ -45,7 +45,7 @@ def model(tools):
         (["-o", "out", "--cpu=x86-64-v3,pentium"], "needs a list of"),
         (["-o", "out", "--cpu=x86-64-v3,armv8-a"], "armv8-a is not a processor of"),
         (["-o", "out", "--precision=tf32"], "needs --target cuda"),
-        (["-o", "out", "--tune", "--target=cuda"], "this build has none"),
+        (["-o", "out", "--tune", "--reference"], "this build has none"),
         (["--emit=ptx"], "need --target cuda"),
     ],
 )

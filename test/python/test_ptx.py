@@ -7,6 +7,7 @@ import subprocess
 import numpy as np
 import pytest
 
+from bench.gpu import loops
 from bench.models import load_suite
 from helpers import GraphBuilder, assert_close, run_onnxruntime
 
@@ -52,16 +53,14 @@ def test_tiles_use_their_sectors_and_banks(tools, shape, arch, precision, tolera
     artifact, kernels = tools.explain(model, *gpu_flags(arch, precision))
     assert_close(tools.simulate(artifact, inputs), run_onnxruntime(model, inputs), tolerance)
     (conv,) = (kernel for kernel in kernels if kernel.anchor == "conv")
-    launches = [launch for launch in tools.launches if launch["kernel"].startswith("conv")]
+    (launch,) = (launch for launch in tools.launches if launch["kernel"].startswith("conv"))
     assert "PRelu" in conv.line
-    assert len(launches) == (2 if " split " in conv.line else 1)
-    for launch in launches:
-        used = launch["loadBytes"] + launch["storeBytes"]
-        touched = 32 * (launch["loadSectors"] + launch["storeSectors"])
-        print(f"sector use: {used / touched:.3f}")
-        assert used >= 0.96 * touched
-        assert launch["bankConflicts"] == 0
-    assert launches[0]["sharedPhases"] > 0
+    used = launch["loadBytes"] + launch["storeBytes"]
+    touched = 32 * (launch["loadSectors"] + launch["storeSectors"])
+    print(f"sector use: {used / touched:.3f}")
+    assert used >= 0.96 * touched
+    assert launch["bankConflicts"] == 0
+    assert launch["sharedPhases"] > 0
 
 
 @pytest.mark.slow
@@ -72,13 +71,28 @@ def test_ptxas_assembles_without_spills(tools, tmp_path, model, precision, arch)
     if reason := model.why_unavailable() or (not shutil.which("ptxas") and "there is no ptxas"):
         pytest.skip(reason)
     ptx = tools.call("fusec", model.path, "--emit=ptx", *gpu_flags(arch, precision)).stdout
-    assert ".extern" not in ptx
+    assert ".extern .func" not in ptx
     (tmp_path / "kernels.ptx").write_text(ptx)
     command = ["ptxas", "--verbose", f"--gpu-name={arch}", "kernels.ptx"]
     log = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=True).stderr
     spills = re.findall(r"properties for (\w+)\s+(\d+) bytes stack frame, (\d+) bytes spill", log)
     assert len(spills) == ptx.count(".entry") > 0
     assert [name for name, stack, spilled in spills if int(stack) or int(spilled)] == []
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("arch", ["sm_80", "sm_90"])
+def test_main_loops_are_lean(arch):
+    if not shutil.which("ptxas"):
+        pytest.skip("there is no ptxas")
+    measured = list(loops.measure(arch))
+    assert {(x.tile, x.batch) for x in measured} >= {
+        (tile, batch) for tile in ("128x128", "64x64") for batch in (64, "n")
+    }
+    for loop in measured:
+        limits = {"128x128": 3.3, "64x64": 5.5}
+        assert loop.ratio <= (limits.get(loop.tile, 7) if loop.layer == "3x3" else 7), loop
+        assert loop.spilled_bytes == 0, loop
 
 
 @pytest.mark.slow
@@ -97,7 +111,7 @@ def test_whole_model(tools, name):
     ("pattern", "complaint"),
     [
         (rb"bar(rier)?\.sync\s+0;", "race|barrier|never written"),
-        (rb"cp\.async\.wait_group\s+1;", "cp.async"),
+        (rb"cp\.async\.wait_group\s+\d;", "cp.async"),
         # Every thread stores, whether or not its row exists.
         (rb"@%p\d+ bra\s+\S+;(?=[^@]*?st\.global)", "store .* out of bounds"),
     ],
@@ -112,6 +126,17 @@ def test_the_simulator_catches_a_damaged_kernel(tools, pattern, complaint):
     assert count > 0
     library.write_bytes(damaged)
     with pytest.raises(AssertionError, match=f"ptxsim: .*({complaint})"):
+        tools.simulate(artifact, inputs)
+
+
+def test_the_simulator_catches_a_kernel_that_overtakes_the_one_ahead(tools):
+    model, inputs = layer(3, 16, 9)
+    artifact = tools.compile(model, *gpu_flags("sm_90", "f16"))
+    assert_close(tools.simulate(artifact, inputs), run_onnxruntime(model, inputs), 2e-3)
+    (library,) = artifact.glob("*.so")
+    wait = b"griddepcontrol.wait;"
+    library.write_bytes(library.read_bytes().replace(wait, b" " * len(wait)))
+    with pytest.raises(AssertionError, match=r"ptxsim: .*races with the kernel ahead"):
         tools.simulate(artifact, inputs)
 
 

@@ -108,9 +108,8 @@ def test_a_product_along_a_long_symbolic_axis(tools):
         expected = [(x.astype(float) @ x.T).astype(np.float32)]
         assert_close(tools.run(artifact, [x]), expected, 2e-5)
         assert_close(tools.simulate(artifact, [x]), expected, 2e-5)
-        assert sum(launch["kernel"].startswith("contract") for launch in tools.launches) == (
-            1 if length == 100 else 2
-        )
+        (product,) = (launch for launch in tools.launches if launch["kernel"].startswith("contract"))
+        assert (product["grid"][0] == 1) == (length == 100)
 
 
 def test_a_product_of_a_symbolic_number_of_factors(tools):

@@ -101,12 +101,16 @@ def test_every_layout_of_rows(tools, number):
     assert_close(tools.simulate(artifact, inputs), expected)
 
 
-@pytest.mark.parametrize("flags", [[], GPU], ids=["cpu", "gpu"])
-@pytest.mark.parametrize("length", [384, 30522, "S"])
+@pytest.mark.parametrize(
+    ("length", "rows", "flags"),
+    # A GPU takes a few long rows one pass at a time, so that all its blocks can share them.
+    [(384, 7, []), (30522, 7, []), ("S", 7, []), (384, 7, GPU), (30522, 512, GPU), ("S", "S", GPU)],
+    ids=str,
+)
 @pytest.mark.parametrize("operator", ["Softmax", "LogSoftmax", "LayerNormalization"])
-def test_a_normalization_is_one_kernel(tools, operator, length, flags):
+def test_a_normalization_is_one_kernel(tools, operator, length, rows, flags):
     g = GraphBuilder(18)
-    x = g.op("Add", g.input(["N", 7, length]), g.input(["N", 7, length]))
+    x = g.op("Add", g.input(["N", rows, length]), g.input(["N", rows, length]))
     scales = [g.input([length]), g.input([length])] if operator == "LayerNormalization" else []
     _, kernels = tools.explain(g.model(g.op("Tanh", g.op(operator, x, *scales))), *flags)
     assert [kernel.anchor for kernel in kernels] == ["reduce"]

@@ -1,6 +1,7 @@
 """--tune and its file. Which schedule wins is the machine's business, so no test asserts it."""
 
 import json
+import re
 
 import numpy as np
 import pytest
@@ -32,6 +33,32 @@ def test_later_compiles_use_the_winners(tools):
     tuning["schedules"][key]["columns"] = 99
     path.write_text(json.dumps(tuning))
     assert tools.explain(model, f"--tuning={path}")[1] == tools.explain(model)[1]
+
+
+@pytest.mark.slow
+def test_a_gpu_is_tuned_and_profiled(tools, monkeypatch):
+    """On the simulator, whose clock counts instructions."""
+    monkeypatch.setenv("LD_LIBRARY_PATH", str(tools.bin_dir.parent / "lib/ptxsim"))
+    model, inputs = tools.save(network()), [image(2, 16, 19, 23)]
+    flags = ["--target=cuda", "--arch=sm_80"]
+    artifact = tools.compile(model, *flags, "--tune", *SIZES)
+    assert_close(tools.simulate(artifact, inputs), run_onnxruntime(model, inputs))
+
+    path = artifact / "model.tuning.json"
+    tuning = json.loads(path.read_text())
+    (key,) = tuning["schedules"]
+    assert key.startswith("sm_80 conv ")
+    tuning["schedules"][key] = {"algorithm": "shared", "rows": 16, "columns": 32, "band": 216}
+    path.write_text(json.dumps(tuning))
+    tools.call("fusec", model, "-o", artifact, *flags)
+    assert_close(tools.simulate(artifact, inputs), run_onnxruntime(model, inputs))
+    np.save(tools.work_dir / "x.npy", inputs[0])
+    profile = tools.call("fusec-run", artifact, "-i", tools.work_dir / "x.npy", "--profile").stdout
+    (row,) = re.findall(r"conv +shared 16x32 split +\[2,17,21,24\] +([\d.]+)", profile)
+    assert float(row) > 0
+
+    monkeypatch.setenv("PTXSIM_DEVICES", "75")
+    assert "needs a GPU" in tools.call("fusec", model, "-o", artifact, *flags, "--tune", status=1).stderr
 
 
 def test_a_winner_serves_only_its_element_type(tools, tmp_path):

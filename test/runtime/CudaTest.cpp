@@ -231,6 +231,31 @@ TEST_F(Gpu, UploadsTheNextRunBeforeThisOneEnds) {
   EXPECT_TRUE(first.isSolved() && second.isSolved());
 }
 
+/// The simulator reads pinned memory only when the run is waited for.
+TEST_F(Gpu, UsesPinnedMemoryInPlaceOnlyIfAsked) {
+  Application application;
+  for (bool isAsked : {false, true}) {
+    FusecContextOptions options = {.struct_size = sizeof options,
+                                   .device = "cuda:0",
+                                   .pinned_in_place = isAsked};
+    FusecContext *created = nullptr;
+    ASSERT_TRUE(
+        attempt(fusec_context_create, model.get(), &options, &created).ok());
+    context.reset(created);
+    Problem problem(4, 5);
+    auto *x = static_cast<float *>(application.pinned);
+    std::ranges::copy(problem.x, x);
+    problem.inputs[0].data = x;
+    problem.outputs[0] = {x + problem.x.size(), problem.x.size() * sizeof *x};
+    ASSERT_TRUE(problem.start(context, nullptr).ok());
+    x[0] += 100;
+    ASSERT_TRUE(wait(context).ok());
+    if (isAsked)
+      problem.x[0] = x[0];
+    EXPECT_TRUE(problem.isSolved());
+  }
+}
+
 TEST_F(Gpu, OrdersTheKernelsOfRunsOnDifferentStreams) {
   Application application;
   Problem first(3, 4), second(3, 4);

@@ -1,4 +1,4 @@
-"""Checks every packed case on an NVIDIA GPU, then times layers and models beside PyTorch."""
+"""Checks every packed case on an NVIDIA GPU, then times models, schedules and operators."""
 
 import argparse
 import importlib.util
@@ -9,60 +9,113 @@ import signal
 import subprocess
 import sys
 import tempfile
+import threading
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from . import report
-from .cases import Json, read_manifest
+from .cases import KINDS, Case, Json, read_manifest
 from .native import Card, NativeError
 from .worker import PREFIX
 
-MAX_WORKERS = 8  # The driver compiles PTX on one core for each process.
+MAX_WORKERS = 16  # The driver compiles PTX on one core for each process.
 OUT_OF_TIME = "not finished in the time allowed"
+SAVE_SECONDS = 2
 
 
-def work_through(request: Json, jobs: Sequence[Json]) -> list[Json]:
-    """A result for each job, from as many workers, one after another, as it takes."""
-    results: list[Json] = []
-    while (left := jobs[len(results) :]) and time.time() < request["deadline"] - 1:
-        worker = subprocess.run(
-            [sys.executable, "-m", f"{__package__}.worker"],
-            input=json.dumps(request | {"jobs": left}),
-            cwd=request["folder"],
-            capture_output=True,
-            text=True,
-            errors="replace",
-        )
-        lines = [line for line in worker.stdout.splitlines() if line.startswith(PREFIX)]
-        results += [json.loads(line.removeprefix(PREFIX)) for line in lines]
-        if worker.returncode and len(lines) < len(left):
-            cause = f"exit status {worker.returncode}: {worker.stderr.strip()[-300:]}"
-            if worker.returncode == -signal.SIGALRM:
-                cause = "it hung" if time.time() < request["deadline"] - 1 else OUT_OF_TIME
-            results.append(left[len(lines)] | {"failure": cause})
-    return results + [job | {"failure": OUT_OF_TIME} for job in jobs[len(results) :]]
+class Results:
+    """All results so far. They are saved as they come, in case the check is cut short."""
+
+    def __init__(self, card: Card, path: Path | None) -> None:
+        self.all: list[Json] = []
+        self.simulated = card.simulated
+        self._summary = {"card": card.name, "simulated": card.simulated, "results": self.all}
+        self._path, self._saved, self._lock = path, 0.0, threading.Lock()
+
+    def add(self, result: Json) -> None:
+        with self._lock:
+            self.all.append(result)
+            if time.time() > self._saved + SAVE_SECONDS:
+                self.save()
+
+    def save(self) -> None:
+        self._saved = time.time()
+        if self._path:
+            partial = self._path.with_name(f"{self._path.name}.partial")
+            partial.write_text(json.dumps(self._summary))
+            partial.replace(self._path)
 
 
-def check(request: Json, jobs: Sequence[Json]) -> list[Json]:
+def work_through(request: Json, jobs: Sequence[Json], results: Results) -> list[Json]:
+    """Uses as many workers, one after another, as it takes. Returns the jobs left at the end."""
+    left = list(jobs)
+    while left and time.time() < request["deadline"] - 1:
+        with (
+            tempfile.TemporaryFile("w+", errors="replace") as complaints,
+            subprocess.Popen(
+                [sys.executable, "-m", f"{__package__}.worker"],
+                cwd=request["folder"],
+                stdin=subprocess.PIPE,
+                stdout=subprocess.PIPE,
+                stderr=complaints,
+                errors="replace",
+            ) as worker,
+        ):
+            assert worker.stdin and worker.stdout
+            with worker.stdin:
+                json.dump(request | {"jobs": left}, worker.stdin)
+            for line in worker.stdout:
+                if line.startswith(PREFIX):
+                    results.add(json.loads(line.removeprefix(PREFIX)))
+                    left.pop(0)
+            if worker.wait() and left and time.time() < request["deadline"] - 1:
+                complaints.seek(0)
+                cause = f"exit status {worker.returncode}: {complaints.read().strip()[-300:]}"
+                hung = worker.returncode == -signal.SIGALRM
+                results.add(left.pop(0) | {"failure": "it hung" if hung else cause})
+    return left
+
+
+def check(request: Json, jobs: Sequence[Json], cases: Mapping[str, Case], results: Results) -> None:
     count = min(MAX_WORKERS, len(os.sched_getaffinity(0)))
-    with ThreadPoolExecutor(count) as pool:
-        shares = pool.map(lambda n: work_through(request, jobs[n::count]), range(count))
-        return [result for share in shares for result in share]
+    # One worker has all of these, since they take up to 5 GB of the card.
+    large = [job for job in jobs if cases[job["case"]].kind == "prelu"]
+    others = [job for job in jobs if job not in large]
+    shares = [large, *(others[n::count] for n in range(count))]
+    with ThreadPoolExecutor(len(shares)) as pool:
+        for left in list(pool.map(lambda share: work_through(request, share, results), shares)):
+            for job in left:
+                results.add(job | {"failure": OUT_OF_TIME})
+
+
+def measure(request: Json, jobs: Sequence[Json], cases: Mapping[str, Case], results: Results) -> None:
+    """Times the jobs that have passed, and prints each kind's table when it is complete."""
+    passed = {(result["case"], result["precision"]) for result in results.all if "error" in result}
+    for kind in KINDS:
+        wanted = [
+            job | {"run": run}
+            for job in jobs
+            if (case := cases[job["case"]]).kind == kind and (case.name, job["precision"]) in passed
+            for run in case.timed
+        ]
+        first = len(results.all)
+        left = work_through(request, wanted, results)
+        if timings := results.all[first:]:
+            print(report.timings(kind, timings, cases, results.simulated), report.failures(timings), sep="\n", flush=True)
+        if left:
+            print(f"The time ran out before {len(left)} {kind} runs were timed.\n", flush=True)
 
 
 def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("-k", default="", metavar="REGEX", help="only the cases that match")
     parser.add_argument("--device", type=int, default=0, metavar="N", help="use cuda:N")
-    parser.add_argument("--seconds", type=float, default=450, help="stop after this long (450)")
+    parser.add_argument("--seconds", type=float, default=480, help="for each of both parts (480)")
     parser.add_argument("--no-timing", action="store_true", help="only check; needs no PyTorch")
     parser.add_argument("--json", type=Path, metavar="FILE", help="also write every result here")
-    arguments = parser.parse_args()
-    if not arguments.no_timing and not importlib.util.find_spec("torch"):
-        parser.error("timing needs PyTorch: install it, or pass --no-timing")
-    return arguments
+    return parser.parse_args()
 
 
 def run(folder: Path, arguments: argparse.Namespace) -> int:
@@ -70,6 +123,9 @@ def run(folder: Path, arguments: argparse.Namespace) -> int:
     cases = {case.name: case for case in read_manifest(folder) if re.search(arguments.k, case.name)}
     if not cases:
         sys.exit(f"error: no case matches '{arguments.k}'")
+    needs_torch = any(case.graph or case.kind == "prelu" for case in cases.values())
+    if needs_torch and not arguments.no_timing and not importlib.util.find_spec("torch"):
+        sys.exit("error: timing these cases needs PyTorch: install it, or pass --no-timing")
     try:
         card = Card(arguments.device)
     except NativeError as error:
@@ -77,34 +133,23 @@ def run(folder: Path, arguments: argparse.Namespace) -> int:
     label = "SIMULATED " if card.simulated else ""
     print(f"# {label}{card.name}, driver for CUDA {card.cuda_version}\n", flush=True)
     if card.simulated:
-        print("This is a rehearsal: no GPU ran anything, and nothing is timed.\n")
+        print("This is a rehearsal: no GPU ran anything, and no time is printed.\n")
 
     request = {"folder": str(folder), "device": card.index, "deadline": started + arguments.seconds}
     jobs: list[Json] = [
         {"case": name, "precision": p} for name in cases for p in cases[name].precisions
     ]
-    # One at a time, since these take up to 5 GB of the card.
-    large = [job for job in jobs if cases[job["case"]].kind == "prelu"]
-    results = check(request, [job for job in jobs if job not in large])
-    results += work_through(request, large)
-    print(report.correctness(results, cases), report.failures(results), sep="\n", flush=True)
-
+    jobs.sort(key=lambda job: KINDS.index(cases[job["case"]].kind))
+    results = Results(card, arguments.json)
+    check(request, jobs, cases, results)
+    print(report.correctness(results.all, cases), report.failures(results.all), sep="\n", flush=True)
+    results.save()
     if not arguments.no_timing:
-        passed = {(result["case"], result["precision"]) for result in results if "error" in result}
-        jobs = [job for job in jobs if (job["case"], job["precision"]) in passed]
-        jobs = [job | {"run": n} for job in jobs for n in cases[job["case"]].timed]
-        jobs.sort(key=lambda job: cases[job["case"]].kind != "model")  # In case time runs out.
-        timings = work_through(request, jobs)
-        for version in {timing["torch"] for timing in timings if "torch" in timing}:
-            print(f"Median time of one run, beside PyTorch {version}:\n")
-        print(report.speed(timings, cases), report.failures(timings), sep="\n")
-        results += timings
+        measure(request | {"deadline": time.time() + arguments.seconds}, jobs, cases, results)
+        results.save()
 
-    if arguments.json:
-        summary = {"card": card.name, "simulated": card.simulated, "results": results}
-        arguments.json.write_text(json.dumps(summary, indent=1))
-    failed = sum("failure" in result for result in results)
-    verdict = f"{failed} of {len(results)} FAILED" if failed else f"all {len(results)} passed"
+    count, failed = len(results.all), sum("failure" in result for result in results.all)
+    verdict = f"{failed} of {count} FAILED" if failed else f"all {count} passed"
     print(f"{label}{card.name}: {verdict}, in {time.time() - started:.0f} s")
     return 1 if failed else 0
 

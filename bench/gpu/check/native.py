@@ -1,7 +1,6 @@
 """fusec/runtime.h and a little of the CUDA driver, through ctypes."""
 
 import ctypes
-import math
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from ctypes import POINTER, Structure, byref, c_char_p, c_int64, c_size_t, c_void_p
@@ -45,6 +44,19 @@ class Options(Structure):
     _fields_ = (("struct_size", c_int64), ("threads", c_int64), ("device", c_char_p))
 
 
+class StepInfo(Structure):
+    _fields_ = (("struct_size", c_int64), ("kind", c_char_p), ("algorithm", c_char_p))
+
+
+class Step(Structure):
+    _fields_ = (
+        ("index", c_int64),
+        ("info", POINTER(StepInfo)),
+        ("start_ns", c_int64),
+        ("end_ns", c_int64),
+    )
+
+
 class Card:
     """A GPU, whose primary context becomes current."""
 
@@ -71,15 +83,20 @@ class Card:
         if code := getattr(self.driver, function)(*arguments):
             raise NativeError(f"{function} failed with error {code}")
 
-    @contextmanager
-    def mirror(self, arrays: Sequence[Array]) -> Iterator[list[int]]:
+    def allocate(self, arrays: Sequence[Array]) -> list[int]:
         """Device memory of the arrays' sizes."""
         addresses = [c_void_p() for _ in arrays]
         for address, array in zip(addresses, arrays, strict=True):
             self.call("cuMemAlloc_v2", byref(address), c_size_t(max(array.nbytes, 1)))
-        yield [address.value or 0 for address in addresses]
+        return [address.value or 0 for address in addresses]
+
+    @contextmanager
+    def mirror(self, arrays: Sequence[Array]) -> Iterator[list[int]]:
+        """The same, for a while."""
+        addresses = self.allocate(arrays)
+        yield addresses
         for address in addresses:
-            self.call("cuMemFree_v2", address)
+            self.call("cuMemFree_v2", c_void_p(address))
 
     def copy(self, direction: str, arrays: Sequence[Array], addresses: Sequence[int]) -> None:
         """Copies "HtoD" or "DtoH" in the order of `stream`, and waits."""
@@ -110,19 +127,6 @@ class Session:
         self.library.fusec_context_free(self.context)
         self.library.fusec_model_free(self.model)
 
-    def blank_outputs(self, inputs: Sequence[Array], count: int) -> list[Array]:
-        """Arrays for the outputs, with all bits set: NaNs, if they are floats."""
-        outputs = (Output * count)()
-        tensors = _tensors(inputs, [0] * len(inputs))
-        sizes = c_size_t(len(inputs)), c_size_t(count)
-        self.call("fusec_infer_outputs", self.context, tensors, sizes[0], outputs, sizes[1])
-        arrays = []
-        for output in outputs:
-            shape, dtype = output.tensor.dims[: output.tensor.rank], TYPES[output.tensor.type]
-            size = math.prod(shape) * np.dtype(dtype).itemsize
-            arrays.append(np.full(size, 0xFF, np.uint8).view(dtype).reshape(shape))
-        return arrays
-
     def bind(
         self, inputs: Sequence[Array], outputs: Sequence[Array], addresses: Sequence[int] = ()
     ) -> tuple[Any, ...]:
@@ -136,8 +140,32 @@ class Session:
     def start(self, arguments: tuple[Any, ...], stream: c_void_p | None = None) -> None:
         self.call("fusec_start", *arguments, stream)
 
+    def reseed(self) -> None:
+        """Has the next run draw the same random numbers as the first."""
+        self.call("fusec_context_set_seed", self.context, c_int64(0))
+
+    def profile(self, arguments: tuple[Any, ...], stream: c_void_p) -> list[tuple[str, int]]:
+        """The algorithm and the nanoseconds of each step of one run."""
+        steps: list[tuple[str, int]] = []
+
+        def observe(_: object, step: Any) -> None:
+            info, start, end = step[0].info[0], step[0].start_ns, step[0].end_ns
+            steps.append((f"{info.kind.decode()} {info.algorithm.decode()}", end - start))
+
+        callback = ctypes.CFUNCTYPE(None, c_void_p, POINTER(Step))(observe)
+        self.call("fusec_context_observe", self.context, callback, None)
+        self.start(arguments, stream)
+        self.wait()
+        self.call("fusec_context_observe", self.context, None, None)
+        return steps
+
     def wait(self) -> None:
         self.call("fusec_wait", self.context)
+
+
+def reported_shapes(arguments: tuple[Any, ...]) -> list[tuple[int, ...]]:
+    """Of the outputs, after a run with these arguments."""
+    return [tuple(output.tensor.dims[: output.tensor.rank]) for output in arguments[3]]
 
 
 def _tensors(arrays: Sequence[Array], addresses: Sequence[int]) -> Any:

@@ -75,7 +75,7 @@ def time_run(
 ) -> Json:
     """Seconds for "fusec", "eager" and "graph"; none of them on the simulator."""
     inputs = case.inputs(folder, run)
-    outputs = session.blank_outputs(inputs, len(case.runs[run]["outputs"]))
+    outputs = case.blank_outputs(folder, run)
     with card.mirror([*inputs, *outputs]) as addresses, torch.no_grad():
         card.copy("HtoD", inputs, addresses[: len(inputs)])
         arguments = session.bind(inputs, outputs, addresses)
@@ -95,7 +95,10 @@ def time_run(
 
 
 def time_prelu(backward: Backward, card: Card, session: Session) -> Json:
-    """As time_run. PyTorch does what autograd does for nn.PReLU."""
+    """As time_run. PyTorch does what autograd does for nn.PReLU.
+
+    "copy" is the time in which a plain copy on the card would move as many bytes.
+    """
     device = "cpu" if card.simulated else f"cuda:{card.index}"
     dtype = HALF_TYPES.get(backward.precision, torch.float32)
     x, weights, dy = (
@@ -115,7 +118,11 @@ def time_prelu(backward: Backward, card: Card, session: Session) -> Json:
         torch.cuda.set_device(card.index)
         graph, outputs = capture(pytorch)
         calls = {"eager": and_wait(pytorch, None), "graph": and_wait(graph.replay, outputs)}
+        target = torch.empty_like(x)
+        calls["copy"] = and_wait(lambda: target.copy_(x), None)
         torch.cuda.empty_cache()  # fusec's tensors come from the driver.
     with backward.on_card(card, session) as run:
         times = interleave({"fusec": run, **calls}, 1 if card.simulated else ROUNDS)
-    return {} if card.simulated else times | {"torch": torch.__version__}
+    if card.simulated:
+        return {}
+    return times | {"copy": times["copy"] * 3 / 2, "torch": torch.__version__}

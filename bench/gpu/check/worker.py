@@ -8,11 +8,13 @@ import signal
 import sys
 import tempfile
 import time
+from collections.abc import Sequence
 from pathlib import Path
 
 from .cases import RUNTIME, Array, Case, Json, MismatchError, read_manifest
-from .native import Card, Session
+from .native import Card, Session, reported_shapes
 from .prelu import Backward
+from .steps import time_schedules, time_steps
 
 PREFIX = "result: "  # The driver and PyTorch may print too.
 HANG_SECONDS = 150
@@ -25,7 +27,14 @@ def check_run(
     inputs = case.inputs(folder, run)
 
     def blank() -> list[Array]:
-        return session.blank_outputs(inputs, len(case.runs[run]["outputs"]))
+        return case.blank_outputs(folder, run)
+
+    def start(outputs: list[Array], addresses: Sequence[int] = ()) -> None:
+        arguments = session.bind(inputs, outputs, addresses)
+        session.reseed()
+        session.start(arguments, card.stream if addresses else None)
+        if (shapes := reported_shapes(arguments)) != [x.shape for x in outputs]:
+            raise MismatchError(f"run {run} gave the shapes {shapes}")
 
     def same_bits(outputs: list[Array], path: str) -> None:
         if [x.tobytes() for x in outputs] != [x.tobytes() for x in first]:
@@ -33,7 +42,7 @@ def check_run(
 
     first, second = blank(), blank()
     for outputs in (first, second):
-        session.start(session.bind(inputs, outputs))
+        start(outputs)
     session.wait()
     session.wait()
     error = case.judge(folder, run, precision, first)
@@ -43,7 +52,7 @@ def check_run(
         for path in ("in device memory", "from a new graph", "from a replayed graph"):
             outputs = blank()
             card.copy("HtoD", [*inputs, *outputs], addresses)
-            session.start(session.bind(inputs, outputs, addresses), card.stream)
+            start(outputs, addresses)
             card.copy("DtoH", outputs, addresses[len(inputs) :])
             session.wait()
             same_bits(outputs, path)
@@ -55,18 +64,23 @@ def do_job(folder: Path, case: Case, job: Json, card: Card) -> Json:
     with tempfile.TemporaryDirectory() as scratch:
         session = Session(folder / RUNTIME, case.unpack(folder, precision, Path(scratch)), card)
     try:
+        if "run" in job and case.kind == "schedule":
+            return time_schedules(folder, case, card, session)
+        if "run" in job and case.kind == "operator":
+            return time_steps(folder, case, job["run"], card, session)
         if "run" in job:
             from .timing import time_prelu, time_run  # Only these need PyTorch.
 
             if case.kind == "prelu":
                 return time_prelu(Backward(case, precision), card, session)
-            return time_run(folder, case, job["run"], precision, card, session)
+            steps = time_steps(folder, case, job["run"], card, session)
+            return steps | time_run(folder, case, job["run"], precision, card, session)
         if case.kind == "prelu":
             backward = Backward(case, precision)
             with backward.on_card(card, session) as run:
                 run()
             return {"error": backward.error}
-        runs = range(len(case.runs))
+        runs = [n for n, run in enumerate(case.runs) if not run.get("only_timed")]
         return {"error": max(check_run(folder, case, n, precision, card, session) for n in runs)}
     finally:
         session.close()

@@ -33,7 +33,7 @@ public:
                            tile.getThreads() / rows, /*across=*/false,
                            SplitAttr::none(e.getContext())),
              e, self, rows),
-        ownRow(self.thread / team.members), runs(multiplier.runs()) {
+        ownRow(team.number), runs(multiplier.runs()) {
     if (auto all = op->getBlock()->getOps<ContractOp>(); !all.empty())
       product = *all.begin();
     Type element = elementType(e.getContext(),
@@ -112,7 +112,11 @@ private:
     return {kernel,
             self,
             tile.getThreads(),
-            {.tensor = tensor, .row = row, .step = step, .axis = axis, .run = depth},
+            {.tensor = tensor,
+             .row = row,
+             .step = step,
+             .axis = axis,
+             .run = depth},
             isLeft ? rows : columns,
             querySlice};
   }
@@ -130,8 +134,9 @@ private:
       self.barrier();
       return multiplier.multiply(querySlice, keySlice, sums);
     };
-    Values sums = keepRolled(e.loop(0, e.index(product.getTerms()), columns,
-                                    Values(tile.getSums(), number(0)), addSlice));
+    Values sums =
+        keepRolled(e.loop(0, e.index(product.getTerms()), columns,
+                          Values(tile.getSums(), number(0)), addSlice));
     for (const Multiplier::Run &run : runs)
       e.store(vectorAt(e, sums, run.sums), dotsAt(run.row, run.column),
               std::ssize(run.sums));
@@ -148,7 +153,8 @@ private:
     Index query = min(top + ownRow, e.index(queries - 1));
     // Neighbouring rows start at different ends, for the banks' sake.
     auto firstOf = [&](int64_t turn) {
-      return ((ownRow + turn) % turns * team.members + team.member) * KeysAtOnce;
+      return ((ownRow + turn) % turns * team.members + team.member) *
+             KeysAtOnce;
     };
     auto greater = [&](const Values &a, const Values &b) {
       return Values{combine(e, Combiner::Max, real, a[0], b[0])};
@@ -219,7 +225,7 @@ private:
       }
       return both;
     };
-    own = self.join(part, tile.getThreads(), own, start, merge);
+    own = self.join(part, {tile.getThreads(), self.thread}, own, start, merge);
 
     Lanes width = lanes;
     while (!isMultiple(channels, width.width))

@@ -49,7 +49,8 @@ private:
     Type element = elementOf(kernel.anchor->getOperand(0));
     int64_t stages = tile.getStages(), ahead = stages - 1;
     int64_t rows = tile.getRows() + tile.getColumns();
-    Dim slices = ceilDiv(matrices.depth() * byteWidth(element), tile.getSlice());
+    Dim slices =
+        ceilDiv(matrices.depth() * byteWidth(element), tile.getSlice());
     bool allFit = provablyAtMost(ceilDiv(slices, part.count), ahead);
     Slice ring{self.shared(element,
                            (allFit ? ahead : stages) * rows * tile.getSlice()),
@@ -101,9 +102,9 @@ private:
       pixels.put(pending);
       return updated;
     };
-    Values sums = keepRolled(
-        e.loop(0, end - first, 1,
-               Values(tile.getSums(), e.zero(kernel.sumType(), 1)), multiplyOne));
+    Values sums = keepRolled(e.loop(
+        0, end - first, 1, Values(tile.getSums(), e.zero(kernel.sumType(), 1)),
+        multiplyOne));
     awaitLoads(e, self.gpu, 0);
     return sums;
   }
@@ -119,7 +120,8 @@ private:
       return totals;
     };
     Values zeros(vectors.size(), e.zero(kernel.sumType(), width));
-    for (Value vector : self.join(part, tile.getThreads(), vectors, zeros, add))
+    for (Value vector :
+         self.join(part, {tile.getThreads(), self.thread}, vectors, zeros, add))
       for (int64_t lane : llvm::seq(width))
         joined.push_back(e.lane(vector, lane));
     return joined;
@@ -136,10 +138,10 @@ private:
       for (int64_t first = 0; first < tile.getLanes(); first += width) {
         auto [at, exists] =
             indexer.result(top + run.row, left + run.column + first);
-        outputs.push_back({{at, lanes},
-                           exists,
-                           llvm::to_vector<8>(
-                               ArrayRef(run.sums).slice(first, width))});
+        outputs.push_back(
+            {{at, lanes},
+             exists,
+             llvm::to_vector<8>(ArrayRef(run.sums).slice(first, width))});
       }
     return outputs;
   }

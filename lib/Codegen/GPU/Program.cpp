@@ -121,27 +121,35 @@ private:
     return code.scratch;
   }
 
-  void addSchedule(FusedOp op, ScheduleAttr schedule, Shape margins, Code &code) {
+  void addSchedule(FusedOp op, ScheduleAttr schedule, Shape margins,
+                   Code &code) {
     if (auto choice = dyn_cast<SwitchAttr>(schedule)) {
       margins.push_back(choice.getLimit() - choice.getRows().getValue()[0]);
       addSchedule(op, choice.getFew(), margins, code);
       margins.back() = -1 - margins.back();
       return addSchedule(op, choice.getMany(), margins, code);
     }
+    Dim joinBytes;
     auto add = [&](auto body) {
-      code.functions.push_back(emitFunction(op, body, code.scratch));
+      code.functions.push_back(emitFunction(op, body, joinBytes));
       code.functions.back().margins = margins;
     };
     Launches launches{gpu, op, add};
     AllAttributes::dispatch(schedule, [&](AlgorithmFor<Gpu> auto algorithm) {
       codegen::emit(algorithm, launches);
     });
-    code.scratch = max(code.scratch, launches.scratchBytes);
+    Dim bytes = max(joinBytes, launches.scratchBytes);
+    for (Dim margin : margins)
+      bytes = bytes * min(max(margin + 1, 0), 1);
+    code.scratch = max(code.scratch, bytes);
   }
 
-  Function emitFunction(FusedOp op, function_ref<Grid(const Kernel &, Thread &)> body, Dim &scratch) {
+  Function emitFunction(FusedOp op,
+                        function_ref<Grid(const Kernel &, Thread &)> body,
+                        Dim &joinBytes) {
     Type global = LLVM::LLVMPointerType::get(op.getContext(), GlobalMemory);
-    SmallVector<Type> arguments{global, global, global, integer, IntegerType::get(op.getContext(), 32)};
+    SmallVector<Type> arguments{global, global, global, integer,
+                                IntegerType::get(op.getContext(), 32)};
     size_t first = arguments.size(),
            tensors = op.getNumOperands() + op.getNumResults();
     arguments.append(tensors, global);
@@ -157,12 +165,13 @@ private:
 
     // A copy, since each extent that the kernel needs adds an argument.
     Values buffers(e.function().getArguments().drop_front(first));
-    Thread self(e, gpu, e.argument(0), e.argument(1), e.argument(RoundArgument));
+    Thread self(e, gpu, e.argument(0), e.argument(1),
+                e.argument(RoundArgument));
     Kernel kernel(e, op, buffers, e.argument(2), e.argument(3));
     function.grid = body(kernel, self);
     self.awaitInputsAtStart();
     func::ReturnOp::create(e);
-    scratch = max(scratch, self.joinBytes);
+    joinBytes = max(joinBytes, self.joinBytes);
     program.kernelSharedBytes.push_back(self.sharedBytes);
     e.function()->setAttr(
         NVVM::NVVMDialect::getReqntidAttrName(),
@@ -208,12 +217,15 @@ private:
       Index isChosen = 0 < e.index(product(kernel.getDomain()));
       for (Index margin : e.indices(function.margins))
         isChosen = isChosen & (0 <= margin);
-      for (auto [round, blocks] : llvm::enumerate(e.indices(function.grid.blocks)))
+      for (auto [round, blocks] :
+           llvm::enumerate(e.indices(function.grid.blocks)))
         e.when(isChosen & (0 < blocks), [&] {
-          e.store(e.value(int64_t(round), e.getI32Type()), frame.slots + RoundArgument);
+          e.store(e.value(int64_t(round), e.getI32Type()),
+                  frame.slots + RoundArgument);
           callField(e, CallField::Launch,
-                    {loadField(e, CallField::Launcher), e.value(function.number),
-                     e.value(blocks), e.value(function.grid.threads),
+                    {loadField(e, CallField::Launcher),
+                     e.value(function.number), e.value(blocks),
+                     e.value(function.grid.threads),
                      tableIn(frame.slots).address});
         });
     }

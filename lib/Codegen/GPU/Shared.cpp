@@ -16,7 +16,8 @@ public:
     across = tile.getColumns() / columns;
     down = threads / across;
     // Neighbouring threads write neighbouring addresses.
-    bool alongColumns = kernel.writesChannelsLast() || isa<AttendOp>(kernel.anchor);
+    bool alongColumns =
+        kernel.writesChannelsLast() || isa<AttendOp>(kernel.anchor);
     x = alongColumns ? thread % across : thread / down;
     y = alongColumns ? thread / across : thread % down;
   }
@@ -27,28 +28,38 @@ public:
     return (first + owner) * run + own % run;
   }
 
-  Values multiply(Slice pixels, Slice weights, Values sums) const override {
+  /// ptxas loads all of a loop's factors at its top, so they must fit.
+  Values multiply(Slice pixels, Slice weights, Values start) const override {
+    constexpr int64_t FactorRegisters = 128;
     int64_t depth = pixels.chunkLength();
-    auto load = [&](Slice slice, Index row, int64_t further, int64_t chunk) {
-      Value vector = e.convert(e.load(slice.chunk(row, 0, further, chunk), depth),
-                               getElementTypeOrSelf(sums[0]));
-      return llvm::map_to_vector<12>(
-          llvm::seq(depth), [&](int64_t k) { return e.lane(vector, k); });
-    };
-    for (int64_t chunk : llvm::seq(pixels.chunks)) {
-      SmallVector<Values> held;
-      for (int64_t row : llvm::seq(rows))
-        held.push_back(load(pixels, y, row * down, chunk));
-      for (int64_t column : llvm::seq(columns)) {
-        Values weight = load(weights, x, column * across, chunk);
-        for (int64_t k : llvm::seq(depth))
-          for (int64_t row : llvm::seq(rows)) {
-            Value &sum = sums[row * columns + column];
-            sum = e.multiplyAdd(held[row][k], weight[k], sum);
-          }
+    int64_t together = std::clamp<int64_t>(
+        llvm::bit_floor(uint64_t((FactorRegisters - rows * columns / 2) /
+                                 ((rows + columns) * depth))),
+        1, pixels.chunks);
+    auto addChunks = [&](Index first, Values sums) {
+      auto load = [&](Slice slice, Index row, int64_t further, int64_t chunk) {
+        Value vector =
+            e.convert(e.load(slice.chunk(row, first, further, chunk), depth),
+                      getElementTypeOrSelf(sums[0]));
+        return llvm::map_to_vector<12>(
+            llvm::seq(depth), [&](int64_t k) { return e.lane(vector, k); });
+      };
+      for (int64_t chunk : llvm::seq(together)) {
+        SmallVector<Values> held;
+        for (int64_t row : llvm::seq(rows))
+          held.push_back(load(pixels, y, row * down, chunk));
+        for (int64_t column : llvm::seq(columns)) {
+          Values weight = load(weights, x, column * across, chunk);
+          for (int64_t k : llvm::seq(depth))
+            for (int64_t row : llvm::seq(rows)) {
+              Value &sum = sums[row * columns + column];
+              sum = e.multiplyAdd(held[row][k], weight[k], sum);
+            }
+        }
       }
-    }
-    return sums;
+      return sums;
+    };
+    return keepRolled(e.loop(0, pixels.chunks, together, start, addChunks));
   }
 
   SmallVector<Run> runs() const override {

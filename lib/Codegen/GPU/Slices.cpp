@@ -75,7 +75,9 @@ Value Loader::load(const Row &row, const Operand::Place &step) const {
 
 Loader::Pending Loader::fetch(Slice to, Index first, Index wanted) const {
   Pending pending;
-  e.when(isNeeded, [&] {
+  // What is computed costs too much to be thrown away.
+  Index works = memory ? isNeeded : isNeeded & wanted;
+  e.when(works, [&] {
     for (int64_t later = 0; later < to.chunks; later += along) {
       SmallVector<Operand::Place> steps;
       for (int64_t lane = 0; lane < chunkLength; lane += width) {
@@ -90,10 +92,9 @@ Loader::Pending Loader::fetch(Slice to, Index first, Index wanted) const {
           // A copy of no bytes writes zeros, and may have any address.
           Pointer from = row.start + memory->distance(steps[0].at);
           Index bytes = select(exists(row, steps[0]), Gpu::VectorBytes, 0);
-          NVVM::CpAsyncOp::create(e, place.address, from.address,
-                                  Gpu::VectorBytes,
-                                  NVVM::LoadCacheModifierKind::CG,
-                                  e.value(bytes));
+          NVVM::CpAsyncOp::create(
+              e, place.address, from.address, Gpu::VectorBytes,
+              NVVM::LoadCacheModifierKind::CG, e.value(bytes));
           continue;
         }
         Values lanes;
@@ -106,7 +107,7 @@ Loader::Pending Loader::fetch(Slice to, Index first, Index wanted) const {
       }
     }
     // Values don't outlive a branch.
-    if (!isNeeded.isConstant())
+    if (!works.isConstant())
       put(std::exchange(pending, {}));
   });
   return pending;

@@ -68,8 +68,8 @@ public:
   Loader(const Kernel &kernel, const Thread &self, int64_t threads,
          Operand operand, int64_t rows, Slice layout);
 
-  /// Starts this thread's loads of the slice from step `first` on, or unless it
-  /// is `wanted`, of zeros.
+  /// Starts this thread's loads of the slice from step `first` on. Unless it
+  /// is `wanted`, they read nothing.
   Pending fetch(Slice to, Index first, Index wanted = 1) const;
   void put(const Pending &pending) const;
 

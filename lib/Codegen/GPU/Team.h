@@ -12,9 +12,9 @@ public:
       : attr(attr), self(self), e(e), members(attr.getMembers()),
         stride(attr.getAcross() ? attr.getTeams() : 1),
         member(self.thread / stride % members),
+        number(attr.getAcross() ? self.thread % stride : self.thread / members),
         part(e, attr.getSplit(), ceilDiv(rows, attr.getTeams()), self.block) {
-    row = part.group * attr.getTeams() +
-          (attr.getAcross() ? self.thread % stride : self.thread / members);
+    row = part.group * attr.getTeams() + number;
     exists = isMultiple(rows, attr.getTeams()) ? 1 : row < e.index(rows);
     row = select(exists, row, 0);
   }
@@ -51,7 +51,8 @@ private:
 public:
   /// Members lie `stride` threads apart.
   const int64_t members, stride;
-  const Index member;
+  /// This thread's place in the team, and the team's in the block.
+  const Index member, number;
   const Part part;
   /// A team past the last row has row 0.
   Index row, exists;

@@ -10,10 +10,9 @@ Values keepRolled(Values results) {
     MLIRContext *context = loop.getContext();
     auto never = LLVM::LoopUnrollAttr::get(
         context, BoolAttr::get(context, true), {}, {}, {}, {}, {}, {});
-    loop->setAttr("loop_annotation",
-                  LLVM::LoopAnnotationAttr::get(context, {}, {}, {}, never, {},
-                                                {}, {}, {}, {}, {}, {}, {}, {},
-                                                {}, {}));
+    loop->setAttr("loop_annotation", LLVM::LoopAnnotationAttr::get(
+                                         context, {}, {}, {}, never, {}, {}, {},
+                                         {}, {}, {}, {}, {}, {}, {}, {}));
   }
   return results;
 }
@@ -37,10 +36,10 @@ Thread::Thread(Emitter &e, const Gpu &gpu, Value scratch, Value counters,
 
 Value Thread::assembly(StringRef text, StringRef constraints,
                        ValueRange operands, Type result) const {
-  return LLVM::InlineAsmOp::create(
-             e, result, operands, text, constraints, /*has_side_effects=*/true,
-             /*is_align_stack=*/false, LLVM::TailCallKind::None, nullptr,
-             nullptr)
+  return LLVM::InlineAsmOp::create(e, result, operands, text, constraints,
+                                   /*has_side_effects=*/true,
+                                   /*is_align_stack=*/false,
+                                   LLVM::TailCallKind::None, nullptr, nullptr)
       .getRes();
 }
 
@@ -129,31 +128,33 @@ Index Thread::arrive(Index counter, Index count) {
 
 /// The parts meet in a tree, so that no block reads more than a few others'
 /// values at each level. Each node has a slot in the scratch, and a counter.
-Values Thread::join(const Part &part, int64_t threads, Values values,
+Values Thread::join(const Part &part, Holders holders, Values values,
                     const Values &start, Merge merge) {
   constexpr int64_t Children = 16, BytesInFlight = 256;
   if (part.count == 1)
     return values;
-  SmallVector<int64_t> offsets;
-  int64_t bytes = 0;
   auto sizeOf = [](Value value) {
     return widthOf(value) * byteWidth(getElementTypeOrSelf(value));
   };
-  for (Value value : values)
-    offsets.push_back(std::exchange(bytes, bytes + sizeOf(value)) * threads);
+  SmallVector<int64_t> offsets;
+  int64_t bytes = 0, slotBytes = 0;
+  for (Value value : values) {
+    bytes += sizeOf(value);
+    offsets.push_back(slotBytes);
+    slotBytes += llvm::alignTo(sizeOf(value) * holders.count, Gpu::VectorBytes);
+  }
   Dim slots = part.count + ceilDiv(part.count, Children / 2);
   int64_t most = part.count.isConstant()
                      ? part.count.constant()
-                     : int64_t(std::min<double>(
-                           bounds(part.count).high, part.split.getFill()));
-  joinBytes = bytes * threads *
-              (part.count.isConstant()
-                   ? slots * part.groups
-                   : min(part.count - 1, 1) * (part.split.getFill() * 3 / 2));
+                     : int64_t(std::min<double>(bounds(part.count).high,
+                                                part.split.getFill()));
+  joinBytes = min(min(part.count - 1, 1) * slots * part.groups,
+                  part.split.getFill() * 3 / 2) *
+              slotBytes;
   auto placeOf = [&](Index slot, size_t number) {
     int64_t size = sizeOf(values[number]);
-    Pointer first = scratch + slot * (bytes * threads) + offsets[number];
-    return (first + thread * size)
+    Pointer first = scratch + slot * slotBytes + offsets[number];
+    return (first + holders.number * size)
         .as(getElementTypeOrSelf(values[number]))
         .alignedTo(std::min(size, Gpu::VectorBytes));
   };
@@ -182,10 +183,14 @@ Values Thread::join(const Part &part, int64_t threads, Values values,
     Index first = own / Children * Children;
     Index siblings = min(nodes - first, Children);
     auto meet = [&] {
-      for (auto [number, value] : llvm::enumerate(values))
-        e.store(value, placeOf(level + own, number), widthOf(value));
+      e.when(holders.isOne, [&] {
+        for (auto [number, value] : llvm::enumerate(values))
+          e.store(value, placeOf(level + own, number), widthOf(value));
+      });
       e.when(arrive(level + first, siblings) < 1, [&] { assembly("exit;"); });
-      return gather(level + first, siblings);
+      return e.choose(
+          holders.isOne, [&] { return gather(level + first, siblings); },
+          values);
     };
     values = e.choose(1 < nodes, meet, values);
     level = level + nodes;
@@ -198,12 +203,6 @@ Values Thread::join(const Part &part, int64_t threads, Values values,
 void Thread::raise(Pointer place, Index value) const {
   assembly("red.relaxed.gpu.global.max.s32 [$0], $1;", "l,r,~{memory}",
            {place.address, e.value(value)});
-}
-
-void Thread::pin(Value value) const {
-  Value first = e.lane(value, 0);
-  if (first.getType().isF32())
-    assembly("", "f", first);
 }
 
 } // namespace fusec::codegen

@@ -51,15 +51,19 @@ public:
   /// of the block's `threads` must call it.
   Value exchange(Value value, int64_t distance, int64_t threads);
 
-  /// Merges the `values` of the same thread in all parts, in their order, with
+  /// The threads of a block that have values for `join`.
+  struct Holders {
+    int64_t count;
+    /// This thread's place among them, if it is one.
+    Index number, isOne = 1;
+  };
+  /// Merges the `values` of the same holder in all parts, in their order, with
   /// `start`. The block that arrives last does that, and the others end here.
-  Values join(const Part &part, int64_t threads, Values values,
+  Values join(const Part &part, Holders holders, Values values,
               const Values &start, Merge merge);
 
   /// Raises the `i32` at `place` to `value`, atomically.
   void raise(Pointer place, Index value) const;
-  /// Keeps LLVM from moving the load of `value` down to its use.
-  void pin(Value value) const;
 
   const Gpu &gpu;
   /// `round` counts the function's launches: see Grid.

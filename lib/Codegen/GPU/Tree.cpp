@@ -37,17 +37,18 @@ Values sweep(TreeAttr schedule, const Kernel &kernel, const Row &row,
   Values sums = row.start(isAcross ? row.base().lanes.width : width);
   // The loads of several terms come before the stores of any.
   auto take = [&](Index end, int64_t together) {
-    sums = e.loop(first, end, step * together, sums, [&](Index next, Values now) {
-      SmallVector<std::pair<Position, IRMapping>> terms;
-      for (int64_t further : llvm::seq(together)) {
-        Position at = positionOf(next + step * further);
-        terms.emplace_back(
-            at, kernel.preload(shapeOf(kernel.anchor->getOperand(0)), at));
-      }
-      for (const auto &[at, loaded] : terms)
-        now = row.add(at, now, 0, loaded);
-      return now;
-    });
+    sums =
+        e.loop(first, end, step * together, sums, [&](Index next, Values now) {
+          SmallVector<std::pair<Position, IRMapping>> terms;
+          for (int64_t further : llvm::seq(together)) {
+            Position at = positionOf(next + step * further);
+            terms.emplace_back(
+                at, kernel.preload(shapeOf(kernel.anchor->getOperand(0)), at));
+          }
+          for (const auto &[at, loaded] : terms)
+            now = row.add(at, now, 0, loaded);
+          return now;
+        });
   };
   if (int64_t unroll = schedule.getUnroll(); unroll > 1) {
     Index end = vectors - step * (unroll - 1);
@@ -72,7 +73,8 @@ template <> void emit(TreeAttr schedule, Launches &launches) {
     };
     auto totals = [&] {
       Values own = team.total(sweep(schedule, kernel, row, team), merge);
-      return self.join(team.part, attr.getThreads(), own,
+      return self.join(team.part,
+                       {attr.getTeams(), team.number, team.member < 1}, own,
                        row.start(row.base().lanes.width), merge);
     };
     row.run(totals, team.exists & (team.member < 1));

@@ -24,6 +24,7 @@ find_path(PTXSIM_CUTE cute/tensor.hpp
 )
 if(PTXSIM_NVCC)
   add_ptx(Textbook TEXTBOOK_PTX -arch=compute_75)
+  add_ptx(Cooperating COOPERATING_PTX -arch=compute_90)
 endif()
 if(PTXSIM_NVCC AND PTXSIM_CUTE)
   add_ptx(Cute CUTE_PTX -arch=compute_80 --expt-relaxed-constexpr -I${PTXSIM_CUTE})

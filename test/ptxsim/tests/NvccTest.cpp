@@ -18,6 +18,17 @@ class Textbook : public Simulator {
   }
 };
 
+class Cooperating : public Simulator {
+  void SetUp() override {
+    Simulator::SetUp();
+#ifdef COOPERATING_PTX
+    ASSERT_EQ(load(readFile(COOPERATING_PTX)), Success) << log;
+#else
+    GTEST_SKIP() << "the build found no nvcc";
+#endif
+  }
+};
+
 class Cute : public Simulator {
   void SetUp() override {
     Simulator::SetUp();
@@ -128,6 +139,62 @@ TEST_F(Textbook, TiledGemm) {
   EXPECT_EQ(counter("loadBytes"), 2 * 4 * n * n * (n / 64));
   EXPECT_EQ(counter("loadSectors") * 32, counter("loadBytes"));
   EXPECT_EQ(counter("bankConflicts"), 0);
+}
+
+TEST_F(Cooperating, TheLastBlockFindsItsTurnAndClearsTheCounter) {
+  DevicePointer counter = upload<int>({0}), parts = allocate(20),
+                out = allocate(8);
+  for (auto [order, last] : {std::pair("forwards", 4), {"backwards", 0}}) {
+    configure("PTXSIM_BLOCK_ORDER", order);
+    EXPECT_OK(launch("lastBlockSums", {.grid = {5, 1}, .block = {1, 1}},
+                     counter, parts, out));
+    EXPECT_THAT(download<int>(out, 2), testing::ElementsAre(12345, last));
+    EXPECT_THAT(download<int>(counter, 1), testing::ElementsAre(0));
+  }
+  unsetenv("PTXSIM_BLOCK_ORDER");
+}
+
+TEST_F(Cooperating, LanesThatShareAnAddressTakeTurns) {
+  DevicePointer most = upload<int>({-9, 100}), before = allocate(128);
+  EXPECT_OK(launch("greatest", {}, most, before));
+  EXPECT_THAT(download<int>(most, 2), testing::ElementsAre(7, 100));
+  EXPECT_THAT(download<int>(before, 3), testing::ElementsAre(-9, 100, 7));
+}
+
+TEST_F(Cooperating, MuchSharedMemoryMustBeAskedFor) {
+  constexpr int maxDynamicShared = 8, bytes = 200 << 10;
+  DevicePointer out = allocate(128);
+  Handle function = 0;
+  EXPECT_OK(cuModuleGetFunction(&function, module, "lastWord"));
+  EXPECT_EQ(launch("lastWord", {.sharedBytes = bytes}, out, bytes / 4),
+            InvalidValue);
+  EXPECT_EQ(cuFuncSetAttribute(function, maxDynamicShared, 228 << 10),
+            InvalidValue);
+  EXPECT_OK(cuFuncSetAttribute(function, maxDynamicShared, bytes));
+  EXPECT_OK(launch("lastWord", {.sharedBytes = bytes}, out, bytes / 4));
+  EXPECT_THAT(download<int>(out, 3), testing::ElementsAre(1, 0, 3));
+}
+
+TEST_F(Cooperating, AKernelThatStartsEarlyMayReadOnlyWhatNoKernelWrites) {
+  constexpr int mayStartEarly = 6;
+  DevicePointer weight = upload<int>({30}), result = upload<int>({12});
+  Handle function = 0;
+  EXPECT_OK(cuModuleGetFunction(&function, module, "dependent"));
+  auto runEarly = [&](DevicePointer early, DevicePointer late) {
+    LaunchAttribute attribute{mayStartEarly, {1}};
+    LaunchConfig config{{1, 1, 1}, {1, 1, 1}, 0, 0, &attribute, 1};
+    void *parameters[] = {&early, &late, &result};
+    EXPECT_OK(cuLaunchKernelEx(&config, function, parameters, nullptr));
+    return cuCtxSynchronize();
+  };
+  EXPECT_OK(runEarly(weight, result));
+  EXPECT_OK(runEarly(weight, result));
+  EXPECT_THAT(download<int>(result, 1), testing::ElementsAre(72));
+  testing::internal::CaptureStderr();
+  EXPECT_EQ(runEarly(result, weight), LaunchFailed);
+  EXPECT_THAT(testing::internal::GetCapturedStderr(),
+              HasSubstr("races with the kernel ahead"));
+  ptxsimReset();
 }
 
 TEST_F(Cute, EveryMmaAndLdmatrixShape) {

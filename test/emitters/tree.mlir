@@ -1,15 +1,16 @@
 // RUN: fusec-opt %s --fc-fuse --fc-schedule=processor=sm_80 \
 // RUN:   --fc-plan-memory | fusec-emit sm_80 | FileCheck %s
 
+// Four warps share a row: shuffles within each, then shared memory between them.
 // CHECK-LABEL: @reduce_0(
 // CHECK-NOT: llvm.store
 // CHECK: scf.for {{.*}} iter_args({{.*}}vector<4xf32>
 // CHECK: arith.addf
 // CHECK-COUNT-5: nvvm.shfl.sync
-// CHECK-NOT: llvm.store
+// CHECK-COUNT-4: nvvm.barrier
+// CHECK-NOT: llvm.store {{.*}} !llvm.ptr<1>
 // CHECK: math.absf
-// CHECK-NOT: llvm.store
-// CHECK: llvm.store
+// CHECK: llvm.store {{.*}} !llvm.ptr<1>
 // CHECK-NOT: llvm.store
 // CHECK: return
 func.func @main(%x: tensor<4x512xf32>) -> tensor<4x1xf32> {
