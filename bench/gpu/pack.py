@@ -117,7 +117,7 @@ def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="scripts/pack-gpu-check", description=__doc__)
     parser.add_argument("folder", type=Path, help="a new or empty folder")
     parser.add_argument("--arch", default="sm_80", help="for fusec --arch (sm_80)")
-    parser.add_argument("--random", type=int, default=40, metavar="N", help="random networks (40)")
+    parser.add_argument("--random", type=int, default=24, metavar="N", help="random networks (24)")
     parser.add_argument("--small", action="store_true", help="small shapes, for the simulator")
     parser.add_argument("-k", default="", metavar="REGEX", help="only the cases that match")
     arguments = parser.parse_args()

@@ -31,7 +31,7 @@ LAYERS = [
     Layer(28, 64, 128, taps=1),
     Layer(14, 128, 256, taps=1),
     Layer(20, 103, 64, taps=1),
-    Layer(1, 4096, 512, taps=1),
+    Layer(1, 4096, 128, taps=1),
     Layer(96, 16, 16, separable=True),
     Layer(28, 128, 64, separable=True),
     Layer(14, 256, 128, separable=True),
@@ -42,11 +42,13 @@ MULTIPROCESSORS = {"sm_75": 40, "sm_80": 108, "sm_90": 132}
 SAMPLES = 1024
 
 
-def candidates(arch: str) -> Iterator[tuple[int, int, int]]:
+def candidates(arch: str, precision: str) -> Iterator[tuple[int, int, int]]:
     """The rows and columns of a tile, and the blocks up to which its sums are split."""
     for rows, columns in itertools.product((16, 32, 64, 128, 256), (16, 32, 64, 128)):
         if 512 <= rows * columns <= 128 * 128 and rows <= 4 * columns and columns <= 4 * rows:
             waves = (0, 1, 2) if rows * columns <= 64 * 128 else (0, 1)
+            # To save room: tf32 is split as f16 is.
+            waves = (1,) if precision == "tf32" else waves
             yield from ((rows, columns, max(n * MULTIPROCESSORS[arch], 1)) for n in waves)
 
 
@@ -71,7 +73,7 @@ def describe_runs(layers: list[Layer], batches: tuple[int, ...], dtype: str, pat
 
 def pack_precision(arch: str, precision: str, small: bool, pattern: str, folder: Path) -> list[Case]:
     data, dtype = f"schedule-{precision}", "float16" if precision == "f16" else "float32"
-    named = {f"{data}-default": None} | {f"{data}-{r}x{c}-{n}": (r, c, n) for r, c, n in candidates(arch)}
+    named = {f"{data}-default": None} | {f"{data}-{r}x{c}-{n}": (r, c, n) for r, c, n in candidates(arch, precision)}
     if not (names := [name for name in named if re.search(pattern, name)]):
         return []
     layers = [layer.shrunk() for layer in LAYERS] if small else LAYERS

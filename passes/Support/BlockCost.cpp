@@ -1,4 +1,5 @@
-// The constants are fitted to the hardware check's table of schedules.
+// The constants are estimates for an A100. The hardware check's table of
+// schedules is there to correct them.
 #include "BlockCost.h"
 
 namespace fusec {
@@ -6,19 +7,21 @@ namespace {
 
 /// What a multiprocessor gets in a cycle from the second-level cache.
 constexpr double CacheBytes = 40;
-/// From a block's start to its first slice, and from its last to its end.
+/// Each issues one warp's instruction in a cycle. A warp that is alone on its
+/// scheduler takes `LoneCycles`, since its instructions wait for each other.
+constexpr double Schedulers = 4, LoneCycles = 2;
+/// A warp's instructions: for a slice's barrier and addresses, for a
+/// `cp.async`, for a load through registers with what it feeds, and for a sum's
+/// epilogue.
+constexpr double SliceInstructions = 40, CopyInstructions = 6,
+                 LoadInstructions = 20, SumInstructions = 10;
+/// In cycles: from a block's start to its first slice, with its last stores.
 constexpr double BlockLatency = 1500;
-/// For each slice: the barrier, and the first reads from shared memory.
-constexpr double SliceLatency = 100;
-/// The same for a slice that passes through registers.
-constexpr double LoadLatency = 500;
-/// Of the multiprocessor, for a warp's load through registers and its address.
-constexpr double LoadCycles = 4;
-/// The same for each sum's epilogue and store.
-constexpr double StoreCycles = 0.1;
+/// For each slice, the barrier; and for one in registers, the wait for memory.
+constexpr double SliceLatency = 60, LoadLatency = 400;
 /// For the parts of a split to meet.
-constexpr double JoinLatency = 2000;
-constexpr int64_t MostResident = 4;
+constexpr double JoinLatency = 2500;
+constexpr int64_t MostResident = 4, ResidentSums = 32768, MostJoined = 16;
 
 } // namespace
 
@@ -26,42 +29,55 @@ double BlockCost::operator()(const Sizes &sizes) const {
   const Instruction &instruction = *Instruction::named(block.getInstruction());
   int64_t rows = block.getRows(), columns = block.getColumns(),
           bytes = block.getSlice(), length = bytes / elementBytes;
-  int64_t tiles = sizes.of(
-      {sizes.of(matrices.productAxes), ceilDiv(sizes.rowsOf(matrices), rows),
-       ceilDiv(sizes.of(matrices.columns), columns)});
+  int64_t tiles = sizes.of({sizes.of(matrices.productAxes),
+                            ceilDiv(sizes.rowsOf(matrices), rows),
+                            ceilDiv(sizes.of(matrices.columns), columns)});
   int64_t slices = llvm::divideCeilSigned(sizes.of(matrices.depthAxes), length);
   Dim most = block.getSplit().getMost().getValue()[0];
-  int64_t parts = std::clamp<int64_t>(
-      block.getSplit().getFill() / tiles, 1,
-      most.isConstant() ? most.constant() : slices);
-  slices = llvm::divideCeilSigned(slices, parts);
+  int64_t parts =
+      std::clamp<int64_t>(block.getSplit().getFill() / tiles, 1,
+                          most.isConstant() ? most.constant() : slices);
+  auto steps = double(llvm::divideCeilSigned(slices, parts));
 
+  // What one slice takes of each unit.
   double multiplies =
-      double(rows * columns * length) * instruction.interval /
+      double(rows * columns * length) /
       double(instruction.rows * instruction.columns * instruction.depth);
-  double reads = double((rowsRead + rows + columns) * bytes) / Gpu::LineBytes;
-  double loads = double((rows + columns) * bytes) / CacheBytes;
-  double staging = double(rows * bytes * loadsPerChunk) / Gpu::VectorBytes /
-                   Gpu::WarpSize * LoadCycles;
-  double sumBytes = 4.0 * double(rows * columns);
-  double busy =
-      double(slices) * (std::max({multiplies, reads, loads}) + staging) +
-      double(rows * columns) * StoreCycles;
-  double waits = BlockLatency +
-                 double(slices) * (loadsPerChunk ? LoadLatency : SliceLatency);
+  double warpChunks = double(bytes) / Gpu::VectorBytes / Gpu::WarpSize;
+  double warps = double(block.getThreads()) / Gpu::WarpSize;
+  double issued =
+      multiplies / (instruction.rows > 1 ? 1 : Gpu::WarpSize) +
+      warps * SliceInstructions +
+      warpChunks *
+          (double(rowsRead) + double(columns) * CopyInstructions +
+           double(rows) * std::max(CopyInstructions,
+                                   double(loadsPerChunk) * LoadInstructions));
+  double slowest =
+      std::max({multiplies * instruction.interval, issued / Schedulers,
+                double((rowsRead + rows + columns) * bytes) / Gpu::LineBytes,
+                double((rows + columns) * bytes) / CacheBytes});
+
+  double finishing = double(block.getSums()) * SumInstructions;
+  double busy = steps * slowest + finishing * warps / Schedulers;
+  double alone = (steps * issued / warps + finishing) * LoneCycles;
+  double waits =
+      BlockLatency + steps * (loadsPerChunk ? LoadLatency : SliceLatency);
   if (parts > 1) {
-    busy += sumBytes / CacheBytes;
-    waits += JoinLatency +
-             double(std::min<int64_t>(parts, 16)) * sumBytes / CacheBytes;
+    double transfer =
+        double(rows * columns * int64_t(sizeof(float))) / CacheBytes;
+    busy += transfer;
+    waits += JoinLatency + double(std::min(parts, MostJoined)) * transfer;
   }
 
   // The blocks that a multiprocessor holds together wait together.
   int64_t each = llvm::divideCeilSigned(tiles * parts, gpu->multiprocessors);
   int64_t resident = std::clamp<int64_t>(
-      2 * gpu->sharedBytes / (block.getStages() * (rows + columns) * bytes), 1,
-      std::min(MostResident, 256 / block.getSums()));
-  return double(each) * busy +
-         double(llvm::divideCeilSigned(each, resident)) * waits;
+      std::min(gpu->sharedBytes /
+                   (block.getStages() * (rows + columns) * bytes),
+               ResidentSums / (rows * columns)),
+      1, MostResident);
+  auto rounds = double(llvm::divideCeilSigned(each, resident));
+  return std::max(double(each) * busy, rounds * alone) + rounds * waits;
 }
 
 } // namespace fusec

@@ -38,9 +38,9 @@ Type factorTypeOf(const GpuRanking &r) {
 
 /// A block for attention has few queries, since there are often few heads.
 void offerAttention(GpuRanking &r, const Instruction &instruction,
-                    function_ref<Sharing(int64_t, int64_t)> share) {
+                    Sharer share) {
   constexpr int64_t Queries = 32, Keys = 64, LeastSteps = 2, Waves = 2;
-  Sharing sharing = share(Queries, Keys);
+  Sharing sharing = share(Queries, Keys, ResidentThreads / 2);
   Dim keys = shapeOf(r.anchor->getOperand(0)).back();
   int64_t bytes = byteWidth(elementType(r.context, instruction.left));
   auto block = BlockAttr::get(
@@ -74,7 +74,11 @@ public:
            fits(rows, columns, m.rows()) && fits(columns, rows, m.columns);
   }
 
-  void offer(int64_t rows, int64_t columns, const Sharing &sharing) {
+  void offer(int64_t rows, int64_t columns, Sharer share) {
+    // Many loads through registers take more threads than the sums would.
+    Sharing sharing =
+        share(rows, columns,
+              loadsPerChunk > 1 ? ResidentThreads : ResidentThreads / 2);
     int64_t slice = sliceFor(rows, columns, sharing.threads);
     Dim slices = ceilDiv(m.depth() * bytes, slice);
     Dim tiles =
@@ -182,15 +186,14 @@ const Instruction *findBlockInstruction(const GpuRanking &r) {
   return nullptr;
 }
 
-void offerBlocks(GpuRanking &r, const Instruction &instruction,
-                 function_ref<Sharing(int64_t, int64_t)> share) {
+void offerBlocks(GpuRanking &r, const Instruction &instruction, Sharer share) {
   if (!r.product)
     return offerAttention(r, instruction, share);
   TileOfferer offerer(r, instruction);
   for (int64_t rows = LeastSide; rows <= MostRows; rows *= 2)
     for (int64_t columns = LeastSide; columns <= MostColumns; columns *= 2)
       if (offerer.suits(rows, columns))
-        offerer.offer(rows, columns, share(rows, columns));
+        offerer.offer(rows, columns, share);
   r.offerSwitchByRows();
 }
 

@@ -17,9 +17,12 @@ struct Sharing {
   std::function<ScheduleAttr(BlockAttr)> wrap;
 };
 
-/// Offers each tile that suits the kernel, as `share(rows, columns)` has it.
+/// Takes a tile's rows and columns, and about how many threads it should have.
+using Sharer = function_ref<Sharing(int64_t, int64_t, int64_t)>;
+
+/// Offers each tile that suits the kernel.
 void offerBlocks(GpuRanking &ranking, const Instruction &instruction,
-                 function_ref<Sharing(int64_t, int64_t)> share);
+                 Sharer share);
 
 /// The longer side of the squarest rectangle of that `area`, in powers of two.
 inline int64_t squareSide(int64_t area) {

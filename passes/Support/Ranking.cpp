@@ -39,11 +39,15 @@ std::vector<Candidate> Ranking::sorted() const {
   return {candidates.begin(), candidates.end()};
 }
 
-ScheduleAttr Ranking::switchAt(Dim size, int64_t limit, ScheduleAttr few, ScheduleAttr many) const {
+ScheduleAttr Ranking::switchAt(Dim size, int64_t limit, ScheduleAttr few,
+                               ScheduleAttr many) const {
   auto [low, high] = Ranges(op).of(size);
   if (high <= double(limit) || few == many)
     return few;
-  return low > double(limit) ? many : SwitchAttr::get(context, DimsAttr::get(context, size), limit, few, many);
+  return low > double(limit)
+             ? many
+             : SwitchAttr::get(context, DimsAttr::get(context, size), limit,
+                               few, many);
 }
 
 ScheduleAttr CpuRanking::serveFewRows(const Candidate &chosen) const {
@@ -70,7 +74,9 @@ ScheduleAttr CpuRanking::serveFewRows(const Candidate &chosen) const {
 }
 
 SplitAttr GpuRanking::split(int64_t fill, Dim most) const {
-  return SplitAttr::get(context, fill, DimsAttr::get(context, Ranges(op).of(most).high < 2 ? 1 : most));
+  return SplitAttr::get(
+      context, fill,
+      DimsAttr::get(context, Ranges(op).of(most).high < 2 ? 1 : most));
 }
 
 /// Over a ladder of sizes, it finds the stretches and their offers that lose
@@ -80,6 +86,8 @@ void GpuRanking::offerSwitchByRows() {
   constexpr size_t MostSides = 3;
   // Each side is more code for the driver to compile.
   constexpr double LossPerSide = 0.5;
+  // Most runs are of one frame.
+  constexpr double FirstBatchWeight = 4;
   SmallVector<int64_t> rows;
   std::vector<SmallVector<double>> losses;
   for (int64_t size = 1; size <= Longest; size *= 2) {
@@ -96,13 +104,14 @@ void GpuRanking::offerSwitchByRows() {
     for (const Candidate &offer : offers)
       row.push_back(offer.cycles ? offer.cycles(at) : INFINITY);
     for (double best = *llvm::min_element(row); double &loss : row)
-      loss /= best;
+      loss *= (hasFixedSize && size == 1 ? FirstBatchWeight : 1) / best;
   }
   if (rows.size() == 1)
     return;
 
   // The best switch for the sizes from `first` on, and what it loses.
-  auto plan = [&](auto &self, size_t first, size_t sides) -> std::pair<double, ScheduleAttr> {
+  auto plan = [&](auto &self, size_t first,
+                  size_t sides) -> std::pair<double, ScheduleAttr> {
     std::pair<double, ScheduleAttr> best{INFINITY, nullptr};
     SmallVector<double> sums(offers.size());
     for (size_t last : llvm::seq(first, rows.size())) {
@@ -115,7 +124,9 @@ void GpuRanking::offerSwitchByRows() {
           continue;
         auto [loss, rest] = self(self, last + 1, sides - 1);
         own = {own.first + loss + LossPerSide,
-               switchAt(matrices.count() * matrices.rows(), (rows[last] + rows[last + 1] - 1) / 2, own.second, rest)};
+               switchAt(matrices.count() * matrices.rows(),
+                        (rows[last] + rows[last + 1] - 1) / 2, own.second,
+                        rest)};
       }
       if (own.first < best.first)
         best = own;

@@ -159,21 +159,26 @@ private:
     auto greater = [&](const Values &a, const Values &b) {
       return Values{combine(e, Combiner::Max, real, a[0], b[0])};
     };
+    Lanes lanes = wholeLanes(keys, KeysAtOnce);
     Values scores, greatest{peak};
     for (int64_t turn : llvm::seq(turns)) {
-      Value some =
+      Value own =
           product ? e.load(dotsAt(ownRow, firstOf(turn)), KeysAtOnce) : Value();
-      for (int64_t lane : llvm::seq(KeysAtOnce)) {
+      for (int64_t lane = 0; lane < KeysAtOnce; lane += lanes.width) {
         Index at = key + firstOf(turn) + lane;
         IRMapping known;
         if (product)
-          known.map(product.getResult(), e.lane(some, lane));
-        Value score = kernel.fetch(
+          known.map(product.getResult(), lanesOf(own, lane, lanes.width));
+        Value some = kernel.fetch(
             op.getScores(),
-            {coordinates(query, min(at, e.index(keys - 1))), {}}, known);
-        scores.push_back(arith::SelectOp::create(
-            e, e.condition(at < e.index(keys)), score, number(-INFINITY)));
-        greatest = greater(greatest, {scores.back()});
+            {coordinates(query, min(at, e.index(keys - lanes.width))), lanes},
+            known);
+        for (int64_t n : llvm::seq(lanes.width)) {
+          scores.push_back(
+              arith::SelectOp::create(e, e.condition(at < e.index(keys)),
+                                      e.lane(some, n), number(-INFINITY)));
+          greatest = greater(greatest, {scores.back()});
+        }
       }
     }
     Value old = std::exchange(peak, team.total(greatest, greater)[0]);
@@ -227,26 +232,26 @@ private:
     };
     own = self.join(part, {tile.getThreads(), self.thread}, own, start, merge);
 
-    Lanes width = lanes;
-    while (!isMultiple(channels, width.width))
-      width = width.width / 2;
-    width.isAligned = true;
+    Lanes width = wholeLanes(channels, lanes);
     for (auto [n, run] : llvm::enumerate(runs)) {
       Value means =
           emitAverage(e, op, own[3 * n], e.splat(own[3 * n + 2], lanes));
-      Values all = llvm::map_to_vector<12>(
-          llvm::seq(lanes), [&](int64_t lane) { return e.lane(means, lane); });
       for (int64_t first = 0; first < lanes; first += width.width) {
         Index query = top + run.row, channel = left + run.column + first;
         Index exists = query < e.index(queries);
         e.when(exists & (channel < e.index(channels)), [&] {
           kernel.finish({coordinates(query, channel), width},
-                        e.vectorOf(ArrayRef(all).slice(first, width.width)));
+                        lanesOf(means, first, width.width));
         });
       }
     }
   }
 
+  Value lanesOf(Value vector, int64_t first, int64_t count) {
+    return e.vectorOf(
+        llvm::map_to_vector(llvm::seq(first, first + count),
+                            [&](int64_t n) { return e.lane(vector, n); }));
+  }
   Value number(float value) { return e.constant(e.getF32FloatAttr(value)); }
   Value times(Value a, Value b) { return arith::MulFOp::create(e, a, b); }
   Value powerOf(Value score, Value peak) {

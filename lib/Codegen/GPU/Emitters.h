@@ -29,6 +29,15 @@ struct Launches {
 /// Carries out a schedule of the algorithm `Attr`, whose file defines this.
 template <typename Attr> void emit(Attr schedule, Launches &launches);
 
+/// The widest vectors, of up to `most` lanes, that divide `extent`.
+inline Lanes wholeLanes(Dim extent, int64_t most) {
+  while (!isMultiple(extent, most))
+    most /= 2;
+  Lanes lanes = most;
+  lanes.isAligned = true;
+  return lanes;
+}
+
 /// The vectors of a shape, of up to `lanes`. Neighbouring numbers are
 /// neighbours in memory.
 class Vectors {

@@ -128,11 +128,8 @@ private:
   }
 
   std::vector<Output> findOutputs() const {
-    int64_t width = tile.getLanes();
-    while (!isMultiple(matrices.columns, width))
-      width /= 2;
-    Lanes lanes = width;
-    lanes.isAligned = true;
+    Lanes lanes = wholeLanes(matrices.columns, tile.getLanes());
+    int64_t width = lanes.width;
     std::vector<Output> outputs;
     for (const Multiplier::Run &run : multiplier.runs())
       for (int64_t first = 0; first < tile.getLanes(); first += width) {

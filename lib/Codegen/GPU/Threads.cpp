@@ -10,8 +10,8 @@ Vectors::Vectors(const Kernel &kernel, ArrayRef<Dim> shape, int64_t most)
   if (loops.empty() || loops.back().axis != rank - 1 ||
       loops.back().axis == kernel.blockedAxis())
     lanes = 1;
-  while (lanes > 1 && !isMultiple(extents.back(), lanes))
-    lanes /= 2;
+  else
+    lanes = wholeLanes(extents.back(), most).width;
   if (lanes > 1)
     extents.back() = floorDiv(extents.back(), lanes);
 }
