@@ -84,13 +84,18 @@ def test_kokoro_part_by_part(tools):
 
 def test_quantized_kokoro_is_as_loud(tools):
     """One value that rounds the other way changes the pitch and the length, so ONNX Runtime goes
-    on from ours.
+    on from ours. The rounding of its own STFT adds crackles, more on some processors than on
+    others, so from the pitch on it gives only an upper bound.
     """
-    takes = [PITCH, FEATURES, "style"]
-    (vocoder,), speak = cut(tools, "kokoro int8", [(takes, ["waveform"])])
+    parts = [([first, FEATURES, "style"], ["waveform"]) for first in (PITCH, SPECTRUM)]
+    files, speak = cut(tools, "kokoro int8", parts)
     ours = speak(sentences("kokoro")[0])
-    (wave,) = run_onnxruntime(vocoder, [ours[name] for name in takes])
-    assert ours["waveform"].std() == pytest.approx(wave.std(), rel=0.25)
+    from_pitch, from_spectrum = (
+        run_onnxruntime(file, [ours[name] for name in takes])[0].std()
+        for file, (takes, _) in zip(files, parts, strict=True)
+    )
+    assert ours["waveform"].std() == pytest.approx(from_spectrum, rel=0.1)
+    assert ours["waveform"].std() <= 1.25 * from_pitch
 
 
 def test_a_real_frequency_s_phase_is_pytorch_s(tools):
