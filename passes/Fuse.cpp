@@ -111,7 +111,8 @@ private:
   bool readsInStep(Operation *map, const Group &group) const {
     Shape shape = shapeOf(map->getResult(0));
     ReduceOp reduce = group.reduction();
-    bool readsRows = reduce && shape == shapeOf(reduce.getSource()) && (longRows || !hasFewLongRows(reduce));
+    bool readsRows = reduce && shape == shapeOf(reduce.getSource()) &&
+                     (longRows || !hasFewLongRows(reduce));
     return llvm::all_of(map->getOperands(), [&](Value operand) {
       return sourceOf(operand) != &group ||
              (groupOf.contains(operand.getDefiningOp()) &&

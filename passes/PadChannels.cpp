@@ -14,7 +14,8 @@ constexpr int64_t MostGrowth = 3;
 
 /// Whether `kernel` only rounds its one input.
 bool converts(FusedOp kernel) {
-  return kernel && kernel.getNumOperands() == 1 && kernel.getNumResults() == 1 &&
+  return kernel && kernel.getNumOperands() == 1 &&
+         kernel.getNumResults() == 1 &&
          llvm::range_size(kernel.getBody().without_terminator()) == 2 &&
          kernel.getMap() && llvm::hasSingleElement(kernel.getMap().getBody()) &&
          isa<ConvertOp>(kernel.getYielded()[0].getDefiningOp());
@@ -60,19 +61,24 @@ void pad(FusedOp kernel, ConvOp conv, ConstantFolder &folder) {
     return;
   Type half = elementOf(pixels.get());
   int64_t chunk = Gpu::VectorBytes / byteWidth(half);
-  Dim channels = shapeOf(pixels.get()).back(), padded = roundUp(channels, chunk);
-  if (Addressing(kernel).layoutOf(0).widthAlong(axis, channels, chunk) == chunk ||
+  Dim channels = shapeOf(pixels.get()).back(),
+      padded = roundUp(channels, chunk);
+  if (Addressing(kernel).layoutOf(0).widthAlong(axis, channels, chunk) ==
+          chunk ||
       !provablyAtMost(padded, MostGrowth * channels))
     return;
 
   Block &body = copy.getBody();
   Value wide = body.getArgument(0);
-  SmallVector<Operation *> old = llvm::to_vector(llvm::make_pointer_range(body));
+  SmallVector<Operation *> old =
+      llvm::to_vector(llvm::make_pointer_range(body));
   GraphBuilder inside(&body.front());
   wide = inside.view(wide, paddedAxes(pixels, axis, padded),
-                     padded == channels ? TypedAttr() : inside.getZeroAttr(elementOf(wide)));
+                     padded == channels ? TypedAttr()
+                                        : inside.getZeroAttr(elementOf(wide)));
   Shape shape = shapeOf(wide);
-  wide = inside.map(shape, elementOf(wide), wide, [](ValueRange x) { return x[0]; });
+  wide = inside.map(shape, elementOf(wide), wide,
+                    [](ValueRange x) { return x[0]; });
   Value narrow = ConvertOp::create(inside, tensorType(shape, half), wide);
   YieldOp::create(inside, narrow);
   for (Operation *op : llvm::reverse(old))

@@ -39,7 +39,8 @@ static void formKernels(OpPassManager &passes, const PipelineOptions &options,
   if (level != Optimization::Reference && !isForGpu)
     passes.addPass(createSplitReductionsPass());
   if (level == Optimization::Reference || !isForGpu)
-    passes.addPass(createWidenSumsPass({.always = level == Optimization::Reference}));
+    passes.addPass(
+        createWidenSumsPass({.always = level == Optimization::Reference}));
   FusePassOptions fusion{.scatters = isForGpu, .longRows = !isForGpu};
   if (level == Optimization::Unfused)
     fusion.maxOps = 0;

@@ -60,7 +60,8 @@ bool canUpdate(FusedOp kernel, unsigned number) {
   Addressing addressing(kernel);
   auto readsInStep = [&](OpOperand &use) {
     Operation *user = use.getOwner();
-    if (innerAnchorOf(kernel) && user->isBeforeInBlock(addressing.anchor) && isa<MapOp>(user))
+    if (innerAnchorOf(kernel) && user->isBeforeInBlock(addressing.anchor) &&
+        isa<MapOp>(user))
       return false;
     return !isa<AnchorOp>(user) ||
            (isa<ScatterOp>(user) && use.getOperandNumber() == 0);

@@ -222,7 +222,8 @@ struct FusecContext {
   }
 
   FusecStatus observe(FusecObserver observer, void *user, FusecError *error) {
-    return gpu() ? gpu()->observe(observer, user, error) : cpu.observe(observer, user, error);
+    return gpu() ? gpu()->observe(observer, user, error)
+                 : cpu.observe(observer, user, error);
   }
 
   CpuEngine cpu; ///< Idle if there is a `card`.

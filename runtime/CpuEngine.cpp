@@ -77,7 +77,8 @@ FusecStatus CpuEngine::observe(FusecObserver callback, void *user,
 void CpuEngine::afterStep(void *engine, int64_t index, int64_t operations,
                           int64_t bytes) {
   auto &self = *static_cast<CpuEngine *>(engine);
-  FusecStep step = describeStep(*self.variant, index, operations, bytes, self.stepShape);
+  FusecStep step =
+      describeStep(*self.variant, index, operations, bytes, self.stepShape);
   step.start_ns = self.stepStartNs;
   step.end_ns = os::nowNs();
   self.observer(self.observerData, &step);

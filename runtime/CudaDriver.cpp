@@ -118,7 +118,9 @@ FusecStatus findCard(int64_t index, Card &card, FusecError *error) {
   if (index < 0 || index >= count)
     call.fail(FUSEC_NO_DEVICE) << "no such device: the NVIDIA driver sees "
                                << count << (count == 1 ? " GPU" : " GPUs");
-  card = {.index = index, .overlapsKernels = version >= OverlappingDriver && cuLaunchKernelEx.address};
+  card = {.index = index,
+          .overlapsKernels =
+              version >= OverlappingDriver && cuLaunchKernelEx.address};
   call(cuDeviceGet, &card.device, static_cast<int>(index));
   call(cuDeviceGetName, card.name, sizeof card.name - 1, card.device);
   call(cuDeviceGetAttribute, &major, CapabilityMajor, card.device);

@@ -19,7 +19,8 @@ template <typename Copy> void Engine::Transfer::forEachRow(Copy copy) const {
     copy(callers.at(index * callers.pitch), index * step, step);
 }
 
-FusecStatus Engine::init(const FusecArtifact &artifact, const Program &program, const FusecContextOptions &options,
+FusecStatus Engine::init(const FusecArtifact &artifact, const Program &program,
+                         const FusecContextOptions &options,
                          FusecError *error) {
   usesPinnedInPlace = options.pinned_in_place;
   this->artifact = &artifact;
@@ -41,7 +42,8 @@ FusecStatus Engine::init(const FusecArtifact &artifact, const Program &program, 
       call(cuEventCreate, event, EventWithoutTiming);
   }
   if (sharedBytesOf(*program.variant)) {
-    reserve(call, counters, FUSEC_DEVICE_COUNTERS * sizeof(uint32_t), /*pinned=*/false);
+    reserve(call, counters, FUSEC_DEVICE_COUNTERS * sizeof(uint32_t),
+            /*pinned=*/false);
     call(cuMemsetD8Async, counters.data, 0, counters.size, slots[0].stream);
     call(cuStreamSynchronize, slots[0].stream);
   }
@@ -116,7 +118,8 @@ FusecStatus Engine::finish(size_t index, FusecError *error) {
                    ? variant.failures[failure - 1]
                    : "a kernel failed, and gave no reason");
   for (const Transfer &output : outputsOf(slot))
-    if (output.route == Transfer::Pinned && output.callers.data && !output.isDirect)
+    if (output.route == Transfer::Pinned && output.callers.data &&
+        !output.isDirect)
       output.forEachRow([&](void *row, size_t offset, size_t size) {
         std::memcpy(row, slot.pinned.at(output.offset + offset), size);
       });
@@ -149,7 +152,7 @@ std::span<Engine::Transfer> Engine::outputsOf(const Slot &slot) const {
 }
 
 unsigned Engine::memoryTypeOf(Calls &call, const void *address,
-                      const char *name) const {
+                              const char *name) const {
   // For memory that the driver has never seen, this succeeds with zeros.
   unsigned type = 0;
   int device = 0, attributes[] = {PointerMemoryType, PointerDevice};
@@ -167,8 +170,11 @@ Engine::Transfer Engine::route(Calls &call, const Run &run, size_t port,
   if (bytes.size == 0)
     return {Transfer::InPlace};
   Transfer transfer = {Transfer::InPlace, bytes, bytes.size};
-  unsigned type = bytes.data ? memoryTypeOf(call, bytes.data, portOf(*artifact, port).name) : 0;
-  transfer.isDirect = usesPinnedInPlace && type == HostMemory && (!bytes.pitch || bytes.pitch == bytes.row);
+  unsigned type =
+      bytes.data ? memoryTypeOf(call, bytes.data, portOf(*artifact, port).name)
+                 : 0;
+  transfer.isDirect = usesPinnedInPlace && type == HostMemory &&
+                      (!bytes.pitch || bytes.pitch == bytes.row);
   if (type != DeviceMemory)
     transfer.route = Transfer::Pinned;
   else if (bytes.begin() % FUSEC_DEVICE_ALIGNMENT ||
@@ -303,11 +309,12 @@ void Engine::copyIn(Calls &call, const Slot &slot, Handle stream) const {
       });
     if (input.route != Transfer::Pinned)
       continue;
-    std::byte *pinned = input.isDirect ? input.callers.at(0) : slot.pinned.at(input.offset);
+    std::byte *pinned =
+        input.isDirect ? input.callers.at(0) : slot.pinned.at(input.offset);
     if (!input.isDirect)
-    input.forEachRow([&](const void *row, size_t offset, size_t size) {
-      std::memcpy(pinned + offset, row, size);
-    });
+      input.forEachRow([&](const void *row, size_t offset, size_t size) {
+        std::memcpy(pinned + offset, row, size);
+      });
     uploads |=
         call(cuMemcpyHtoDAsync, input.onCard, pinned, input.size, slot.stream);
   }
@@ -344,7 +351,7 @@ void Engine::compute(Calls &call, const Run &run, Handle stream) {
                          .seed = run.seed,
                          .proceed = Supervisor::proceed,
                          .supervisor = &run.supervisor,
- .counters = static_cast<uint32_t *>(counters.data)};
+                         .counters = static_cast<uint32_t *>(counters.data)};
   if (run.takesBlocks)
     arguments.allocate = [](void *allocator, auto... rest) {
       return (*static_cast<decltype(take) *>(allocator))(rest...);
@@ -391,8 +398,10 @@ void Engine::copyOut(Calls &call, const Slot &slot, Handle stream) const {
         call(cuMemcpyDtoDAsync, row, output.onCard + offset, size, stream);
       });
     if (output.route == Transfer::Pinned)
-      call(cuMemcpyDtoHAsync, output.isDirect ? output.callers.at(0) : slot.pinned.at(output.offset), output.onCard,
-           output.size, stream);
+      call(cuMemcpyDtoHAsync,
+           output.isDirect ? output.callers.at(0)
+                           : slot.pinned.at(output.offset),
+           output.onCard, output.size, stream);
   }
   if (program->variant->failure_count)
     call(cuMemcpyDtoHAsync, slot.pinned.data, slot.staging.data,

@@ -66,7 +66,8 @@ private:
   std::span<Transfer> inputsOf(const Slot &slot) const;
   std::span<Transfer> outputsOf(const Slot &slot) const;
   /// HostMemory if it is pinned, DeviceMemory, or 0.
-  unsigned memoryTypeOf(Calls &call, const void *address, const char *name) const;
+  unsigned memoryTypeOf(Calls &call, const void *address,
+                        const char *name) const;
   Transfer route(Calls &call, const Run &run, size_t port, Region bytes) const;
   bool plan(Calls &call, const Run &run);
   void placeStates(Calls &call, const Run &run);

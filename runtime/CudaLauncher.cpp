@@ -23,11 +23,14 @@ struct Queue {
           << program.variant->kernel_names[kernel] << ", over a GPU's limit";
     if (observer)
       observer.open(call, spare);
-    hasLaunched |= program.launch(call, kernel, blocks, threads, observer ? spare : stream, parameters);
+    hasLaunched |= program.launch(call, kernel, blocks, threads,
+                                  observer ? spare : stream, parameters);
   }
 
   void afterStep(int64_t index, int64_t operations, int64_t bytes) {
-    observer.close(call, stream, describeStep(*program.variant, index, operations, bytes, stepShape));
+    observer.close(
+        call, stream,
+        describeStep(*program.variant, index, operations, bytes, stepShape));
   }
 
   void read(void *to, const void *from, int64_t bytes, int64_t *stopped) {
@@ -112,9 +115,10 @@ Launcher::Entry &Launcher::find(Calls &call, const FusecCall &arguments) {
 
 /// Runs the variant's host code, and tells whether a graph could do the same.
 const char *Launcher::launchEach(Calls &call, FusecCall arguments,
-                                 Handle stream, Handle spare, bool &isRepeatable) {
-  Queue queue = {call, *program, arguments.supervisor, observer, stream, spare,
-                 arguments.failure};
+                                 Handle stream, Handle spare,
+                                 bool &isRepeatable) {
+  Queue queue = {call,   *program, arguments.supervisor, observer,
+                 stream, spare,    arguments.failure};
   arguments.observer = &queue;
   arguments.step_shape = &queue.stepShape;
   if (observer)

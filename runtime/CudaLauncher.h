@@ -38,7 +38,7 @@ private:
   uint64_t *keyOf(size_t entry) const { return &keys[entry * keySize]; }
   Entry &find(Calls &call, const FusecCall &arguments);
   const char *launchEach(Calls &call, FusecCall arguments, Handle stream,
-Handle spare, bool &isRepeatable);
+                         Handle spare, bool &isRepeatable);
   void record(Calls &call, const FusecCall &arguments, Handle stream,
               Entry &entry);
 

@@ -26,7 +26,8 @@ void loadKernels(Calls &call, Program &program) {
     call(cuModuleGetFunction, &program.kernels[index], program.module,
          variant.kernel_names[index]);
     if (unsigned bytes = program.sharedBytes(index))
-      call(cuFuncSetAttribute, program.kernels[index], MaxDynamicSharedBytes, static_cast<int>(bytes));
+      call(cuFuncSetAttribute, program.kernels[index], MaxDynamicSharedBytes,
+           static_cast<int>(bytes));
   }
 }
 
@@ -81,11 +82,14 @@ unsigned Program::sharedBytes(int64_t kernel) const {
   return sharedBytesOf(*variant) ? sharedBytesOf(*variant)[kernel] : 0;
 }
 
-bool Program::launch(Calls &call, int64_t kernel, unsigned blocks, unsigned threads, Handle stream, void **parameters) const {
+bool Program::launch(Calls &call, int64_t kernel, unsigned blocks,
+                     unsigned threads, Handle stream, void **parameters) const {
   if (!card.overlapsKernels || !kernelsOverlap(*variant))
-    return call(cuLaunchKernel, kernels[kernel], blocks, 1, 1, threads, 1, 1, sharedBytes(kernel), stream, parameters, nullptr);
+    return call(cuLaunchKernel, kernels[kernel], blocks, 1, 1, threads, 1, 1,
+                sharedBytes(kernel), stream, parameters, nullptr);
   LaunchAttribute early = {MayStartEarly, {1}};
-  LaunchConfig config = {{blocks, 1, 1}, {threads, 1, 1}, sharedBytes(kernel), stream, &early, 1};
+  LaunchConfig config = {{blocks, 1, 1}, {threads, 1, 1}, sharedBytes(kernel),
+                         stream,         &early,          1};
   return call(cuLaunchKernelEx, &config, kernels[kernel], parameters, nullptr);
 }
 

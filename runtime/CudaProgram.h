@@ -16,7 +16,8 @@ struct Program {
   FusecStatus load(const Card &card, const FusecVariant &variant,
                    FusecError *error);
   unsigned sharedBytes(int64_t kernel) const;
-  bool launch(Calls &call, int64_t kernel, unsigned blocks, unsigned threads, Handle stream, void **parameters) const;
+  bool launch(Calls &call, int64_t kernel, unsigned blocks, unsigned threads,
+              Handle stream, void **parameters) const;
 
   Card card = {};
   const FusecVariant *variant = nullptr;

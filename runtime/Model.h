@@ -44,7 +44,9 @@ inline bool isRandom(const FusecVariant &variant) {
 
 /// Null for a variant that also neither takes counters nor reports its steps.
 inline const int64_t *sharedBytesOf(const FusecVariant &variant) {
-  return reaches(variant, variant.kernel_shared_bytes) ? variant.kernel_shared_bytes : nullptr;
+  return reaches(variant, variant.kernel_shared_bytes)
+             ? variant.kernel_shared_bytes
+             : nullptr;
 }
 
 inline bool kernelsOverlap(const FusecVariant &variant) {
@@ -52,7 +54,9 @@ inline bool kernelsOverlap(const FusecVariant &variant) {
 }
 
 /// All but its times, from what FusecCall::after_step and step_shape give.
-inline FusecStep describeStep(const FusecVariant &variant, int64_t index, int64_t operations, int64_t bytes, const int64_t *shape) {
+inline FusecStep describeStep(const FusecVariant &variant, int64_t index,
+                              int64_t operations, int64_t bytes,
+                              const int64_t *shape) {
   return {.index = index,
           .info = variant.steps[index],
           .operations = operations,

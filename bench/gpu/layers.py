@@ -53,18 +53,26 @@ class Layer:
 
     def tuning_key(self, batch: int | str, arch: str, precision: str) -> str:
         """As a tuning file names the convolution's kernel."""
-        side, source = (self.side - 1) // self.stride + 1, f"[{batch},{self.side},{self.side},{self.before}]"
-        inner, taps, stride = (side, 1, 1) if self.separable else (self.side, self.taps, self.stride)
+        side, source = (
+            (self.side - 1) // self.stride + 1,
+            f"[{batch},{self.side},{self.side},{self.before}]",
+        )
+        inner, taps, stride = (
+            (side, 1, 1) if self.separable else (self.side, self.taps, self.stride)
+        )
         window = f" k{taps}s{stride}d1t1" * 2
         return (
             f"{arch} conv [{batch},{inner},{inner},{self.before}]"
-            f" [{taps},{taps},{self.before},{self.after}] to [{batch},{side},{side},{self.after}]{window}"
+            f" [{taps},{taps},{self.before},{self.after}]"
+            f" to [{batch},{side},{side},{self.after}]{window}"
             + (f" {precision}" if precision.endswith("16") else "")
             + (f" of {source}" if self.separable else "")
         )
 
 
-def model_of(layers: Sequence[Layer], batch: int | str, dtype: str = "float32", *, planar: bool = False) -> onnx.ModelProto:
+def model_of(
+    layers: Sequence[Layer], batch: int | str, dtype: str = "float32", *, planar: bool = False
+) -> onnx.ModelProto:
     """The layers side by side, each with an input and an output. `planar` inputs are NCHW."""
     rng = np.random.default_rng(0)
     graph = helper.make_graph([], "layers", [], [])
@@ -77,7 +85,9 @@ def model_of(layers: Sequence[Layer], batch: int | str, dtype: str = "float32", 
             if not isinstance(operand, str):
                 graph.initializer.append(numpy_helper.from_array(operand.astype(dtype), names[-1]))
         result = f"t{len(graph.node)}"
-        graph.node.append(helper.make_node(kind, names, [result], result, None, None, None, **attributes))
+        graph.node.append(
+            helper.make_node(kind, names, [result], result, None, None, None, **attributes)
+        )
         return result
 
     def conv(x: str, shape: tuple[int, int, int, int], stride: int, group: int = 1) -> str:
@@ -94,12 +104,16 @@ def model_of(layers: Sequence[Layer], batch: int | str, dtype: str = "float32", 
         taps, stride = layer.taps, layer.stride
         if layer.separable:
             x, taps, stride = conv(x, (layer.before, 1, taps, taps), stride, layer.before), 1, 1
-        x = op("Transpose", conv(x, (layer.after, layer.before, taps, taps), stride), perm=[0, 2, 3, 1])
+        x = op(
+            "Transpose", conv(x, (layer.after, layer.before, taps, taps), stride), perm=[0, 2, 3, 1]
+        )
         graph.output.append(helper.make_tensor_value_info(x, element, None))
     return helper.make_model(graph, opset_imports=[helper.make_opsetid("", 17)], ir_version=9)
 
 
-def tuning_file(folder: Path, keys: Sequence[str], algorithm: str, rows: int, columns: int, fill: int) -> Path:
+def tuning_file(
+    folder: Path, keys: Sequence[str], algorithm: str, rows: int, columns: int, fill: int
+) -> Path:
     schedule = {"algorithm": algorithm, "rows": rows, "columns": columns, "band": fill}
     path = folder / "tuning.json"
     path.write_text(json.dumps({"fusec_tuning": 1, "schedules": dict.fromkeys(keys, schedule)}))

@@ -85,7 +85,14 @@ def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m bench.gpu.loops", description=__doc__)
     parser.add_argument("--arch", default="sm_80", help="for fusec --arch (sm_80)")
     rows = [
-        (x.layer, str(x.batch), x.tile, f"{x.instructions} : {x.multiplies}", f"{x.ratio:.1f}", str(x.spilled_bytes))
+        (
+            x.layer,
+            str(x.batch),
+            x.tile,
+            f"{x.instructions} : {x.multiplies}",
+            f"{x.ratio:.1f}",
+            str(x.spilled_bytes),
+        )
         for x in measure(parser.parse_args().arch)
     ]
     print(table(("layer", "batch", "tile", "instructions : HMMA", "ratio", "spilled bytes"), rows))

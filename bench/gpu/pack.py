@@ -81,7 +81,14 @@ def pack_case(source: sources.Source, arch: str, folder: Path, scratch: Path) ->
     # Only sm_80 and later have the other two.
     usable = ("f32", "f16") if arch == "sm_75" else source.precisions
     precisions = [p for p in source.precisions if p in usable]
-    case = Case(source.name, source.kind, precisions, timed=list(source.timed), tolerance=source.tolerance, data=source.data)
+    case = Case(
+        source.name,
+        source.kind,
+        precisions,
+        timed=list(source.timed),
+        tolerance=source.tolerance,
+        data=source.data,
+    )
     onnx.save(source.model, scratch / "case.onnx")
     for precision in case.precisions:
         flags = [f"--arch={arch}", f"--precision={precision}", *source.flags]

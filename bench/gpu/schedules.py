@@ -44,15 +44,18 @@ SAMPLES = 1024
 
 def candidates(arch: str, precision: str) -> Iterator[tuple[int, int, int]]:
     """The rows and columns of a tile, and the blocks up to which its sums are split."""
+    most = 64 * 128 if arch == "sm_75" else 128 * 128  # There, loads take registers too.
     for rows, columns in itertools.product((16, 32, 64, 128, 256), (16, 32, 64, 128)):
-        if 512 <= rows * columns <= 128 * 128 and rows <= 4 * columns and columns <= 4 * rows:
-            waves = (0, 1, 2) if rows * columns <= 64 * 128 else (0, 1)
+        if 512 <= rows * columns <= most and rows <= 4 * columns and columns <= 4 * rows:
+            waves = [0, 1, 2] if rows * columns <= 64 * 128 else [0, 1]
             # To save room: tf32 is split as f16 is.
-            waves = (1,) if precision == "tf32" else waves
+            waves = [1] if precision == "tf32" else waves
             yield from ((rows, columns, max(n * MULTIPROCESSORS[arch], 1)) for n in waves)
 
 
-def describe_runs(layers: list[Layer], batches: tuple[int, ...], dtype: str, path: Path) -> list[Json]:
+def describe_runs(
+    layers: list[Layer], batches: tuple[int, ...], dtype: str, path: Path
+) -> list[Json]:
     """Only the first batch's outputs are checked."""
     arrays: dict[str, Array] = {}
     values = np.random.default_rng(0).uniform(-1, 1, PERIOD).astype(dtype)
@@ -64,16 +67,23 @@ def describe_runs(layers: list[Layer], batches: tuple[int, ...], dtype: str, pat
     return [
         {
             "inputs": [{"key": key, "shape": layer.shape(batch)} for layer in layers],
-            "outputs": [{"key": k, "shape": (batch, *y.shape[1:])} for k, y in zip(keys, outputs, strict=True)],
+            "outputs": [
+                {"key": k, "shape": (batch, *y.shape[1:])}
+                for k, y in zip(keys, outputs, strict=True)
+            ],
             "only_timed": batch > 1,
         }
         for batch in batches
     ]
 
 
-def pack_precision(arch: str, precision: str, small: bool, pattern: str, folder: Path) -> list[Case]:
+def pack_precision(
+    arch: str, precision: str, small: bool, pattern: str, folder: Path
+) -> list[Case]:
     data, dtype = f"schedule-{precision}", "float16" if precision == "f16" else "float32"
-    named = {f"{data}-default": None} | {f"{data}-{r}x{c}-{n}": (r, c, n) for r, c, n in candidates(arch, precision)}
+    named = {f"{data}-default": None} | {
+        f"{data}-{r}x{c}-{n}": (r, c, n) for r, c, n in candidates(arch, precision)
+    }
     if not (names := [name for name in named if re.search(pattern, name)]):
         return []
     layers = [layer.shrunk() for layer in LAYERS] if small else LAYERS
@@ -81,7 +91,9 @@ def pack_precision(arch: str, precision: str, small: bool, pattern: str, folder:
     keys = [layer.tuning_key("n", arch, precision) for layer in layers]
 
     def pack_one(name: str) -> Case:
-        case = Case(name, "schedule", [precision], runs, [0], data=data, layers=[x.name for x in layers])
+        case = Case(
+            name, "schedule", [precision], runs, [0], data=data, layers=[x.name for x in layers]
+        )
         flags = [str(model), f"--arch={arch}", f"--precision={precision}"]
         with tempfile.TemporaryDirectory() as own:
             if candidate := named[name]:

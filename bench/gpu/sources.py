@@ -101,14 +101,25 @@ def operators(pattern: str) -> Iterator[Source]:
             builder = Builder(case, symbolic=form == "symbolic")
             model, inputs = builder.model(), list(map(periodic, builder.inputs.values()))
             for tensor in model.graph.initializer:
-                tensor.CopyFrom(numpy_helper.from_array(periodic(numpy_helper.to_array(tensor)), tensor.name))
+                tensor.CopyFrom(
+                    numpy_helper.from_array(periodic(numpy_helper.to_array(tensor)), tensor.name)
+                )
             expected = expected or (on_cpu if case.random else run_onnxruntime)(model, inputs)
             # A draw from a distribution may land either side of a rounded threshold.
             if case.random and expected[0].dtype.kind != "f":
                 continue
             yield Source(
-                f"operator-{name}-{form}", "operator", model, [inputs], ["f32"], timed=[0], expected=expected,
-                samples=OPERATOR_SAMPLES, tolerance=case.tolerance or 0, is_periodic=True, data=f"operator-{name}",
+                f"operator-{name}-{form}",
+                "operator",
+                model,
+                [inputs],
+                ["f32"],
+                timed=[0],
+                expected=expected,
+                samples=OPERATOR_SAMPLES,
+                tolerance=case.tolerance or 0,
+                is_periodic=True,
+                data=f"operator-{name}",
             )
 
 
@@ -123,14 +134,31 @@ def features(pattern: str) -> Iterator[Source]:
         case = draw_layer(seed)
         inputs = min(case.runs, key=lambda run: run[0].size)
         expected = on_cpu(case.model, inputs, "--grad")
-        yield Source(name, "operator", case.model, [inputs], ["f32", "f16"], expected=expected, flags=["--grad"])
+        yield Source(
+            name,
+            "operator",
+            case.model,
+            [inputs],
+            ["f32", "f16"],
+            expected=expected,
+            flags=["--grad"],
+        )
     rng, g = np.random.default_rng(0), GraphBuilder()
     x = g.input([1, 3, "h", "w"])
     y = g.op("Conv", x, g.constant(rng.uniform(0, 0.07, (3, 3, 3, 3))), pads=[1] * 4)
     model, pixels = g.model(y), [rng.integers(0, 256, (1, 45, 67, 4), np.uint8)]
     flags = [f"--image={x}=bgra", f"--image={y}=rgb"]
     expected = on_cpu(model, pixels, *flags)
-    yield Source("operator-image", "operator", model, [pixels], ["f32"], expected=expected, flags=flags, tolerance=1.5 / float(expected[0].max()))
+    yield Source(
+        "operator-image",
+        "operator",
+        model,
+        [pixels],
+        ["f32"],
+        expected=expected,
+        flags=flags,
+        tolerance=1.5 / float(expected[0].max()),
+    )
 
 
 def layers(small: bool) -> Iterator[Source]:
@@ -138,7 +166,14 @@ def layers(small: bool) -> Iterator[Source]:
         layer = layer.shrunk() if small else layer
         shapes = [layer.shape(batch) for batch in (1, 2 if small else 32)]
         runs = [[{"shape": shape, "low": -1, "high": 1, "seed": 0}] for shape in shapes]
-        yield Source(f"layer-{layer.name}", "layer", layer.model("n"), runs, timed=[0, 1], samples=SAMPLES // 4)
+        yield Source(
+            f"layer-{layer.name}",
+            "layer",
+            layer.model("n"),
+            runs,
+            timed=[0, 1],
+            samples=SAMPLES // 4,
+        )
 
 
 def prelu_cases(small: bool) -> Iterator[Case]:

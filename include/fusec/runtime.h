@@ -159,8 +159,8 @@ typedef struct FusecContextOptions {
   FusecParallelFor parallel_for;
   void *parallel_for_user;
   /* If not 0, a GPU copies straight from and to tensors in pinned memory, such
-   * as cudaMallocHost's, unless they have gaps between their rows. Such an input
-   * must then stay unchanged until fusec_wait. A CPU ignores this. */
+   * as cudaMallocHost's, unless they have gaps between their rows. Such an
+   * input must then stay unchanged until fusec_wait. A CPU ignores this. */
   int64_t pinned_in_place;
 } FusecContextOptions;
 
@@ -221,9 +221,9 @@ FUSEC_API FusecStatus fusec_run(FusecContext *context,
  * `stream` is a CUstream or cudaStream_t, and NULL is CUDA's default stream.
  * Tensors in GPU memory are read and written in that stream's order. Inputs in
  * host memory are free when this returns, unless `pinned_in_place` applies; all
- * other memory must last until the wait. A context on the CPU ignores `stream`, and does the work here.
- * Where the model branches on its data, or takes a size from it, this waits for
- * the GPU to get there. */
+ * other memory must last until the wait. A context on the CPU ignores `stream`,
+ * and does the work here. Where the model branches on its data, or takes a size
+ * from it, this waits for the GPU to get there. */
 FUSEC_API FusecStatus fusec_start(FusecContext *context,
                                   const FusecTensor *inputs, size_t input_count,
                                   FusecOutput *outputs, size_t output_count,

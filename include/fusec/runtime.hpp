@@ -264,9 +264,10 @@ public:
         outputViews(model.outputs().size()),
         inputPitches(model.inputs().size()), outputPitches(outputViews.size()) {
     const FusecContextOptions settings = {
-        sizeof settings,     options.threads,
-        options.device,      options.pool ? options.pool->get() : nullptr,
-        options.parallelFor, options.parallelForUser, options.pinnedInPlace};
+        sizeof settings,      options.threads,
+        options.device,       options.pool ? options.pool->get() : nullptr,
+        options.parallelFor,  options.parallelForUser,
+        options.pinnedInPlace};
     call(fusec_context_create, model.get(), &settings, &owner->handle);
     inputViews.reserve(model.inputs().size());
     results.reserve(outputViews.size());

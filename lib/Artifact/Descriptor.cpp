@@ -38,7 +38,9 @@ public:
         variant.pack ? variant.pack : null(), number(variant.packedSize),
         number(variant.packScratchSize), number(variant.blockCount),
         number(variant.isRandom),
- list(variant.kernelSharedBytes, [&](int64_t bytes) { return number(bytes); }), number(variant.kernelsOverlap));
+        list(variant.kernelSharedBytes,
+             [&](int64_t bytes) { return number(bytes); }),
+        number(variant.kernelsOverlap));
     described->setName(variantSymbol(index));
     described->setLinkage(GlobalValue::ExternalLinkage);
   }

@@ -57,12 +57,13 @@ public:
     DenseMap<Operation *, Entry> chosen;
     options.pipeline.choose = [&](StringRef processor, FusedOp kernel,
                                   ArrayRef<ScheduleAttr> ranked) {
-      std::vector<Choice> list = Gpu::named(processor) ? shortlistBlocks(ranked) : shortlist(ranked);
+      std::vector<Choice> list =
+          Gpu::named(processor) ? shortlistBlocks(ranked) : shortlist(ranked);
       Choice choice = list[number % list.size()];
       Knobs knobs = ranked[choice.number].getKnobs();
       knobs.band = choice.band.value_or(knobs.band);
-      chosen[kernel] = {list.size() > 1 ? TuningFile::keyOf(kernel, processor) : "",
-                        knobs};
+      chosen[kernel] = {
+          list.size() > 1 ? TuningFile::keyOf(kernel, processor) : "", knobs};
       return choice;
     };
     // A kernel that packs weights is chosen after its reader, but runs first.
@@ -144,7 +145,8 @@ void showProgress(const CompileOptions &options, StringRef stage,
                      std::string(Width - done, '.') + ']');
 }
 
-std::string keepWinners(ArrayRef<Round> rounds, StringRef place, TuningFile &file) {
+std::string keepWinners(ArrayRef<Round> rounds, StringRef place,
+                        TuningFile &file) {
   // Kernels that share a key share a schedule, so their times add up.
   struct Total {
     Knobs schedule;
@@ -176,7 +178,9 @@ std::string keepWinners(ArrayRef<Round> rounds, StringRef place, TuningFile &fil
 }
 
 /// `trial` has one variant.
-llvm::Expected<std::string> tuneVariant(CompileOptions trial, const std::map<std::string, int64_t> &sizes, TuningFile &file) {
+llvm::Expected<std::string>
+tuneVariant(CompileOptions trial, const std::map<std::string, int64_t> &sizes,
+            TuningFile &file) {
   const CompileOptions options = trial;
   trial.progress = nullptr;
   // A kernel's shortest turn would count as its time.
@@ -208,20 +212,25 @@ llvm::Expected<std::string> tuneVariant(CompileOptions trial, const std::map<std
     done = std::min(double(run) / LeastRuns, spent / TimingBudget);
     showProgress(options, "timing   ", done);
   }
-  return keepWinners(rounds, trial.gpus.empty() ? "one thread" : "cuda:0", file);
+  return keepWinners(rounds, trial.gpus.empty() ? "one thread" : "cuda:0",
+                     file);
 }
 
 } // namespace
 
-llvm::Expected<std::string> tune(const CompileOptions &options, const std::map<std::string, int64_t> &sizes, TuningFile &file) {
+llvm::Expected<std::string> tune(const CompileOptions &options,
+                                 const std::map<std::string, int64_t> &sizes,
+                                 TuningFile &file) {
   // The variants that this machine would load.
   auto runs = [](const auto *processor) { return runsHere(*processor); };
   auto cpu = llvm::find_if(options.cpus, runs);
   auto gpu = llvm::find_if(options.gpus, runs);
   bool hasCpu = cpu != options.cpus.end(), hasGpu = gpu != options.gpus.end();
   if (!hasCpu && !hasGpu)
-    return llvm::createStringError(options.cpus.empty() ? "--tune needs a GPU on this machine that can run an --arch"
-        : "--tune needs a --cpu that this machine can run");
+    return llvm::createStringError(
+        options.cpus.empty()
+            ? "--tune needs a GPU on this machine that can run an --arch"
+            : "--tune needs a --cpu that this machine can run");
   SmallVector<CompileOptions, 2> trials;
   if (hasCpu) {
     trials.emplace_back(options).gpus.clear();
@@ -233,10 +242,12 @@ llvm::Expected<std::string> tune(const CompileOptions &options, const std::map<s
   }
   SmallVector<std::string, 2> lines;
   for (const CompileOptions &trial : trials)
-    if (llvm::Error error = tuneVariant(trial, sizes, file).moveInto(lines.emplace_back()))
+    if (llvm::Error error =
+            tuneVariant(trial, sizes, file).moveInto(lines.emplace_back()))
       return error;
   if (!hasGpu && !options.gpus.empty())
-    lines.emplace_back("The GPU's kernels are not tuned: this machine can run no --arch");
+    lines.emplace_back(
+        "The GPU's kernels are not tuned: this machine can run no --arch");
   return llvm::join(lines, "\n");
 }
 

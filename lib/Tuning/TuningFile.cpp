@@ -105,14 +105,16 @@ Choice TuningFile::choose(StringRef processor, FusedOp kernel,
                           ArrayRef<ScheduleAttr> ranked) const {
   // Reductions follow a rule, and are never timed.
   bool hasChoice = ranked.size() > 1 && !kernel.getAnchorAs<ReduceOp>();
-  auto winner = hasChoice ? winners.find(keyOf(kernel, processor)) : winners.end();
+  auto winner =
+      hasChoice ? winners.find(keyOf(kernel, processor)) : winners.end();
   if (winner == winners.end())
     return {};
   const Knobs &stored = winner->second;
   // A CPU's tile takes any band. A GPU's is offered with each that it can have.
   for (auto [number, schedule] : llvm::enumerate(ranked))
     if (Knobs knobs = schedule.withBand(stored.band).getKnobs();
-        knobs.name == stored.name && knobs.rows == stored.rows && knobs.columns == stored.columns &&
+        knobs.name == stored.name && knobs.rows == stored.rows &&
+        knobs.columns == stored.columns &&
         (knobs.band == stored.band || !Gpu::named(processor)))
       return {number, stored.band};
   return {};

@@ -6,7 +6,8 @@ template <> void propose<ClaimsAttr>(GpuRanking &r) {
   // Updates that are combined must land in their order.
   auto scatter = r.op.getAnchorAs<ScatterOp>();
   if (scatter && !scatter.getCombiner())
-    r.offer({ClaimsAttr::get(r.context, runsAsLoops(r.op, r.lanes()) ? r.lanes() : 1,
+    r.offer({ClaimsAttr::get(r.context,
+                             runsAsLoops(r.op, r.lanes()) ? r.lanes() : 1,
                              r.BlockThreads),
              nullptr, byRule});
 }

@@ -8,13 +8,12 @@ template <> void propose<PrefixAttr>(GpuRanking &r) {
   size_t axis = r.op.getAnchorAs<SerialOp>().getAxis();
   Shape lines = shapeOf(r.anchor->getOperand(0));
   Dim length = std::exchange(lines[axis], 1);
-  offerTeam(r,
-            {.rows = lines,
-             .steps = length,
-             .isAcross = product(ArrayRef(lines).drop_front(axis)) != 1},
-            [&](TeamAttr team, int64_t) {
-              return PrefixAttr::get(r.context, team);
-            });
+  offerTeam(
+      r,
+      {.rows = lines,
+       .steps = length,
+       .isAcross = product(ArrayRef(lines).drop_front(axis)) != 1},
+      [&](TeamAttr team, int64_t) { return PrefixAttr::get(r.context, team); });
 }
 
 } // namespace fusec

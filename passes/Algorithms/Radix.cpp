@@ -17,9 +17,10 @@ template <> void propose<RadixAttr>(GpuRanking &r) {
   ScheduleAttr staged = RadixAttr::get(r.context, r.BlockThreads,
                                        r.gpu.multiprocessors, /*staged=*/true);
   Dim signals = product(ArrayRef(r.domain).drop_back(2));
-  r.offer({r.switchAt(op.getLength(), ShortLength, whole,
-                      r.switchAt(signals, r.gpu.multiprocessors, staged, whole)),
-           nullptr, byRule});
+  r.offer(
+      {r.switchAt(op.getLength(), ShortLength, whole,
+                  r.switchAt(signals, r.gpu.multiprocessors, staged, whole)),
+       nullptr, byRule});
 }
 
 } // namespace fusec

@@ -10,7 +10,8 @@ template <> void propose<TreeAttr>(GpuRanking &r) {
     return;
   bool isAcross = !reduce.reducesInnermost();
   Shape source = shapeOf(reduce.getSource());
-  SmallVector<Loop> loops = r.loopsOver(isAcross ? r.domain : reduce.getRowShape());
+  SmallVector<Loop> loops =
+      r.loopsOver(isAcross ? r.domain : reduce.getRowShape());
   Dim run = loops.empty() ? 1 : loops.back().extent;
   // A team takes only whole vectors.
   int64_t lanes = source.empty() || source.back() == 1 ? 1 : r.lanes();
@@ -19,19 +20,20 @@ template <> void propose<TreeAttr>(GpuRanking &r) {
                         (lanes > 1 && !reduce.getLengths().empty()))))
     lanes /= 2;
   int64_t bytes = lanes * Gpu::VectorBytes / r.lanes();
-  offerTeam(r,
-            {.rows = r.domain,
-             .steps = floorDiv(reduce.getTerms(), isAcross ? 1 : lanes),
-             .isAcross = isAcross,
-             .lanes = isAcross ? lanes : 1,
-             .maySplit = r.countAllSweeps() == 1},
-            [&](TeamAttr team, int64_t steps) {
-              int64_t unroll = r.op.getGather()
-                                   ? 1
-                                   : std::min({BytesInFlight / bytes, MostUnroll,
-                                               std::max<int64_t>(steps, 1)});
-              return TreeAttr::get(r.context, team, lanes, unroll);
-            });
+  offerTeam(
+      r,
+      {.rows = r.domain,
+       .steps = floorDiv(reduce.getTerms(), isAcross ? 1 : lanes),
+       .isAcross = isAcross,
+       .lanes = isAcross ? lanes : 1,
+       .splitBlocks = r.countAllSweeps() == 1 ? TeamWork::SplitBlocks : 0},
+      [&](TeamAttr team, int64_t steps) {
+        int64_t unroll = r.op.getGather()
+                             ? 1
+                             : std::min({BytesInFlight / bytes, MostUnroll,
+                                         std::max<int64_t>(steps, 1)});
+        return TreeAttr::get(r.context, team, lanes, unroll);
+      });
 }
 
 } // namespace fusec

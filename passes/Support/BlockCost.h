@@ -15,7 +15,8 @@ struct BlockCost {
   int64_t elementBytes;
   /// As in Sharing.
   int64_t rowsRead;
-  /// The loads that one chunk of the left operand takes through registers, or 0.
+  /// The loads that one chunk of the left operand takes through registers, or
+  /// 0.
   int64_t loadsPerChunk;
 };
 

@@ -55,7 +55,8 @@ static Value roundToTf32(GraphBuilder &builder, Value weights) {
   Type real = elementOf(weights);
   return builder.map(shapeOf(weights), real, weights, [&](ValueRange x) {
     Scalar weight(builder, x[0], real);
-    Scalar bits = (weight.bitsAs(builder.getI32Type()) + LastPlace * 0.5) & -LastPlace;
+    Scalar bits =
+        (weight.bitsAs(builder.getI32Type()) + LastPlace * 0.5) & -LastPlace;
     return select(unequal(weight, weight), NAN, bits.bitsAs(real)).value();
   });
 }

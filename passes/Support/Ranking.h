@@ -35,7 +35,8 @@ public:
   /// The offers, the best over the whole range of sizes first.
   std::vector<Candidate> sorted() const;
   /// `few` where `size` is at most `limit`, and `many` elsewhere.
-  ScheduleAttr switchAt(Dim size, int64_t limit, ScheduleAttr few, ScheduleAttr many) const;
+  ScheduleAttr switchAt(Dim size, int64_t limit, ScheduleAttr few,
+                        ScheduleAttr many) const;
 
   /// Whether the anchor is a product that tiles can take.
   bool isTileable() const {

@@ -43,7 +43,8 @@ bool hasFewLongRows(ReduceOp op) {
   constexpr int64_t ManyBlocks = 256, BlockElements = 8192, RowsAcross = 32;
   int64_t rowsPerBlock = op.reducesInnermost() ? 1 : RowsAcross;
   return Ranges(op).of(op.getTerms() * rowsPerBlock).high > BlockElements &&
-         Sizes(op, Sizes::Long, /*batch=*/1).ofBatched(shapeOf(op)) < ManyBlocks * rowsPerBlock;
+         Sizes(op, Sizes::Long, /*batch=*/1).ofBatched(shapeOf(op)) <
+             ManyBlocks * rowsPerBlock;
 }
 
 int64_t runningSums(FusedOp kernel) {

@@ -11,9 +11,6 @@ constexpr int64_t MemberSteps = 4, PartSteps = 8;
 constexpr int64_t FewSteps = 4;
 /// The threads on a multiprocessor that hide memory's latency.
 constexpr int64_t BusyThreads = 512;
-/// Twice the blocks that a multiprocessor holds, so that few are left to finish
-/// last.
-constexpr int64_t SplitBlocks = 16;
 
 int64_t countMembers(const GpuRanking &r, const TeamWork &work, int64_t steps) {
   int64_t rows = llvm::divideCeilSigned(
@@ -26,12 +23,12 @@ int64_t countMembers(const GpuRanking &r, const TeamWork &work, int64_t steps) {
           ? Threads / std::min<int64_t>(llvm::PowerOf2Ceil(rows), together)
           : Threads);
   int64_t members =
-      work.isAcross
-          ? 1
-          : std::min<int64_t>(
-                std::max<int64_t>(llvm::bit_floor(uint64_t(steps / MemberSteps)),
-                                  Gpu::LineBytes / Gpu::VectorBytes),
-                most);
+      work.isAcross ? 1
+                    : std::min<int64_t>(
+                          std::max<int64_t>(
+                              llvm::bit_floor(uint64_t(steps / MemberSteps)),
+                              Gpu::LineBytes / Gpu::VectorBytes),
+                          most);
   while (members < most && rows * members < BusyThreads * r.gpu.multiprocessors)
     members *= 2;
   return members;
@@ -47,11 +44,11 @@ void offerTeam(GpuRanking &r, const TeamWork &work,
     return;
   auto teamFor = [&](int64_t steps, double longest) {
     int64_t members = countMembers(r, work, steps);
-    int64_t fill = std::min(SplitBlocks * r.gpu.multiprocessors,
+    int64_t fill = std::min(work.splitBlocks * r.gpu.multiprocessors,
                             GpuRanking::MostSplitBlocks);
     double blocks = ranges.of(product(work.rows)).low /
                     double(work.lanes * Threads / members);
-    bool splits = work.maySplit && 2 * blocks <= double(fill) &&
+    bool splits = fill && 2 * blocks <= double(fill) &&
                   longest >= double(2 * PartSteps * members);
     SplitAttr split =
         splits ? r.split(fill, floorDiv(work.steps, PartSteps * members))
@@ -68,9 +65,9 @@ void offerTeam(GpuRanking &r, const TeamWork &work,
   if (work.isAcross || fewest > WarpSteps || most <= WarpSteps)
     schedule = teamFor(r.sizes.of(work.steps), most);
   else
-    schedule = r.switchAt(work.steps, WarpSteps,
-                          teamFor(Gpu::WarpSize, /*longest=*/0),
-                          teamFor(MemberSteps * Threads, most));
+    schedule =
+        r.switchAt(work.steps, WarpSteps, teamFor(Gpu::WarpSize, /*longest=*/0),
+                   teamFor(MemberSteps * Threads, most));
   if (schedule)
     r.offer({schedule, nullptr, byRule});
 }

@@ -7,14 +7,19 @@ namespace fusec {
 
 /// Rows that a kernel goes along, in steps of one vector.
 struct TeamWork {
+  /// Twice the blocks that a multiprocessor holds, so that few are left to
+  /// finish last.
+  static constexpr int64_t SplitBlocks = 16;
+
   Shape rows;
   Dim steps;
   /// Whether neighbouring rows, rather than steps, are neighbours in memory.
   bool isAcross;
   /// The rows that one thread has at once, if they lie across.
   int64_t lanes = 1;
-  /// Whether several blocks may share a row.
-  bool maySplit = true;
+  /// Blocks share rows until each multiprocessor has this many. With 0 they
+  /// don't.
+  int64_t splitBlocks = SplitBlocks;
 };
 
 /// Offers `wrap` of a team and of about how many steps each member takes,

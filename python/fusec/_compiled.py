@@ -56,7 +56,12 @@ def _new_tensor(like: Tensor, shape: Sequence[int | str]) -> Tensor:
 
 
 def run(
-    call: Call, device: str, threads: int | None, out: Sequence[Tensor] | None = None, *, waits: bool = True
+    call: Call,
+    device: str,
+    threads: int | None,
+    out: Sequence[Tensor] | None = None,
+    *,
+    waits: bool = True,
 ) -> list[Tensor]:
     """The outputs: `out`, or else new PyTorch tensors if the first input is one, or new arrays.
 

@@ -30,7 +30,9 @@ class _Operator(torch.autograd.Function):
         detached = dict(zip(call.tensors, map(Tensor.detach, tensors), strict=True))
         device = "cpu" if tensors[0].is_cpu else str(tensors[0].device)
         # PyTorch's allocator reuses a tensor's memory only in the order of its stream.
-        outputs = _compiled.run(replace(call, tensors=detached), device, torch.get_num_threads(), waits=device == "cpu")
+        outputs = _compiled.run(
+            replace(call, tensors=detached), device, torch.get_num_threads(), waits=device == "cpu"
+        )
         context.call = replace(call, tensors=dict.fromkeys(call.tensors))
         context.set_materialize_grads(False)
         context.save_for_backward(*tensors, *([] if call.gradients else outputs[1:]))

@@ -106,3 +106,16 @@ func.func @lines(%x: tensor<9000xf32>) -> tensor<9000xf32> {
   %y = fc.scatter add %moved, %order, %x {axis = 0} : (tensor<9000xf32>, tensor<9000xi64>, tensor<9000xf32>) -> tensor<9000xf32>
   return %y : tensor<9000xf32>
 }
+
+// A team shares a large window's taps, but only where the results are few.
+// CHECK-LABEL: @large_windows(
+// CHECK: #fc.threads<
+// CHECK: #fc.terms<team = <threads = 256, members = 32, across = true,
+func.func @large_windows(%x: tensor<1x64x64x512xf32>, %y: tensor<1x7x7x512xf32>) -> (tensor<1x58x58x512xf32>, tensor<1x1x1x512xf32>) {
+  %w = fc.constant dense<1.0> : tensor<7x7x1x512xf32>
+  %many = fc.conv %x, %w {strides = array<i64: 1, 1>, dilations = array<i64: 1, 1>, spreads = array<i64: 1, 1>, pads = #fc.dims<0, 0, 0, 0>, groups = 512}
+      : (tensor<1x64x64x512xf32>, tensor<7x7x1x512xf32>) -> tensor<1x58x58x512xf32>
+  %few = fc.conv %y, %w {strides = array<i64: 1, 1>, dilations = array<i64: 1, 1>, spreads = array<i64: 1, 1>, pads = #fc.dims<0, 0, 0, 0>, groups = 512}
+      : (tensor<1x7x7x512xf32>, tensor<7x7x1x512xf32>) -> tensor<1x1x1x512xf32>
+  return %many, %few : tensor<1x58x58x512xf32>, tensor<1x1x1x512xf32>
+}

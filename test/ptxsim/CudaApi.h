@@ -51,7 +51,8 @@ int cuLaunchKernel(Handle function, unsigned gridX, unsigned gridY,
                    unsigned gridZ, unsigned blockX, unsigned blockY,
                    unsigned blockZ, unsigned sharedBytes, Handle stream,
                    void **parameters, void **extra);
-int cuLaunchKernelEx(const LaunchConfig *config, Handle function, void **parameters, void **extra);
+int cuLaunchKernelEx(const LaunchConfig *config, Handle function,
+                     void **parameters, void **extra);
 
 int cuMemAlloc_v2(DevicePointer *pointer, size_t size);
 int cuMemFree_v2(DevicePointer pointer);

@@ -137,7 +137,8 @@ int cuEventCreate(Handle *event, unsigned flags) {
     if (flags > 7)
       fail(InvalidValue, "unknown flags");
     constexpr unsigned withoutTiming = 2;
-    result = driver.add(driver.events, {.device = driver.currentDevice(), .isTimed = !(flags & withoutTiming)});
+    result = driver.add(driver.events, {.device = driver.currentDevice(),
+                                        .isTimed = !(flags & withoutTiming)});
   });
 }
 

@@ -324,8 +324,28 @@ for stream.cuda_stream in new_stream(), 2:
     print(fusec.ops.prelu(Tensor([-2, 3]), Standard([0.5])).tolist())
 """
 
+# As fusec.torch calls an operator. The simulator does no work until something waits for it.
+QUEUED_OPERATOR = """
+from fusec import _call, _compiled
+
+stream.cuda_stream = new_stream()
+waits = lambda: cuda.ptxsimCallCount(b"cuEventSynchronize")
+chain, slopes, before = [Tensor([-8, 3])], Tensor([0.5]), waits()
+for _ in range(3):
+    call = _call.Call("prelu", {"x": chain[-1], "weights": slopes}, {})
+    chain += _compiled.run(call, "cuda:0", 1, waits=False)
+    print(waits() - before)
+print(chain[-1].tolist())
+"""
+
 
 def test_an_operator_waits_for_them_on_pytorchs_stream(start):
     path = str(Path(__file__).parent)
     result = start(sys.executable, "-c", PRODUCER + ORDERED_OPERATOR, PYTHONPATH=path)
     assert result.stdout == "[-1.0, 3.0]\n" * 2
+
+
+def test_pytorchs_operators_wait_only_for_the_run_before_last(start):
+    script = PRODUCER + ORDERED_OPERATOR + QUEUED_OPERATOR
+    result = start(sys.executable, "-c", script, PYTHONPATH=str(Path(__file__).parent))
+    assert result.stdout.splitlines()[2:] == ["0", "0", "1", "[-1.0, 3.0]"]

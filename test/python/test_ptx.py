@@ -7,7 +7,8 @@ import subprocess
 import numpy as np
 import pytest
 
-from bench.gpu import loops
+from bench.gpu import loops, schedules
+from bench.gpu.layers import Layer, model_of, tuning_file
 from bench.models import load_suite
 from helpers import GraphBuilder, assert_close, run_onnxruntime
 
@@ -89,9 +90,10 @@ def test_main_loops_are_lean(arch):
     assert {(x.tile, x.batch) for x in measured} >= {
         (tile, batch) for tile in ("128x128", "64x64") for batch in (64, "n")
     }
+    # The smallest tile has a quarter of the sums of 64x64, and half its loads.
+    limits = {"128x128": 3.3, "64x64": 5.5, "32x32": 2 * 5.5}
     for loop in measured:
-        limits = {"128x128": 3.3, "64x64": 5.5}
-        assert loop.ratio <= (limits.get(loop.tile, 7) if loop.layer == "3x3" else 7), loop
+        assert loop.ratio <= (limits[loop.tile] if loop.layer == "3x3" else 7), loop
         assert loop.spilled_bytes == 0, loop
 
 
@@ -185,3 +187,29 @@ def test_an_extent_too_large_for_32_bits_is_refused(tools):
     x = np.zeros(50_000, np.float32)
     with pytest.raises(AssertionError, match=r"a size of M\*N passes the GPU's limit"):
         tools.simulate(artifact, [x[:, None], x[None]])
+
+
+TILES = [
+    (rows, columns, arch, precision)
+    for arch, precision in [("sm_75", "f16"), ("sm_80", "f32"), ("sm_90", "f16"), ("sm_90", "tf32")]
+    for rows, columns in sorted({x[:2] for x in schedules.candidates(arch, precision)})
+]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("rows", "columns", "arch", "precision"), TILES)
+def test_every_tile(tools, rows, columns, arch, precision):
+    """With partial tiles on both sides, split and not, and through each way to load pixels."""
+    layers = [Layer(9, 40, 136), Layer(9, 13, 70, stride=2), Layer(9, 160, 72, separable=True)]
+    model = model_of(layers, "n")
+    keys = [layer.tuning_key("n", arch, precision) for layer in layers]
+    algorithm = "shared" if precision == "f32" else "mma"
+    fill = schedules.MULTIPROCESSORS[arch] if rows == columns or rows == 4 * columns else 1
+    tuning = tuning_file(tools.work_dir, keys, algorithm, rows, columns, fill)
+    artifact, kernels = tools.explain(model, *gpu_flags(arch, precision), f"--tuning={tuning}")
+    assert f" {algorithm} {rows}x{columns} " in next(x.line for x in kernels if x.anchor == "conv")
+    rng = np.random.default_rng(0)
+    inputs = [rng.normal(size=layer.shape(2)).astype(np.float32) for layer in layers]
+    tolerance = 2e-4 if precision == "f32" else 2e-3
+    assert_close(tools.simulate(artifact, inputs), run_onnxruntime(model, inputs), tolerance)
+    assert sum(launch["bankConflicts"] for launch in tools.launches) == 0

@@ -5,7 +5,7 @@ import pytest
 
 from bench.operators.draws import boxes, distinct, padding_mask
 from bench.operators.graphs import Builder, mask, op, real, weights, whole
-from helpers import assert_close, assert_same_bits, run_onnxruntime
+from helpers import GraphBuilder, assert_close, assert_same_bits, run_onnxruntime
 
 MULTIPROCESSORS = 108
 # A few instructions may come with each doubling, as a step of a binary search does.
@@ -39,7 +39,10 @@ CASES = {
         *([5], [0.5], [0.05]),
     ),
     "scatter_nd": lambda n: op(
-        "ScatterND", real(f"R={9000 * n} 4"), distinct(f"K={900 * n} 1", 9000), real(f"K={900 * n} 4")
+        "ScatterND",
+        real(f"R={9000 * n} 4"),
+        distinct(f"K={900 * n} 1", 9000),
+        real(f"K={900 * n} 4"),
     ),
     "scatter_with_repeats": lambda n: op(
         "ScatterElements", real(f"R={500 * n}"), whole(f"K={2000 * n}", 500), real(f"K={2000 * n}")
@@ -50,6 +53,12 @@ CASES = {
     "dft": lambda n: op("DFT", real(f"1 T={8192 * n} 1")),
     "chirped_dft": lambda n: op("DFT", real(f"1 T={4100 * n} 1")),
     "long_product": lambda n: op("MatMul", real(f"4 K={8192 * n}"), real(f"K={8192 * n} 4")),
+    "blur": lambda n: op(
+        "Conv", real("1 3 H=40 W=12"), weights(f"3 1 {8 * n + 1} 9"), group=3, pads=[4 * n, 4] * 2
+    ),
+    "wide_pool": lambda n: op(
+        "MaxPool", real(f"N=1 8 {30 * n} 31"), kernel_shape=[25 * n, 25], strides=[n, 3]
+    ),
     "attention": lambda n: attention("Q=40", f"K={500 * n}", 24),
 }
 
@@ -80,7 +89,12 @@ def test_no_thread_has_more_to_do_while_the_card_has_room(tools, name, form):
 
 @pytest.mark.parametrize(
     ("arch", "precision", "tolerance"),
-    [("sm_75", "f32", 2e-4), ("sm_90", "tf32", 2e-3), ("sm_80", "f16", 4e-3), ("sm_75", "f16", 4e-3)],
+    [
+        ("sm_75", "f32", 2e-4),
+        ("sm_90", "tf32", 2e-3),
+        ("sm_80", "f16", 4e-3),
+        ("sm_75", "f16", 4e-3),
+    ],
 )
 @pytest.mark.parametrize(("queries", "keys", "depth"), [(70, 300, 32), (33, 65, 80), (9, 9, 3)])
 def test_attention_is_one_launch(tools, queries, keys, depth, arch, precision, tolerance):
@@ -98,6 +112,20 @@ def test_attention_is_one_launch(tools, queries, keys, depth, arch, precision, t
     assert ("shared" if precision == "f32" else "mma") in kernels[-1].line
     (launch,) = (x for x in tools.launches if x["kernel"].startswith(("attend", "reduce")))
     assert launch["bankConflicts"] == 0
+
+
+def test_a_depthwise_filters_gradient_fills_the_card(tools):
+    g = GraphBuilder()
+    operands = g.input(["N", 8, 24, 24]), g.input([8, 1, 3, 3])
+    model = g.model(g.op("Conv", *operands, pads=[1] * 4, group=8))
+    artifact = tools.compile(model, "--grad", "--target=cpu,cuda", "--arch=sm_80")
+    rng, longest = np.random.default_rng(0), []
+    for batch in (0, 4, 16):
+        shapes = (batch, 8, 24, 24), (8, 1, 3, 3), (batch, 8, 24, 24)
+        inputs = [rng.standard_normal(shape, np.float32) for shape in shapes]
+        assert_close(tools.simulate(artifact, inputs), tools.run(artifact, inputs))
+        longest.append(longest_while_idle(tools.launches))
+    assert longest[2] <= MOST_GROWTH * longest[1]
 
 
 @pytest.mark.parametrize("batch", [1, 5, 40])

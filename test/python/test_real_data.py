@@ -108,7 +108,9 @@ def test_a_product_along_a_long_symbolic_axis(tools):
         expected = [(x.astype(float) @ x.T).astype(np.float32)]
         assert_close(tools.run(artifact, [x]), expected, 2e-5)
         assert_close(tools.simulate(artifact, [x]), expected, 2e-5)
-        (product,) = (launch for launch in tools.launches if launch["kernel"].startswith("contract"))
+        (product,) = (
+            launch for launch in tools.launches if launch["kernel"].startswith("contract")
+        )
         assert (product["grid"][0] == 1) == (length == 100)
 
 

@@ -314,7 +314,9 @@ def test_traces_only_to_a_file_that_it_can_write(run, tmp_path):
     assert not list(tmp_path.glob(".*"))
 
 
-def test_an_artifact_that_reports_no_steps_on_a_gpu_is_not_profiled_there(tools, bin_dir, monkeypatch):
+def test_an_artifact_that_reports_no_steps_on_a_gpu_is_not_profiled_there(
+    tools, bin_dir, monkeypatch
+):
     monkeypatch.setenv("LD_LIBRARY_PATH", str(bin_dir.parent / "lib/ptxsim"))
     arguments = [bin_dir.parent / "test/runtime/libcpu_and_cuda.so", "--profile", "--shape=x=2x3"]
     assert "compile it again" in tools.call("fusec-run", *arguments, status=1).stderr

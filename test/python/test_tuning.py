@@ -58,7 +58,10 @@ def test_a_gpu_is_tuned_and_profiled(tools, monkeypatch):
     assert float(row) > 0
 
     monkeypatch.setenv("PTXSIM_DEVICES", "75")
-    assert "needs a GPU" in tools.call("fusec", model, "-o", artifact, *flags, "--tune", status=1).stderr
+    assert (
+        "needs a GPU"
+        in tools.call("fusec", model, "-o", artifact, *flags, "--tune", status=1).stderr
+    )
 
 
 def test_a_winner_serves_only_its_element_type(tools, tmp_path):

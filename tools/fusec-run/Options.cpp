@@ -21,9 +21,9 @@ that was given to `fusec -o`, or the library in it.
   --seed N                   for the model's random operators; default: 0
   -v, --verbose              say which device was chosen, and why
   --bench                    time the model
-  --profile                  time each kernel, on the CPU, and print a table
-                             that ends with totals by algorithm
-  --trace FILE.json          write a run's kernels, on the CPU, for Perfetto
+  --profile                  time each kernel, and print a table that ends with
+                             totals by algorithm
+  --trace FILE.json          write a run's kernels for Perfetto
   --shape INPUT=1x3x8x8      the shape of a random input with symbolic axes
   -h, --help, --version
 

@@ -64,8 +64,8 @@ What runs the model (the library picks the best of each list when it is loaded):
   --precision TYPE     f32 (default); f16 or bf16, which store tensors that way
                        and sum in f32; tf32, for a GPU's tensor cores on f32
 
-Speed on a CPU:
-  --no-winograd        compute all convolutions directly: slower, but closer
+Speed:
+  --no-winograd        compute a CPU's convolutions directly: slower, but closer
   --tune               time each kernel's likeliest schedules on this machine,
                        and keep the winners in the tuning file
   --tune-dim SYMBOL=N  a typical size to time at (default: for a batch, 1 or

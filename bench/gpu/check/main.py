@@ -90,7 +90,9 @@ def check(request: Json, jobs: Sequence[Json], cases: Mapping[str, Case], result
                 results.add(job | {"failure": OUT_OF_TIME})
 
 
-def measure(request: Json, jobs: Sequence[Json], cases: Mapping[str, Case], results: Results) -> None:
+def measure(
+    request: Json, jobs: Sequence[Json], cases: Mapping[str, Case], results: Results
+) -> None:
     """Times the jobs that have passed, and prints each kind's table when it is complete."""
     passed = {(result["case"], result["precision"]) for result in results.all if "error" in result}
     for kind in KINDS:
@@ -103,7 +105,12 @@ def measure(request: Json, jobs: Sequence[Json], cases: Mapping[str, Case], resu
         first = len(results.all)
         left = work_through(request, wanted, results)
         if timings := results.all[first:]:
-            print(report.timings(kind, timings, cases, results.simulated), report.failures(timings), sep="\n", flush=True)
+            print(
+                report.timings(kind, timings, cases, results.simulated),
+                report.failures(timings),
+                sep="\n",
+                flush=True,
+            )
         if left:
             print(f"The time ran out before {len(left)} {kind} runs were timed.\n", flush=True)
 
@@ -142,7 +149,9 @@ def run(folder: Path, arguments: argparse.Namespace) -> int:
     jobs.sort(key=lambda job: KINDS.index(cases[job["case"]].kind))
     results = Results(card, arguments.json)
     check(request, jobs, cases, results)
-    print(report.correctness(results.all, cases), report.failures(results.all), sep="\n", flush=True)
+    print(
+        report.correctness(results.all, cases), report.failures(results.all), sep="\n", flush=True
+    )
     results.save()
     if not arguments.no_timing:
         measure(request | {"deadline": time.time() + arguments.seconds}, jobs, cases, results)

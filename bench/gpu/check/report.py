@@ -69,7 +69,11 @@ def microseconds(seconds: float, simulated: bool) -> str:
 
 def operators(results: Sequence[Json], simulated: bool) -> str:
     rows = [
-        (x["case"], max(x["steps"], key=lambda step: step[1])[0], microseconds(x["all_steps"], simulated))
+        (
+            x["case"],
+            max(x["steps"], key=lambda step: step[1])[0],
+            microseconds(x["all_steps"], simulated),
+        )
         for x in results
         if x.get("steps")
     ]
@@ -86,7 +90,10 @@ def schedules(results: Sequence[Json], cases: Mapping[str, Case], simulated: boo
             batch = run["inputs"][0]["shape"][0]
             for layer, (algorithm, seconds) in zip(case.layers, steps, strict=True):
                 # A layer that can't have this candidate has kept the default.
-                if candidate == "default" or algorithm.split()[2:] in ([tile := candidate.split("-")[0]], [tile, "split"]):
+                if candidate == "default" or algorithm.split()[2:] in (
+                    [tile := candidate.split("-")[0]],
+                    [tile, "split"],
+                ):
                     times[result["precision"], layer, batch][candidate] = seconds
     rows = []
     for (precision, layer, batch), by_name in times.items():

@@ -18,7 +18,9 @@ MOST_STEPS = 200
 _mirrors: dict[tuple[str, int], tuple[Any, ...]] = {}
 
 
-def median_steps(card: Card, session: Session, arguments: tuple[Any, ...]) -> list[tuple[str, float]]:
+def median_steps(
+    card: Card, session: Session, arguments: tuple[Any, ...]
+) -> list[tuple[str, float]]:
     """Each step's algorithm and seconds."""
     runs = [session.profile(arguments, card.stream)]
     if not card.simulated and len(runs[0]) <= MOST_STEPS:

@@ -395,6 +395,15 @@ def Fc_TreeAttr : Fc_TeamSchedule<"Tree", "tree"> {
   let suits = "reduce && reduce.reducesInnermost() != getTeam().getAcross()";
 }
 
+def Fc_TermsAttr : Fc_TeamSchedule<"Terms", "terms"> {
+  let summary = "The generic lowering of a pool or a product, with a team for each vector";
+  let parameters = (ins "::fusec::TeamAttr":$team, Fc_Count:$lanes);
+  let suits = [{
+    (kernel.getAnchorAs<WindowOp>() || kernel.getAnchorAs<ProductOp>()) &&
+    runsAsLoops(kernel, getLanes())
+  }];
+}
+
 def Fc_PrefixAttr : Fc_TeamSchedule<"Prefix", "prefix"> {
   let summary = "A scan or a sort of flags, with a team for each line";
   let parameters = (ins "::fusec::TeamAttr":$team);

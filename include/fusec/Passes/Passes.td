@@ -118,7 +118,7 @@ def SplitReductionsPass : ModelPass<"fc-split-reductions"> {
     reduction whose axes are not neighbours first takes the innermost of them, so
     that it reads its source in order. The extremes of a normalization's result
     first take its rows, which its own kernel can do. Windows of gathered samples
-    stay whole.
+    stay whole. A GPU's schedules cut up their own sums instead.
   }];
 }
 

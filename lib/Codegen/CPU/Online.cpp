@@ -103,8 +103,9 @@ private:
     e.loop(0, e.index(channels), [&](Index channel) {
       for (int64_t column : llvm::seq(columns)) {
         Pointer place = totals + (channel * width + column * lanes);
-        e.store(emitAverage(e, op, e.load(place, lanes), state[columns + column]), place,
-                lanes);
+        e.store(
+            emitAverage(e, op, e.load(place, lanes), state[columns + column]),
+            place, lanes);
       }
     });
     // The queries are no longer needed.

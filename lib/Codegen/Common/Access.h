@@ -25,7 +25,9 @@ public:
   Dim stride(size_t axis) const { return strides[axis]; }
   /// In elements, from the first.
   Index distance(ArrayRef<Index> coordinates) const;
-  Pointer at(ArrayRef<Index> coordinates) const { return base + distance(coordinates); }
+  Pointer at(ArrayRef<Index> coordinates) const {
+    return base + distance(coordinates);
+  }
   Value load(const Position &position) const;
   void store(Value value, const Position &position) const;
   /// Where the first lane of `position` is, and how far apart the lanes are.

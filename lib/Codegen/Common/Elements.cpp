@@ -9,9 +9,11 @@ namespace {
 
 class ElementEmitter {
 public:
-  ElementEmitter(const Kernel &kernel, Operation *anchor, const Position &position)
-      : kernel(kernel), e(kernel.e), anchor(anchor), at(position.coordinates),
-        lanes(position.lanes), element(elementOf(anchor->getResult(0))),
+  ElementEmitter(const Kernel &kernel, Operation *anchor,
+                 const Position &position, std::optional<Turns> turns)
+      : kernel(kernel), e(kernel.e), anchor(anchor), turns(turns),
+        at(position.coordinates), lanes(position.lanes),
+        element(elementOf(anchor->getResult(0))),
         source(shapeOf(anchor->getOperand(0))) {}
 
   Value emit(FourierOp op) {
@@ -32,7 +34,7 @@ public:
   }
 
   Value emit(WindowOp op) {
-    return foldTaps(op.getWindow(), start(op.getCombiner()),
+    return foldTaps(op.getWindow(), /*depth=*/1, start(op.getCombiner()),
                     [&](const Indices &, const Indices &from, Value sum) {
                       return combine(e, op.getCombiner(), element, sum,
                                      load(0, from));
@@ -44,15 +46,12 @@ public:
     Dim depth = weights.end()[-2];
     Index group =
         at.back() / (weights.back().constant() / int64_t(op.getGroups()));
-    return foldTaps(op.getWindow(), start(Combiner::Add),
-                    [&](Indices tap, Indices from, Value outer) {
-                      return fold(
-                          depth, outer, [&](const Indices &c, Value sum) {
-                            from.back() = group * depth.constant() + c[0];
-                            tap.append({c[0], at.back()});
-                            Value x = load(0, from);
-                            return e.multiplyAdd(x, load(1, tap), sum);
-                          });
+    return foldTaps(op.getWindow(), depth, start(Combiner::Add),
+                    [&](Indices tap, Indices from, Value sum) {
+                      from.back() = group * depth.constant() + tap.back();
+                      tap.push_back(at.back());
+                      Value x = load(0, from);
+                      return e.multiplyAdd(x, load(1, tap), sum);
                     });
   }
 
@@ -110,11 +109,18 @@ public:
 private:
   using Step = function_ref<Value(const Indices &, Value)>;
 
-  /// Carries `sum` through every position of `extents`.
+  /// Carries `sum` through every position of `extents`, or those of its
+  /// `turns`.
   Value fold(ArrayRef<Dim> extents, Value sum, Step step,
              const Indices &outer = {}) {
     if (extents.empty())
       return step(outer, sum);
+    if (turns)
+      return e.loop(turns->first, e.index(product(extents)), turns->step, {sum},
+                    [&](Index k, const Values &sums) {
+                      return Values{
+                          step(delinearize(k, e.indices(extents)), sums[0])};
+                    })[0];
     return e.loop(
         0, e.index(extents[0]), 1, {sum}, [&](Index k, const Values &sums) {
           Indices inner = outer;
@@ -124,8 +130,9 @@ private:
   }
 
   /// Carries `initial` through `step(tap, source position, sum)` for each tap
-  /// that meets an element of the source.
-  Value foldTaps(const Window &window, Value initial,
+  /// that meets an element of the source. A tap ends with one of `depth`
+  /// channels.
+  Value foldTaps(const Window &window, Dim depth, Value initial,
                  function_ref<Value(Indices, Indices, Value)> step) {
     Shape sizes;
     for (const WindowAxis &axis : window)
@@ -134,7 +141,12 @@ private:
     // with no loop or branch, and reads some other element for the padding.
     constexpr int64_t SmallWindow = 25;
     int64_t taps = product(sizes).constant();
-    bool isStraight = !e.cpu && taps <= SmallWindow && keepsChannelsApart(anchor);
+    bool isStraight =
+        !e.cpu && !turns && taps <= SmallWindow && keepsChannelsApart(anchor);
+    // Otherwise one test of the edges serves all of a tap's channels.
+    bool hasChannels = turns || isStraight;
+    if (hasChannels)
+      sizes.push_back(depth);
     auto addTap = [&](const Indices &tap, Value sum) -> Value {
       Indices from = at;
       Index meets = 1;
@@ -149,9 +161,15 @@ private:
         if (isStraight)
           from[a + 1] = min(from[a + 1], e.index(source[a + 1] - 1));
       }
+      auto add = [&](const Indices &whole, Value sum) {
+        return step(whole, from, sum);
+      };
+      auto addChannels = [&] {
+        return hasChannels ? add(tap, sum) : fold(depth, sum, add, tap);
+      };
       if (!isStraight)
-        return e.choose(meets, [&] { return step(tap, from, sum); }, sum);
-      Value added = step(tap, from, sum);
+        return e.choose(meets, addChannels, sum);
+      Value added = addChannels();
       return arith::SelectOp::create(e, e.condition(meets), added, sum);
     };
     auto addAll = [&] {
@@ -187,6 +205,7 @@ private:
   const Kernel &kernel;
   Emitter &e;
   Operation *anchor;
+  std::optional<Turns> turns;
   const Indices &at;
   Lanes lanes;
   Type element;
@@ -210,7 +229,8 @@ void emitEachElement(const Kernel &kernel,
   auto concat = dyn_cast_if_present<ConcatOp>(kernel.anchor);
   if (!concat)
     return sweep(kernel.domain, [&](const Position &at) {
-      kernel.finish(at, kernel.anchor ? emitElement(kernel, kernel.anchor, at) : Value());
+      kernel.finish(at, kernel.anchor ? emitElement(kernel, kernel.anchor, at)
+                                      : Value());
     });
   Emitter &e = kernel.e;
   Dim start;
@@ -235,22 +255,25 @@ Value emitAverage(Emitter &e, AttendOp op, Value total, Value sum) {
   using Test = arith::CmpFPredicate;
   Value zero = e.zero(e.getF32Type(), widthOf(sum)),
         one = e.constant(e.getF32FloatAttr(1), widthOf(sum));
-  Value mean = arith::MulFOp::create(e, total, arith::DivFOp::create(e, one, sum));
+  Value mean =
+      arith::MulFOp::create(e, total, arith::DivFOp::create(e, one, sum));
   if (op.getClearsNan() || op.getClearsHidden())
     mean = arith::SelectOp::create(
-        e, arith::CmpFOp::create(e, op.getClearsNan() ? Test::UEQ : Test::OEQ, sum, zero),
+        e,
+        arith::CmpFOp::create(e, op.getClearsNan() ? Test::UEQ : Test::OEQ, sum,
+                              zero),
         zero, mean);
   Index hasKeys = 0 < e.index(shapeOf(op.getScores()).back());
   return arith::SelectOp::create(e, e.condition(hasKeys), mean, zero);
 }
 
-Value emitElement(const Kernel &kernel, Operation *anchor, const Position &position) {
-  ElementEmitter emitter(kernel, anchor, position);
+Value emitElement(const Kernel &kernel, Operation *anchor,
+                  const Position &position, std::optional<Turns> turns) {
+  ElementEmitter emitter(kernel, anchor, position, turns);
   Value element;
-  AllOps::dispatch(anchor,
-                   [&](auto op) -> decltype(void(emitter.emit(op))) {
-                     element = emitter.emit(op);
-                   });
+  AllOps::dispatch(anchor, [&](auto op) -> decltype(void(emitter.emit(op))) {
+    element = emitter.emit(op);
+  });
   return element;
 }
 

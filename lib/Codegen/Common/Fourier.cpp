@@ -92,7 +92,8 @@ Shape FourierEmitter::passesFor(FourierOp op) {
   Dim size = mostSizeFor(op.getLength());
   bool mayChirp = size != op.getLength();
   Shape passes(mayChirp ? 7 : 3, 1);
-  for (int64_t half = 1; half <= INT32_MAX && !provablyAtMost(size, half); half *= 2)
+  for (int64_t half = 1; half <= INT32_MAX && !provablyAtMost(size, half);
+       half *= 2)
     passes.append(mayChirp ? 3 : 1, min(max(size - half, 0), 1));
   return passes;
 }

@@ -43,7 +43,8 @@ protected:
   /// The launch's part of what all of a kernel's lines have.
   static Index shareOf(Emitter &e, const Frame &frame, Dim whole);
   /// Calls FusecCall::after_step. `room` is for the kernel's rank and shape.
-  void report(Emitter &e, const Frame &frame, FusedOp kernel, int64_t step, Pointer room);
+  void report(Emitter &e, const Frame &frame, FusedOp kernel, int64_t step,
+              Pointer room);
 
   /// What FusecCall::proceed answers.
   Value ask(Emitter &e, Index done, Index left);

@@ -77,7 +77,8 @@ Index operator<(Index a, Index b) {
   if (!e)
     return a.number < b.number;
   Value lhs = e->value(a), rhs = e->value(b);
-  return e->holds(arith::CmpIOp::create(*e, arith::CmpIPredicate::slt, lhs, rhs));
+  return e->holds(
+      arith::CmpIOp::create(*e, arith::CmpIPredicate::slt, lhs, rhs));
 }
 
 Index select(Index condition, Index a, Index b) {

@@ -55,9 +55,11 @@ Value Kernel::fetch(Value tensor, const Position &position,
       indices.push_back(fetchFor(gather, operand, position, values));
     values.map(tensor, emitGather(*this, gather, position, indices));
   } else if (auto convert = dyn_cast<ConvertOp>(source)) {
-    values.map(tensor, e.convert(fetch(convert.getSource(), position, values), elementOf(tensor)));
+    values.map(tensor, e.convert(fetch(convert.getSource(), position, values),
+                                 elementOf(tensor)));
   } else if (isa<LocalOp>(source)) {
-    values.map(tensor, e.convert(emitElement(*this, source, position), elementOf(tensor)));
+    values.map(tensor, e.convert(emitElement(*this, source, position),
+                                 elementOf(tensor)));
   } else {
     apply(cast<MapOp>(source), position, values);
   }

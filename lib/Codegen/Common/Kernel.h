@@ -75,10 +75,15 @@ using Visitor = function_ref<void(const Position &)>;
 void emitEachElement(const Kernel &kernel,
                      function_ref<void(ArrayRef<Dim>, Visitor)> sweep);
 
+/// Of a sum's terms: the `first`, and every `step`-th after it.
+struct Turns {
+  Index first, step;
+};
 /// The value of `anchor` at `position`, from plain loops: right for every rank
 /// and type. For a pool, a product or an FFT. With several lanes, the last axis
 /// must run through unchanged, as in a pool, or be a matrix product's.
-Value emitElement(const Kernel &kernel, Operation *anchor, const Position &position);
+Value emitElement(const Kernel &kernel, Operation *anchor,
+                  const Position &position, std::optional<Turns> turns = {});
 /// The result of `op`, from the `total` of its weighted values and the `sum` of
 /// their weights.
 Value emitAverage(Emitter &e, AttendOp op, Value total, Value sum);

@@ -108,7 +108,8 @@ void Row::recall(const Position &at, IRMapping &terms) const {
                            at.lanes.width));
 }
 
-Values Row::add(const Position &at, const Values &sums, Index repeated, IRMapping terms) const {
+Values Row::add(const Position &at, const Values &sums, Index repeated,
+                IRMapping terms) const {
   int64_t width = at.lanes.width;
   recall(at, terms);
   Values values;

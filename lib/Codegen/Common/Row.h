@@ -36,7 +36,8 @@ public:
   /// Takes in the term at `at`, and stores what this sweep computes of it. The
   /// lanes of `at` are the row's own, or else terms, of which the first
   /// `repeated` have been taken in already. `terms` has what is loaded there.
-  Values add(const Position &at, const Values &sums, Index repeated = 0, IRMapping terms = {}) const;
+  Values add(const Position &at, const Values &sums, Index repeated = 0,
+             IRMapping terms = {}) const;
   Values merge(ArrayRef<Value> first, ArrayRef<Value> second) const;
   /// Merges the lanes of each sum, until it has `width`.
   Values collapse(Values sums, int64_t width = 1) const;

@@ -1,5 +1,6 @@
-// Scatters that replace. Each place that is updated has an owner in the scratch,
-// which one launch clears and the next raises to the last update that wants it.
+// Scatters that replace. Each place that is updated has an owner in the
+// scratch, which one launch clears and the next raises to the last update that
+// wants it.
 #include "Emitters.h"
 
 namespace fusec::codegen {

@@ -2,8 +2,8 @@
 //
 // A line starts as sorted runs of one element, and each round merges a few
 // neighbouring runs. An element's place in the merged run is its place in its
-// own, plus what a binary search finds ahead of it in each of the others. No run
-// keeps more elements than the result has.
+// own, plus what a binary search finds ahead of it in each of the others. No
+// run keeps more elements than the result has.
 #include "../Common/Sort.h"
 #include "Emitters.h"
 
@@ -36,10 +36,10 @@ public:
   Grid emit(const Kernel &kernel, Thread &self, bool isFirst) const {
     Emitter &e = kernel.e;
     Index round = isFirst ? 0 : self.round + 1;
-    Index span = e.index(e.loop(0, round, 1, {e.value(1)},
-                                [&](Index, const Values &now) {
-                                  return Values{e.value(e.index(now[0]) * ways)};
-                                })[0]);
+    Index span = e.index(
+        e.loop(0, round, 1, {e.value(1)}, [&](Index, const Values &now) {
+          return Values{e.value(e.index(now[0]) * ways)};
+        })[0]);
     if (isFirst)
       span = 1;
     Index all = e.index(length), runs = (all - 1) / span + 1;
@@ -64,10 +64,9 @@ public:
           isFirst ? own : e.loadIndex(positions + from + (start + own));
 
       Index run = own / pitch, merged = run / ways, place = own % pitch;
-      Index steps =
-          isFirst ? 1
-                  : 32 - e.index(math::CountLeadingZerosOp::create(
-                             e, e.value(pitch)));
+      Index steps = isFirst ? 1
+                            : 32 - e.index(math::CountLeadingZerosOp::create(
+                                       e, e.value(pitch)));
       auto search = [&](Index step, Values found) {
         for (auto [way, ahead] : llvm::enumerate(found)) {
           Index other = merged * ways + int64_t(way);

@@ -23,7 +23,8 @@ public:
       : e(kernel.e),
         instruction(*Instruction::named(schedule.getBlock().getInstruction())),
         run(schedule.getBlock().getLanes()), lane(thread % Gpu::WarpSize),
-        hasRoundedWeights(kernel.op.getPacking() && kernel.op.getPacking().getTf32()) {
+        hasRoundedWeights(kernel.op.getPacking() &&
+                          kernel.op.getPacking().getTf32()) {
     BlockAttr tile = schedule.getBlock();
     int64_t warpColumns = schedule.getWarpColumns(),
             across = tile.getColumns() / warpColumns;
@@ -53,13 +54,16 @@ public:
       Index weightRow = left + lane / 16 * 8;
       weightRow = weightRow + lane % 8;
       for (int64_t column = 0; column < columns; column += 2)
-        b.append(loadMatrices(weights.chunk(weightRow, lane / 8 % 2,
-                                            column * instruction.columns, chunk), hasRoundedWeights));
+        b.append(
+            loadMatrices(weights.chunk(weightRow, lane / 8 % 2,
+                                       column * instruction.columns, chunk),
+                         hasRoundedWeights));
       for (int64_t row : llvm::seq(rows)) {
         // Upper and lower rows of one chunk, then of the next.
         Index at = top + lane % 16;
         Values a = loadMatrices(
-            pixels.chunk(at, lane / 16, row * instruction.rows, chunk), /*isRounded=*/false);
+            pixels.chunk(at, lane / 16, row * instruction.rows, chunk),
+            /*isRounded=*/false);
         for (int64_t column : llvm::seq(columns)) {
           auto c = MutableArrayRef(sums).slice(
               (row * columns + column) * FragmentSums, FragmentSums);
@@ -80,10 +84,12 @@ public:
     for (int64_t row : llvm::seq(2 * rows))
       for (int64_t column = 0; column < columns; column += run / 2) {
         Index at = top + lane / 4 + row * (instruction.rows / 2);
-        all.push_back({at, left + lane % 4 * run + column * instruction.columns});
+        all.push_back(
+            {at, left + lane % 4 * run + column * instruction.columns});
         for (int64_t i : llvm::seq(run))
-          all.back().sums.push_back((row / 2 * columns + column + i / 2) * FragmentSums +
-                   row % 2 * 2 + i % 2);
+          all.back().sums.push_back((row / 2 * columns + column + i / 2) *
+                                        FragmentSums +
+                                    row % 2 * 2 + i % 2);
       }
     return all;
   }

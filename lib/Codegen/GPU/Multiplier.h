@@ -26,7 +26,8 @@ public:
 };
 
 /// The `all` at `numbers`, as one vector.
-inline Value vectorAt(Emitter &e, const Values &all, ArrayRef<int64_t> numbers) {
+inline Value vectorAt(Emitter &e, const Values &all,
+                      ArrayRef<int64_t> numbers) {
   return e.vectorOf(
       llvm::map_to_vector(numbers, [&](int64_t n) { return all[n]; }));
 }

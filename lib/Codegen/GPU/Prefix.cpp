@@ -31,9 +31,8 @@ public:
   Dim blocks() const { return team.blocks(); }
 
   void emitTotals() {
-    Value own = forEachStep(neutral, [&](Index i, Value sum) {
-      return merge(sum, load(i));
-    });
+    Value own = forEachStep(
+        neutral, [&](Index i, Value sum) { return merge(sum, load(i)); });
     Value total = totalOf(own);
     e.when(team.exists & (team.member < 1),
            [&] { e.store(total, totals + team.part.number); });

@@ -21,6 +21,19 @@ public:
 
   Dim blocks() const { return part.groups * part.count; }
 
+  /// This thread's, if the members of all parts take turns.
+  Turns turns() const {
+    return {part.number * members + member, e.index(part.count) * members};
+  }
+
+  /// The `values` of all members of all parts, merged with `start`. Only the
+  /// first member of one part has that, and the other parts end here.
+  Values join(const Values &values, const Values &start, Merge merge) const {
+    Values own = total(values, merge);
+    return self.join(part, {attr.getTeams(), number, member < 1}, own, start,
+                     merge);
+  }
+
   /// The `values` of all members, merged in their order. Those of the members
   /// ahead of this one are also merged in front of `earlier`, if it is given.
   Values total(Values values, Merge merge, Values *earlier = nullptr) const {

@@ -32,8 +32,7 @@ Values sweep(TreeAttr schedule, const Kernel &kernel, const Row &row,
   };
 
   Index vectors = product(extents) * team.exists;
-  Index first = team.part.number * team.members + team.member;
-  Index step = e.index(team.part.count) * team.members;
+  auto [first, step] = team.turns();
   Values sums = row.start(isAcross ? row.base().lanes.width : width);
   // The loads of several terms come before the stores of any.
   auto take = [&](Index end, int64_t together) {
@@ -72,10 +71,8 @@ template <> void emit(TreeAttr schedule, Launches &launches) {
       return row.merge(a, b);
     };
     auto totals = [&] {
-      Values own = team.total(sweep(schedule, kernel, row, team), merge);
-      return self.join(team.part,
-                       {attr.getTeams(), team.number, team.member < 1}, own,
-                       row.start(row.base().lanes.width), merge);
+      Values own = sweep(schedule, kernel, row, team);
+      return team.join(own, row.start(row.base().lanes.width), merge);
     };
     row.run(totals, team.exists & (team.member < 1));
     return {{team.blocks()}, attr.getThreads()};
