@@ -122,6 +122,12 @@ struct Schedule : impl::SchedulePassBase<Schedule> {
     Value totals = chosen.needsTotals
                        ? pass(sumWeights(builder, original(), matrices))
                        : nullptr;
+    if (const Gpu *gpu = Gpu::named(processor);
+        gpu && gpu->overlapsKernels() &&
+        kernel.getInputs().back().getDefiningOp<ConstantOp>())
+      kernel.setScheduleAttr(
+          cast<ScheduleAttr>(kernel.getScheduleAttr().replace(
+              [](BlockAttr block) { return block.withEarlyWeights(); })));
 
     builder.setInsertionPoint(product);
     product->setOperand(1, UnpackOp::create(builder, unpacked.getType(), packed,

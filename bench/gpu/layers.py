@@ -65,7 +65,7 @@ class Layer:
             f"{arch} conv [{batch},{inner},{inner},{self.before}]"
             f" [{taps},{taps},{self.before},{self.after}]"
             f" to [{batch},{side},{side},{self.after}]{window}"
-            + (f" {precision}" if precision.endswith("16") else "")
+            + (f" {precision}" if precision != "f32" else "")
             + (f" of {source}" if self.separable else "")
         )
 

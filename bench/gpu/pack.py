@@ -162,7 +162,9 @@ def main() -> None:
             print(f"left out {cases.pop().name}: it does not fit", file=sys.stderr)
             for path in folder.glob(f"{source.name}.*"):
                 path.unlink()
-    (folder / MANIFEST).write_text(json.dumps([asdict(case) for case in cases]))
+    (folder / MANIFEST).write_text(
+        json.dumps([asdict(case) for case in cases], separators=(",", ":"))
+    )
     print(
         f"{len(cases)} cases, {folder_bytes(folder) / 1e6:.1f} MB; run them with: python3 {folder}"
     )

@@ -27,7 +27,7 @@ from .check.cases import SAMPLES, TOLERANCES, Array, Case, Json, draw
 from .layers import FUSEC, PERIOD, Layer, repeating
 
 FAMILIES = ("conv", "matmul", "conv", "transposed", "conv", "pool")
-MAX_RANDOM_BYTES = 400_000
+MAX_RANDOM_BYTES = 200_000
 # An operator's tensors repeat, in whole boxes and points, so that they take little room.
 OPERATOR_PERIOD = 4 * 5 * 101
 OPERATOR_SAMPLES = 2048
@@ -87,12 +87,12 @@ def on_cpu(model: onnx.ModelProto, inputs: Sequence[Array], *flags: str) -> list
         return list(tools.run(tools.compile(model, "--reference", *flags), inputs))
 
 
+def periodic(values: Array) -> Array:
+    return np.resize(values.ravel()[:OPERATOR_PERIOD], values.shape)
+
+
 def operators(pattern: str) -> Iterator[Source]:
     """The operator survey's, at its sizes, each in its fixed and its symbolic form."""
-
-    def periodic(values: Array) -> Array:
-        return np.resize(values.ravel()[:OPERATOR_PERIOD], values.shape)
-
     for name, case in OPERATORS.items():
         expected = None
         for form in ("fixed", "symbolic"):
@@ -132,7 +132,7 @@ def features(pattern: str) -> Iterator[Source]:
         if not re.search(pattern, name := f"operator-gradient-{seed}"):
             continue
         case = draw_layer(seed)
-        inputs = min(case.runs, key=lambda run: run[0].size)
+        inputs = list(map(periodic, min(case.runs, key=lambda run: run[0].size)))
         expected = on_cpu(case.model, inputs, "--grad")
         yield Source(
             name,
@@ -142,6 +142,8 @@ def features(pattern: str) -> Iterator[Source]:
             ["f32", "f16"],
             expected=expected,
             flags=["--grad"],
+            samples=OPERATOR_SAMPLES,
+            is_periodic=True,
         )
     rng, g = np.random.default_rng(0), GraphBuilder()
     x = g.input([1, 3, "h", "w"])

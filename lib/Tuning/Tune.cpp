@@ -34,11 +34,24 @@ std::vector<Choice> shortlist(ArrayRef<ScheduleAttr> ranked) {
 
 /// The same on a GPU, where one algorithm has all the tiles and splits. Some of
 /// those come to the same thing.
-std::vector<Choice> shortlistBlocks(ArrayRef<ScheduleAttr> ranked) {
+std::vector<Choice> shortlistBlocks(FusedOp kernel,
+                                    ArrayRef<ScheduleAttr> ranked) {
+  auto product = kernel.getAnchorAs<ProductOp>();
+  auto identify = [&](ScheduleAttr schedule) {
+    std::string text = schedule.describe();
+    if (product)
+      schedule.walk([&](BlockAttr block) {
+        Shape tiles =
+            product.getMatrices().tiles(block.getRows(), block.getColumns());
+        text +=
+            toString(Shape{block.getSplit().partsFor(fusec::product(tiles))});
+      });
+    return text;
+  };
   std::vector<Choice> list(1);
-  std::set<std::string> taken{ranked.front().describe()};
+  std::set<std::string> taken{identify(ranked.front())};
   for (size_t number = 1; number + 1 < ranked.size(); ++number)
-    if (taken.insert(ranked[number].describe()).second)
+    if (taken.insert(identify(ranked[number])).second)
       list.push_back({number});
   return list;
 }
@@ -57,13 +70,15 @@ public:
     DenseMap<Operation *, Entry> chosen;
     options.pipeline.choose = [&](StringRef processor, FusedOp kernel,
                                   ArrayRef<ScheduleAttr> ranked) {
-      std::vector<Choice> list =
-          Gpu::named(processor) ? shortlistBlocks(ranked) : shortlist(ranked);
+      std::vector<Choice> list = Gpu::named(processor)
+                                     ? shortlistBlocks(kernel, ranked)
+                                     : shortlist(ranked);
       Choice choice = list[number % list.size()];
       Knobs knobs = ranked[choice.number].getKnobs();
       knobs.band = choice.band.value_or(knobs.band);
       chosen[kernel] = {
-          list.size() > 1 ? TuningFile::keyOf(kernel, processor) : "", knobs};
+          list.size() > 1 ? TuningFile::keyOf(processor, kernel, ranked) : "",
+          knobs};
       return choice;
     };
     // A kernel that packs weights is chosen after its reader, but runs first.

@@ -83,7 +83,8 @@ llvm::Error TuningFile::write() const {
                 .str());
 }
 
-std::string TuningFile::keyOf(FusedOp kernel, StringRef processor) {
+std::string TuningFile::keyOf(StringRef processor, FusedOp kernel,
+                              ArrayRef<ScheduleAttr> ranked) {
   Operation *anchor = kernel.getAnchor();
   std::string key = (processor + " " + anchor->getName().stripDialect()).str();
   for (Value operand : anchor->getOperands())
@@ -96,6 +97,8 @@ std::string TuningFile::keyOf(FusedOp kernel, StringRef processor) {
   // Format 1 names no type for f32.
   if (Type type = elementOf(anchorInput(kernel, 0)); !type.isF32())
     llvm::raw_string_ostream(key) << " " << type;
+  else if (llvm::any_of(ranked, llvm::IsaPred<MmaAttr>))
+    key += " tf32";
   if (Operation *inner = innerAnchorOf(kernel))
     key += " of " + toString(shapeOf(inner->getOperand(0)));
   return key;
@@ -105,8 +108,8 @@ Choice TuningFile::choose(StringRef processor, FusedOp kernel,
                           ArrayRef<ScheduleAttr> ranked) const {
   // Reductions follow a rule, and are never timed.
   bool hasChoice = ranked.size() > 1 && !kernel.getAnchorAs<ReduceOp>();
-  auto winner =
-      hasChoice ? winners.find(keyOf(kernel, processor)) : winners.end();
+  auto winner = hasChoice ? winners.find(keyOf(processor, kernel, ranked))
+                          : winners.end();
   if (winner == winners.end())
     return {};
   const Knobs &stored = winner->second;

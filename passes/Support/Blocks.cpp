@@ -81,8 +81,7 @@ public:
               loadsPerChunk > 1 ? ResidentThreads : ResidentThreads / 2);
     int64_t slice = sliceFor(rows, columns, sharing.threads);
     Dim slices = ceilDiv(m.depth() * bytes, slice);
-    Dim tiles =
-        m.count() * ceilDiv(m.rows(), rows) * ceilDiv(m.columns, columns);
+    Dim tiles = product(m.tiles(rows, columns));
     int64_t cards = r.gpu.multiprocessors;
     bool isFixed = m.depth().isConstant();
     Dim most = floorDiv(
@@ -96,10 +95,10 @@ public:
       SplitAttr split = r.split(fill, isFull ? 1 : most);
       int64_t stages = stagesFor((rows + columns) * slice,
                                  ceilDiv(slices, split.partsFor(tiles)));
-      auto block = BlockAttr::get(
-          r.context, instruction.name, rows, columns, sharing.lanes,
-          sharing.threads, ResidentThreads / sharing.threads, slice, stages,
-          split, hasConstantWeights && r.gpu.overlapsKernels());
+      auto block = BlockAttr::get(r.context, instruction.name, rows, columns,
+                                  sharing.lanes, sharing.threads,
+                                  ResidentThreads / sharing.threads, slice,
+                                  stages, split, /*early=*/false);
       r.offer({sharing.wrap(block), packing(),
                BlockCost{&r.gpu, block, m, bytes, sharing.rowsRead,
                          loadsPerChunk}});

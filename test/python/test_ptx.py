@@ -142,6 +142,16 @@ def test_the_simulator_catches_a_kernel_that_overtakes_the_one_ahead(tools):
         tools.simulate(artifact, inputs)
 
 
+def test_weights_that_a_run_packs_are_not_loaded_early(tools):
+    """They start as a constant, but the kernel ahead writes them."""
+    rng, g = np.random.default_rng(0), GraphBuilder()
+    x, zero = g.input([4, "T"]), g.constant([0], np.int64)
+    rows = g.op("Slice", g.constant(rng.normal(size=(128, 32))), zero, g.op("Shape", x, start=1))
+    model, inputs = g.model(g.op("MatMul", x, rows)), [rng.standard_normal((4, 40), np.float32)]
+    artifact = tools.compile(model, *gpu_flags("sm_90"))
+    assert_close(tools.simulate(artifact, inputs), run_onnxruntime(model, inputs))
+
+
 def test_a_bad_index_fails_the_run(tools):
     g = GraphBuilder()
     model = g.model(g.op("Gather", g.input([5, 4]), g.input([2], np.int64)))

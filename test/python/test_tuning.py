@@ -57,6 +57,9 @@ def test_a_gpu_is_tuned_and_profiled(tools, monkeypatch):
     (row,) = re.findall(r"conv +shared 16x32 split +\[2,17,21,24\] +([\d.]+)", profile)
     assert float(row) > 0
 
+    tools.call("fusec", model, "-o", artifact, *flags, "--precision=tf32", "--tune", *SIZES)
+    assert set(json.loads(path.read_text())["schedules"]) == {key, f"{key} tf32"}
+
     monkeypatch.setenv("PTXSIM_DEVICES", "75")
     assert (
         "needs a GPU"

@@ -332,9 +332,11 @@ std::string summarize(const Report &report, StringRef folder) {
     if (!variant.arenaIsFixed)
       text += "\n" +
               wrap("    workspace: up to about " + format(variant.arena) +
-                   (variant.scratch.empty()
-                        ? ""
-                        : ", and for each thread " + format(variant.scratch)));
+                   (variant.scratch.empty() ? ""
+                                            : (Gpu::named(variant.processor)
+                                                   ? ", and "
+                                                   : ", and for each thread ") +
+                                                  format(variant.scratch)));
   }
   return text;
 }

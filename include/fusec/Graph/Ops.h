@@ -69,6 +69,10 @@ struct Matrices {
   Dim rows() const { return product(rowAxes); }
   Dim depth() const { return product(depthAxes); }
   Dim channels() const { return depthAxes.back(); }
+  /// The products, and the tiles down and across each.
+  Shape tiles(int64_t height, int64_t width) const {
+    return {count(), ceilDiv(rows(), height), ceilDiv(columns, width)};
+  }
 };
 
 /// What tells a kernel's candidate schedules apart in a tuning file.

@@ -449,8 +449,8 @@ def Fc_BlockAttr : Fc_Struct<"Block", "block"> {
     in shared memory to the target's multiply `instruction`. A thread stores up to
     `lanes` neighbouring sums at once. The `split` cuts the reduction.
 
-    With `early`, the weights are constant, and start to load before the kernel
-    ahead has ended.
+    With `early`, the packed weights are constant, and start to load before the
+    kernel ahead has ended.
   }];
   let parameters = (ins StringRefParameter<>:$instruction, Fc_Count:$rows,
                         Fc_Count:$columns, Fc_Count:$lanes, Fc_Count:$threads,
@@ -459,6 +459,10 @@ def Fc_BlockAttr : Fc_Struct<"Block", "block"> {
   let extraClassDeclaration = [{
     /// Of one thread.
     int64_t getSums() const { return getRows() * getColumns() / getThreads(); }
+    BlockAttr withEarlyWeights() const {
+      return get(getContext(), getInstruction(), getRows(), getColumns(), getLanes(),
+                 getThreads(), getResident(), getSlice(), getStages(), getSplit(), true);
+    }
   }];
 }
 

@@ -14,7 +14,8 @@ public:
   llvm::Error write() const;
 
   /// Names what a schedule's speed depends on. Stored in tuning files.
-  static std::string keyOf(FusedOp kernel, StringRef processor);
+  static std::string keyOf(StringRef processor, FusedOp kernel,
+                           ArrayRef<ScheduleAttr> ranked);
   /// The winner for `kernel` if there is one and it is among `ranked`, apart
   /// from its band. Otherwise the first of `ranked`.
   Choice choose(StringRef processor, FusedOp kernel,

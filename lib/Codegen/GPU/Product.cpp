@@ -15,8 +15,7 @@ public:
                  const Multiplier &multiplier)
       : kernel(kernel), self(self), e(kernel.e), tile(tile),
         multiplier(multiplier), matrices(kernel.matrices()),
-        grid{matrices.count(), ceilDiv(matrices.rows(), tile.getRows()),
-             ceilDiv(matrices.columns, tile.getColumns())},
+        grid(matrices.tiles(tile.getRows(), tile.getColumns())),
         part(e, tile.getSplit(), product(grid), self.block),
         place(delinearize(part.group, e.indices(grid))),
         top(place[1] * tile.getRows()), left(place[2] * tile.getColumns()),
