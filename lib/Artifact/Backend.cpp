@@ -1,6 +1,5 @@
 #include "Parts.h"
 
-#include "llvm/ADT/StringExtras.h"
 #include "llvm/ADT/StringSet.h"
 #include "llvm/Analysis/ScalarEvolution.h"
 #include "llvm/IR/IRBuilder.h"
@@ -25,22 +24,6 @@ constexpr StringLiteral CpuPipeline =
     "fixpoint>,"
     "simplifycfg,adce)";
 constexpr StringLiteral GpuPipeline = "default<O2>";
-
-/// LLVM also flushes subnormals in the f16 instructions of a function that
-/// flushes those of f32. They start at 6e-5, and are ordinary data.
-static SmallString<0> keepHalfSubnormals(StringRef ptx) {
-  SmallString<0> kept;
-  while (!ptx.empty()) {
-    auto [before, after] = ptx.split(".ftz");
-    StringRef modifiers = after.take_until(isSpace);
-    kept += before;
-    if (!after.empty() && !modifiers.ends_with(".f16") &&
-        !modifiers.ends_with(".f16x2"))
-      kept += ".ftz";
-    ptx = after;
-  }
-  return kept;
-}
 
 /// For x86, LLVM 22 stores a lone lane at its width before a truncation, and so
 /// overwrites its neighbours. A mask may become constant only by optimizing.
@@ -195,7 +178,7 @@ SmallString<0> Backend::emit(Module &module, CodeGenFileType type) {
   passes.run(module);
   if (cpu)
     return code;
-  return keepHalfSubnormals(code);
+  return artifact::correctPtx(code);
 }
 
 } // namespace fusec

@@ -30,6 +30,8 @@ void callMathFunctions(llvm::Module &module, const Cpu &cpu);
 /// The last step of optimizing for WebAssembly.
 void shapeForWebAssembly(llvm::Function &function, const Cpu &cpu,
                          llvm::ScalarEvolution &evolution);
+/// The last step for a GPU.
+Bytes correctPtx(llvm::StringRef ptx);
 /// Defines the functions that the code of `module` will call.
 void defineSupport(llvm::Module &module);
 

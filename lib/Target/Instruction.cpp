@@ -26,12 +26,12 @@ llvm::ArrayRef<Instruction> Instruction::all() {
 
       // Name, needs, three types, depth, rows, columns, and the interval on a
       // whole multiprocessor.
-      {"mma.f16", {"sm_80"}, F16, F16, F32, 16, 16, 8, 2},
-      {"mma.f16.k8", {"sm_75"}, F16, F16, F32, 8, 16, 8, 2},
-      {"mma.bf16", {"sm_80"}, Bf16, Bf16, F32, 16, 16, 8, 2},
+      {"mma.f16", {"sm_80"}, F16, F16, F32, 16, 16, 8, 3},
+      {"mma.f16.k8", {"sm_75"}, F16, F16, F32, 8, 16, 8, 3},
+      {"mma.bf16", {"sm_80"}, Bf16, Bf16, F32, 16, 16, 8, 3},
       {.name = "mma.tf32", .needs = {"sm_80"}, .left = F32, .right = F32, .sum = F32,
-       .depth = 8, .rows = 16, .columns = 8, .interval = 2, .rounds = true},
-      {"ffma", {"sm_75"}, F32, F32, F32, 1, 1, 1, 0.01},
+       .depth = 8, .rows = 16, .columns = 8, .interval = 3, .rounds = true},
+      {"ffma", {"sm_75"}, F32, F32, F32, 1, 1, 1, 0.011},
   };
   // clang-format on
   return Table;

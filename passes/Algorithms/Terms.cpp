@@ -13,9 +13,15 @@ template <> void propose<TermsAttr>(GpuRanking &r) {
   Dim terms = r.op.getAnchor().getTerms();
   if (Ranges(r.op).of(terms).high <= FewTerms)
     return;
-  int64_t lanes = runsAsLoops(r.op, r.lanes()) ? r.lanes() : 1;
+  ThreadsAttr plain = plainThreads(r);
+  int64_t lanes = plain.getLanes();
   while (!isMultiple(r.domain.back(), lanes))
     lanes /= 2;
+  // A team takes longer over each term, since it divides to find its position.
+  Dim results = fusec::product(r.domain);
+  int64_t few = r.gpu.multiprocessors * r.BlockThreads * lanes;
+  if (Ranges(r.op).of(results).low > double(few))
+    return;
   offerTeam(r,
             {.rows = r.domain,
              .steps = terms,
@@ -23,7 +29,8 @@ template <> void propose<TermsAttr>(GpuRanking &r) {
              .lanes = lanes,
              .splitBlocks = SplitBlocks},
             [&](TeamAttr team, int64_t) {
-              return TermsAttr::get(r.context, team, lanes);
+              return r.switchAt(results, few,
+                                TermsAttr::get(r.context, team, lanes), plain);
             });
 }
 

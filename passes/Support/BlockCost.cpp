@@ -1,27 +1,29 @@
-// The constants are estimates for an A100. The hardware check's table of
-// schedules is there to correct them.
+// The constants, apart from the launch's, are a least-squares fit to the
+// hardware check's times of schedules on an H100. So are the intervals of the
+// GPU's instructions.
 #include "BlockCost.h"
 
 namespace fusec {
 namespace {
 
 /// What a multiprocessor gets in a cycle from the second-level cache.
-constexpr double CacheBytes = 40;
+constexpr double CacheBytes = 47;
 /// Each issues one warp's instruction in a cycle. A warp that is alone on its
 /// scheduler takes `LoneCycles`, since its instructions wait for each other.
-constexpr double Schedulers = 4, LoneCycles = 2;
+constexpr double Schedulers = 4, LoneCycles = 1.4;
 /// A warp's instructions: for a slice's barrier and addresses, for a
 /// `cp.async`, for a load through registers with what it feeds, and for a sum's
 /// epilogue.
-constexpr double SliceInstructions = 40, CopyInstructions = 6,
-                 LoadInstructions = 20, SumInstructions = 10;
-/// In cycles: from a block's start to its first slice, with its last stores.
-constexpr double BlockLatency = 1500;
+constexpr double SliceInstructions = 52, CopyInstructions = 8.5,
+                 LoadInstructions = 40, SumInstructions = 22;
+/// In cycles: what every launch takes in a graph. It keeps small gains from
+/// seeming large.
+constexpr double LaunchLatency = 2000;
 /// For each slice, the barrier; and for one in registers, the wait for memory.
-constexpr double SliceLatency = 60, LoadLatency = 400;
+constexpr double SliceLatency = 46, LoadLatency = 215;
 /// For the parts of a split to meet.
-constexpr double JoinLatency = 2500;
-constexpr int64_t MostResident = 4, ResidentSums = 32768, MostJoined = 16;
+constexpr double JoinLatency = 1700;
+constexpr int64_t MostResident = 4, MostJoined = 16;
 
 } // namespace
 
@@ -60,8 +62,7 @@ double BlockCost::operator()(const Sizes &sizes) const {
   double finishing = double(block.getSums()) * SumInstructions;
   double busy = steps * slowest + finishing * warps / Schedulers;
   double alone = (steps * issued / warps + finishing) * LoneCycles;
-  double waits =
-      BlockLatency + steps * (loadsPerChunk ? LoadLatency : SliceLatency);
+  double waits = steps * (loadsPerChunk ? LoadLatency : SliceLatency);
   if (parts > 1) {
     double transfer =
         double(rows * columns * int64_t(sizeof(float))) / CacheBytes;
@@ -72,12 +73,11 @@ double BlockCost::operator()(const Sizes &sizes) const {
   // The blocks that a multiprocessor holds together wait together.
   int64_t each = llvm::divideCeilSigned(tiles * parts, gpu->multiprocessors);
   int64_t resident = std::clamp<int64_t>(
-      std::min(gpu->sharedBytes /
-                   (block.getStages() * (rows + columns) * bytes),
-               ResidentSums / (rows * columns)),
-      1, MostResident);
+      gpu->sharedBytes / (block.getStages() * (rows + columns) * bytes), 1,
+      MostResident);
   auto rounds = double(llvm::divideCeilSigned(each, resident));
-  return std::max(double(each) * busy, rounds * alone) + rounds * waits;
+  return LaunchLatency + std::max(double(each) * busy, rounds * alone) +
+         rounds * waits;
 }
 
 } // namespace fusec

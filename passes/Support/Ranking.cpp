@@ -85,7 +85,7 @@ void GpuRanking::offerSwitchByRows() {
   constexpr int64_t Longest = 4096;
   constexpr size_t MostSides = 3;
   // Each side is more code for the driver to compile.
-  constexpr double LossPerSide = 0.5;
+  constexpr double LossPerSide = 0.2;
   // Most runs are of one frame.
   constexpr double FirstBatchWeight = 4;
   SmallVector<int64_t> rows;

@@ -36,6 +36,15 @@ int64_t countMembers(const GpuRanking &r, const TeamWork &work, int64_t steps) {
 
 } // namespace
 
+ThreadsAttr plainThreads(const GpuRanking &r) {
+  auto reduce = r.op.getAnchorAs<ReduceOp>();
+  bool hasLanes =
+      runsAsLoops(r.op, r.lanes()) && !(reduce && reduce.reducesInnermost());
+  // Unless told that one block will do, ptxas spills a product's registers.
+  return ThreadsAttr::get(r.context, hasLanes ? r.lanes() : 1, Threads,
+                          /*resident=*/r.product ? 1 : 0);
+}
+
 void offerTeam(GpuRanking &r, const TeamWork &work,
                function_ref<ScheduleAttr(TeamAttr, int64_t)> wrap) {
   Ranges ranges(r.op);

@@ -28,4 +28,7 @@ struct TeamWork {
 void offerTeam(GpuRanking &ranking, const TeamWork &work,
                function_ref<ScheduleAttr(TeamAttr, int64_t)> wrap);
 
+/// The generic lowering, with no teams.
+ThreadsAttr plainThreads(const GpuRanking &ranking);
+
 } // namespace fusec

@@ -63,6 +63,12 @@ Instruction Decoder::decode(std::string_view fullName,
     modifiers.push_back(name.substr(start, dot - start));
   }
 
+  auto first = std::ranges::find_if(modifiers, [](std::string_view modifier) {
+    return parseType(modifier).has_value();
+  });
+  givesFloat =
+      first != modifiers.end() && parseType(*first).value_or(Type()).isFloat();
+
   std::string_view opcode = name.substr(0, name.find('.'));
   auto namesFloat = [](std::string_view modifier) {
     return parseType(modifier).value_or(Type()).isFloat();
@@ -171,7 +177,10 @@ void Decoder::append(const Value &value, int bits, Fit fit, bool written) {
     check(value.isSink || (value.reg && value.reg->row >= FirstFreeRow),
           "the destination is not a register");
     slot = value.reg.value_or(Register{SinkRow, wide});
+    holdsFloat[slot.row] = givesFloat;
   } else if (value.reg) {
+    check(!wider || !name.starts_with("st.") || !holdsFloat[value.reg->row],
+          "ptxas converts a float that is wider than its store");
     slot = *value.reg;
   } else {
     check(!value.isSink, "'_' cannot be read");

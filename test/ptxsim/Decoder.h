@@ -110,6 +110,9 @@ private:
   Kernel &kernel;
   Dialect dialect;
   std::unordered_map<uint64_t, Register> constants[2]; ///< Narrow and wide.
+  /// By row: whether the last statement that wrote it gave a float.
+  std::unordered_map<uint32_t, bool> holdsFloat;
+  bool givesFloat = false;
   std::string_view name;
   std::vector<std::string_view> modifiers;
   std::vector<Operand> operands;

@@ -142,6 +142,24 @@ def test_the_simulator_catches_a_kernel_that_overtakes_the_one_ahead(tools):
         tools.simulate(artifact, inputs)
 
 
+def test_the_low_bits_of_a_float_are_stored_as_bits(tools):
+    """Pixels are rounded by adding a large float. Converted, they would all be 255."""
+    rng, g = np.random.default_rng(0), GraphBuilder()
+    x = g.input([1, 3, "h", "w"])
+    y = g.op("Conv", x, g.constant(rng.uniform(0, 0.07, (3, 3, 3, 3))), pads=[1] * 4)
+    flags = [f"--image={x}=bgra", f"--image={y}=rgb", "--target=cpu,cuda", "--arch=sm_80"]
+    artifact = tools.compile(g.model(y), *flags)
+    inputs = [rng.integers(0, 256, (1, 9, 11, 4), np.uint8)]
+    (got,), (want,) = tools.simulate(artifact, inputs), tools.run(artifact, inputs)
+    assert np.abs(got.astype(int) - want).max() <= 1
+
+    (library,) = artifact.glob("*.so")
+    move = rb"mov\.b32\s+(%r\d+), \1;"
+    library.write_bytes(re.sub(move, lambda m: b" " * len(m[0]), library.read_bytes()))
+    with pytest.raises(AssertionError, match="ptxas converts a float"):
+        tools.simulate(artifact, inputs)
+
+
 def test_weights_that_a_run_packs_are_not_loaded_early(tools):
     """They start as a constant, but the kernel ahead writes them."""
     rng, g = np.random.default_rng(0), GraphBuilder()
