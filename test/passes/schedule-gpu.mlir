@@ -78,7 +78,7 @@ func.func @filter_gradient(%x: tensor<64x56x56x64xf32>, %dy: tensor<64x56x56x64x
 
 // Few images get a small tile, and many a large one.
 // CHECK-LABEL: @symbolic_batch(
-// CHECK: #fc.switch<rows = <784*N>, {{.*}}few = #fc.mma<{{.*}}rows = {{16|32|64}},{{.*}}many = {{.*}}rows = {{128|256}},
+// CHECK: #fc.switch<rows = <784*N>, {{.*}}few = #fc.mma<{{.*}}rows = {{16|32}},{{.*}}many = {{.*}}rows = {{64|128|256}},
 func.func @symbolic_batch(%x: tensor<?x28x28x128xf16, #fc.dims<N>>) -> tensor<?x28x28x128xf32, #fc.dims<N>> {
   %w = fc.constant dense<1.0> : tensor<3x3x128x128xf16>
   %y = fc.conv %x, %w {strides = array<i64: 1, 1>, dilations = array<i64: 1, 1>, spreads = array<i64: 1, 1>, pads = #fc.dims<1, 1, 1, 1>, groups = 1}
