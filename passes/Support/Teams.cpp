@@ -55,8 +55,8 @@ void offerTeam(GpuRanking &r, const TeamWork &work,
     int64_t members = countMembers(r, work, steps);
     int64_t fill = std::min(work.splitBlocks * r.gpu.multiprocessors,
                             GpuRanking::MostSplitBlocks);
-    double blocks = ranges.of(product(work.rows)).low /
-                    double(work.lanes * Threads / members);
+    int64_t rowsPerBlock = work.lanes * Threads / members;
+    double blocks = ranges.of(product(work.rows)).low / double(rowsPerBlock);
     bool splits = fill && 2 * blocks <= double(fill) &&
                   longest >= double(2 * PartSteps * members);
     SplitAttr split =

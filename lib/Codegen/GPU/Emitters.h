@@ -38,11 +38,11 @@ inline Lanes wholeLanes(Dim extent, int64_t most) {
   return lanes;
 }
 
-/// The vectors of a shape, of up to `lanes`. Neighbouring numbers are
+/// The vectors of a shape, of up to `most` lanes. Neighbouring numbers are
 /// neighbours in memory.
 class Vectors {
 public:
-  Vectors(const Kernel &kernel, ArrayRef<Dim> shape, int64_t lanes);
+  Vectors(const Kernel &kernel, ArrayRef<Dim> shape, int64_t most);
 
   Dim count() const { return product(extents); }
   Position at(Index number) const;

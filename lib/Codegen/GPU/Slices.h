@@ -64,9 +64,9 @@ public:
   /// Chunks that wait in registers, and their places in shared memory.
   using Pending = SmallVector<std::pair<Value, Pointer>>;
 
-  /// The slices are like `layout`.
+  /// The slices are like `layout`, and have `count` rows.
   Loader(const Kernel &kernel, const Thread &self, int64_t threads,
-         Operand operand, int64_t rows, Slice layout);
+         Operand given, int64_t count, Slice layout);
 
   /// Starts this thread's loads of the slice from step `first` on. Unless it
   /// is `wanted`, they read nothing.
