@@ -48,7 +48,7 @@ def candidates(arch: str, precision: str) -> Iterator[tuple[int, int, int]]:
     for rows, columns in itertools.product((16, 32, 64, 128, 256), (16, 32, 64, 128)):
         if 512 <= rows * columns <= most and rows <= 4 * columns and columns <= 4 * rows:
             waves = [0, 1, 2] if rows * columns <= 64 * 128 else [0, 1]
-            # To save room: tf32 is split as f16 is.
+            # To save room, tf32 has only one split.
             waves = [1] if precision == "tf32" else waves
             yield from ((rows, columns, max(n * MULTIPROCESSORS[arch], 1)) for n in waves)
 

@@ -192,11 +192,11 @@ std::string keepWinners(ArrayRef<Round> rounds, StringRef place,
       totals.size(), before / 1e6, after / 1e6, place);
 }
 
-/// `trial` has one variant.
+/// The `options` ask for one variant.
 llvm::Expected<std::string>
-tuneVariant(CompileOptions trial, const std::map<std::string, int64_t> &sizes,
-            TuningFile &file) {
-  const CompileOptions options = trial;
+tuneVariant(const CompileOptions &options,
+            const std::map<std::string, int64_t> &sizes, TuningFile &file) {
+  CompileOptions trial = options;
   trial.progress = nullptr;
   // A kernel's shortest turn would count as its time.
   trial.pipeline.turnBytes = 0;

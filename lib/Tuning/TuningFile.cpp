@@ -115,7 +115,7 @@ Choice TuningFile::choose(StringRef processor, FusedOp kernel,
   const Knobs &stored = winner->second;
   // A CPU's tile takes any band. A GPU's is offered with each that it can have.
   for (auto [number, schedule] : llvm::enumerate(ranked))
-    if (Knobs knobs = schedule.withBand(stored.band).getKnobs();
+    if (Knobs knobs = schedule.getKnobs();
         knobs.name == stored.name && knobs.rows == stored.rows &&
         knobs.columns == stored.columns &&
         (knobs.band == stored.band || !Gpu::named(processor)))

@@ -1,4 +1,4 @@
-#include "../Support/Ranking.h"
+#include "../Support/Teams.h"
 
 namespace fusec {
 
@@ -6,10 +6,9 @@ template <> void propose<ClaimsAttr>(GpuRanking &r) {
   // Updates that are combined must land in their order.
   auto scatter = r.op.getAnchorAs<ScatterOp>();
   if (scatter && !scatter.getCombiner())
-    r.offer({ClaimsAttr::get(r.context,
-                             runsAsLoops(r.op, r.lanes()) ? r.lanes() : 1,
-                             r.BlockThreads),
-             nullptr, byRule});
+    r.offer(
+        {ClaimsAttr::get(r.context, plainThreads(r).getLanes(), r.BlockThreads),
+         nullptr, byRule});
 }
 
 } // namespace fusec

@@ -178,11 +178,11 @@ const Instruction *findBlockInstruction(const GpuRanking &r) {
     return nullptr;
   FusecType factor = abiType(element),
             sum = abiType(elementOf(r.anchor->getResult(0)));
-  for (const Instruction &row : Instruction::all())
-    if (row.accepts(factor, factor, sum) && r.gpu.has(row.needs[0]) &&
-        (r.allowsTf32 || !row.rounds) && (row.depth == 1 || row.left == factor))
-      return &row;
-  return nullptr;
+  return Ranking::findInstruction(
+      r.gpu, factor, factor, sum, [&](const Instruction &row) {
+        return (r.allowsTf32 || !row.rounds) &&
+               (row.depth == 1 || row.left == factor);
+      });
 }
 
 void offerBlocks(GpuRanking &r, const Instruction &instruction, Sharer share) {

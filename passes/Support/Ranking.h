@@ -53,15 +53,21 @@ public:
   /// if there is none.
   const Instruction *findInstruction(const auto &processor, auto test,
                                      bool toFloats = false) const {
-    auto has = [&](StringRef feature) { return processor.has(feature); };
     auto typeOf = [&](Value tensor) {
       return toFloats ? FUSEC_FLOAT32 : abiType(elementOf(tensor));
     };
+    return findInstruction(processor, typeOf(anchor->getOperand(0)),
+                           typeOf(anchor->getOperand(1)),
+                           typeOf(anchor->getResult(0)), test);
+  }
+  /// The same for any types.
+  static const Instruction *findInstruction(const auto &processor,
+                                            FusecType left, FusecType right,
+                                            FusecType sum, auto test) {
+    auto has = [&](StringRef feature) { return processor.has(feature); };
     for (const Instruction &row : Instruction::all())
-      if (row.accepts(typeOf(anchor->getOperand(0)),
-                      typeOf(anchor->getOperand(1)),
-                      typeOf(anchor->getResult(0))) &&
-          llvm::any_of(row.needs, has) && test(row))
+      if (row.accepts(left, right, sum) && llvm::any_of(row.needs, has) &&
+          test(row))
         return &row;
     return nullptr;
   }

@@ -36,12 +36,11 @@ public:
   Grid emit(const Kernel &kernel, Thread &self, bool isFirst) const {
     Emitter &e = kernel.e;
     Index round = isFirst ? 0 : self.round + 1;
-    Index span = e.index(
-        e.loop(0, round, 1, {e.value(1)}, [&](Index, const Values &now) {
-          return Values{e.value(e.index(now[0]) * ways)};
-        })[0]);
-    if (isFirst)
-      span = 1;
+    auto grow = [&](Index, const Values &now) {
+      return Values{e.value(e.index(now[0]) * ways)};
+    };
+    Index span =
+        isFirst ? 1 : e.index(e.loop(0, round, 1, {e.value(1)}, grow)[0]);
     Index all = e.index(length), runs = (all - 1) / span + 1;
     Index pitch = isFirst ? 1 : min(span, e.index(count));
     auto sizeOf = [&](Index run) {
